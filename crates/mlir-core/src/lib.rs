@@ -1,0 +1,1 @@
+//! Ownership and uniquing over the MLIR C API.

@@ -1,0 +1,1 @@
+//! A JIT for MLIR kernels, called with `ndarray` views.
