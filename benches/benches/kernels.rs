@@ -1,0 +1,3 @@
+//! Kernels beside ndarray with rayon and faer.
+
+fn main() {}
