@@ -1,0 +1,50 @@
+use std::ffi::OsString;
+
+use anyhow::{Result, bail};
+
+use super::Command;
+use crate::process::CommandExt;
+use crate::workspace::Workspace;
+
+pub const COMMAND: Command = Command {
+    name: "bench",
+    arguments: "[NAME] [BENCHMARK ARGUMENTS]",
+    summary: "Run one benchmark, or all of them",
+    run,
+};
+
+/// Targets of `benches`. Each has a feature of its name, which keeps its peers out of other builds.
+pub const CARGO_BENCHMARKS: &[&str] = &["ir", "calls", "kernels"];
+
+type Runner = fn(&Workspace, &[OsString]) -> Result<()>;
+
+/// Benchmarks that cargo does not run.
+const OTHER_BENCHMARKS: &[(&str, Runner)] = &[];
+
+fn run(args: &[OsString]) -> Result<()> {
+    let others = OTHER_BENCHMARKS.iter().map(|(name, _)| name);
+    let all: Vec<&str> = CARGO_BENCHMARKS.iter().chain(others).copied().collect();
+    let (names, args) = match args.split_first() {
+        Some((name, args)) if !name.as_encoded_bytes().starts_with(b"-") => {
+            let Some(known) = all.iter().find(|known| name == **known) else {
+                let (name, all) = (name.display(), all.join(", "));
+                bail!("there is no benchmark `{name}`; choose from {all}");
+            };
+            (vec![*known], args)
+        }
+        _ => (all, args),
+    };
+    let args = args.strip_prefix(&["--".into()]).unwrap_or(args);
+    let workspace = Workspace::set_up()?;
+    for name in names {
+        match OTHER_BENCHMARKS.iter().find(|(other, _)| *other == name) {
+            Some((_, runner)) => runner(&workspace, args)?,
+            None => workspace
+                .cargo("bench")
+                .args(["-p", "benches", "--bench", name, "--features", name, "--"])
+                .args(args)
+                .run()?,
+        }
+    }
+    Ok(())
+}

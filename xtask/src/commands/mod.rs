@@ -1,0 +1,70 @@
+//! One module a command.
+
+mod bench;
+mod build;
+mod env;
+mod lint;
+mod llvm;
+mod run;
+mod test;
+
+use std::ffi::OsString;
+
+use anyhow::{Result, anyhow, bail};
+
+const COMMANDS: &[Command] = &[
+    llvm::COMMAND,
+    build::COMMAND,
+    run::COMMAND,
+    test::COMMAND,
+    lint::COMMAND,
+    bench::COMMAND,
+    env::COMMAND,
+];
+
+struct Command {
+    name: &'static str,
+    arguments: &'static str,
+    summary: &'static str,
+    run: fn(&[OsString]) -> Result<()>,
+}
+
+impl Command {
+    fn usage(&self) -> String {
+        format!("cargo xtask {} {}", self.name, self.arguments)
+    }
+
+    /// The error for arguments that the command does not take.
+    fn reject(&self, args: &[OsString]) -> anyhow::Error {
+        let given = args.join(" ".as_ref());
+        anyhow!("cannot use `{}`\nusage: {}", given.display(), self.usage())
+    }
+}
+
+pub fn dispatch(args: &[OsString]) -> Result<()> {
+    let is_help = |arg: &OsString| arg == "--help" || arg == "-h";
+    let (name, args) = match args.split_first() {
+        Some((name, args)) if name != "help" && !is_help(name) => (name, args),
+        _ => {
+            println!("{}", overview());
+            return Ok(());
+        }
+    };
+    let Some(command) = COMMANDS.iter().find(|command| name == command.name) else {
+        bail!("there is no command `{}`\n\n{}", name.display(), overview());
+    };
+    // `run` leaves help to mlir-run, which knows its own arguments.
+    if args.first().is_some_and(is_help) && command.name != run::COMMAND.name {
+        println!("{}\n\nusage: {}", command.summary, command.usage());
+        return Ok(());
+    }
+    (command.run)(args)
+}
+
+fn overview() -> String {
+    let mut text = String::from("Each command gets LLVM first, if it has to.\n");
+    for command in COMMANDS {
+        text += &format!("\n{}\n    {}", command.usage(), command.summary);
+    }
+    text
+}

@@ -1,0 +1,21 @@
+//! The workspace's commands: `cargo xtask help` lists them.
+
+mod commands;
+mod process;
+mod toolchain;
+mod workspace;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let args: Vec<OsString> = std::env::args_os().skip(1).collect();
+    match commands::dispatch(&args) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            let child = error.downcast_ref::<process::Failed>();
+            ExitCode::from(child.map_or(1, process::Failed::exit_code))
+        }
+    }
+}
