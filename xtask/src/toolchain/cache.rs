@@ -79,7 +79,7 @@ fn install(lock: &Lock, downloads: &Path, staging: &Path, prefix: &Path) -> Resu
     let packages = apt::download(lock, downloads, staging)?;
     let fresh = unpack::unpack(lock, &packages, staging).with_context(|| {
         let place = staging.display();
-        format!("cannot unpack LLVM into {place}, which needs 2 GB free")
+        format!("cannot unpack LLVM into {place}; see that 2 GB are free, and run this again")
     })?;
     inspect(&fresh, None).context("the downloaded LLVM is unusable")?;
     if prefix.symlink_metadata().is_ok() {
