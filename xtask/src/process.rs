@@ -6,6 +6,9 @@ use std::{env, fmt};
 
 use anyhow::{Context, Result, bail};
 
+const SHOWN_ARGS: usize = 6;
+const SHOWN_LINES: usize = 12;
+
 /// A program ended badly after showing its own output. Its status becomes ours.
 #[derive(Debug)]
 pub struct Failed {
@@ -55,7 +58,9 @@ impl CommandExt for Command {
         if !output.status.success() {
             let status = output.status;
             let stderr = String::from_utf8_lossy(&output.stderr);
-            let message = format!("`{command}` failed ({status})\n{stderr}");
+            // On a full disk, tar complains once for every file.
+            let start = Vec::from_iter(stderr.lines().take(SHOWN_LINES)).join("\n");
+            let message = format!("`{command}` failed ({status})\n{start}");
             bail!("{}", message.trim_end());
         }
         Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
@@ -64,12 +69,12 @@ impl CommandExt for Command {
 
 /// The start of a command line: enough to recognise it.
 fn describe(command: &Command) -> String {
-    const SHOWN_ARGS: usize = 8;
     let program = Path::new(command.get_program());
     let mut words = vec![program.file_name().unwrap_or_default().to_string_lossy()];
     let args = command.get_args().take(SHOWN_ARGS);
+    let args = args.take_while(|arg| !Path::new(arg).is_absolute());
     words.extend(args.map(|arg| arg.to_string_lossy()));
-    if command.get_args().len() > SHOWN_ARGS {
+    if command.get_args().len() >= words.len() {
         words.push("...".into());
     }
     words.join(" ")

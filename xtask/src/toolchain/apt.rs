@@ -59,7 +59,10 @@ pub fn download(lock: &Lock, downloads: &Path, scratch: &Path) -> Result<Vec<Pat
     }
 
     eprintln!("The system's package lists did not serve; fetching a private copy");
-    apt.use_private_lists()?;
+    apt.use_private_lists().with_context(|| {
+        let place = scratch.display();
+        format!("cannot write to {place}; see that 2 GB are free, and run this again")
+    })?;
     // A failure may concern only a source that we do not need.
     let updated = apt.update();
     let plan = match (apt.plan(), updated) {

@@ -49,7 +49,7 @@ pub fn select(root: &Path, choice: &Choice) -> Result<Toolchain> {
         let name = PREFIX.variable;
         eprintln!("warning: {name} names another LLVM, and later commands obey it: `unset {name}`");
     }
-    // Any clang serves bindgen, so the prefix's own is only replaced by one that exists.
+    // The user's own clang wins, unless the variable names one that is gone.
     let existing = |link: &links::Link| link.set_by_user(root)?.canonicalize().ok();
     toolchain.libclang = existing(&LIBCLANG).unwrap_or(toolchain.libclang);
     toolchain.clang = existing(&CLANG).unwrap_or(toolchain.clang);

@@ -89,6 +89,7 @@ fn add_libraries(lock: &Lock, root: &Path, lib: &Path) -> Result<()> {
         }
         place(root, &source, &lib.join(name), MAX_DEPTH)?;
         // The linker wants `libz3.so` and its kin, which only the -dev packages have.
+        let stem = stem.trim_end_matches(&format!("-{MAJOR}"));
         let unversioned = lib.join(format!("{stem}.so"));
         if lib.join(name).exists() && !unversioned.exists() {
             symlink(name, unversioned)?;
@@ -113,8 +114,10 @@ fn place(root: &Path, source: &Path, target: &Path, depth: u32) -> Result<()> {
             let name = entry?.file_name();
             place(root, &source.join(&name), &target.join(&name), depth - 1)?;
         }
-    } else if source.exists() && !target.exists() && fs::hard_link(source, target).is_err() {
-        // Links into packages that we do not fetch dangle, and are left out.
+        return Ok(());
+    }
+    // Links into packages that we do not fetch dangle, and are left out.
+    if source.exists() && !target.exists() && fs::hard_link(source, target).is_err() {
         fs::copy(source, target).with_context(|| format!("cannot write {}", target.display()))?;
     }
     Ok(())
