@@ -1,1 +1,55 @@
-//! Ownership and uniquing over the MLIR C API.
+//! Safe ownership and uniquing over the MLIR C API. Misuse is an [`Error`], never a crash.
+//!
+//! A [`Context`] owns all IR. A program keeps **ids** ([`OpId`], [`BlockId`], [`RegionId`],
+//! [`ValueId`]), which are small, `Copy` and checked on each use. It reads through **views**
+//! ([`Op`], [`Block`], [`Region`], [`Value`]), which borrow the context, and edits through
+//! `&mut Context`. [`Type`], [`Attribute`], [`Location`] and the affine values are `Copy`, and last as
+//! long as their context.
+//!
+//! ```
+//! use mlir_core::{Context, ErrorKind, PassManager, StaleCause};
+//!
+//! let mut ctx = Context::new();
+//! let module = ctx.parse_module("func.func @f() { %unused = arith.constant 1 : i32  return }")?;
+//! let constant = ctx.op(module)?.descendants().find(|op| op.name() == "arith.constant").unwrap().id();
+//!
+//! PassManager::parse("builtin.module(canonicalize)")?.run(&mut ctx, module)?;
+//! assert_eq!(ctx.op(constant).unwrap_err().kind(), ErrorKind::Stale(StaleCause::Pass));
+//! assert!(!ctx.op(module)?.to_string().contains("constant"));
+//! # Ok::<(), mlir_core::Error>(())
+//! ```
+
+mod context;
+mod edit;
+mod error;
+mod ffi;
+mod id;
+mod native;
+mod stack;
+mod text;
+mod transform;
+mod uniqued;
+mod view;
+
+/// The C API, for use with the `as_raw` and `from_raw` functions.
+pub use mlir_sys as sys;
+pub use num_bigint::BigInt;
+
+pub use context::Context;
+pub use context::diagnostics::{Diagnostic, HandlerId, Position, Severity};
+pub use context::live::LiveOp;
+pub use edit::{Builder, InferredShape, InsertionPoint, OpSpec, ValueMap, Walk, WalkOrder, Walker};
+pub use error::{Error, ErrorKind, Result, StaleCause};
+pub use id::{AnyId, BlockId, ContextId, OpId, RegionId, ValueId};
+pub use stack::MAX_NESTING;
+pub use text::{PrintOptions, Printer, decode_source};
+pub use transform::{
+    GreedyOptions, IrPrinting, PassManager, PassReport, Patterns, RegionSimplification, Strictness,
+    TransformOptions,
+};
+pub use uniqued::{
+    AffineExpr, AffineExprKind, AffineMap, AffineOp, Attribute, AttributeKind, Constraint,
+    DenseArray, DenseElement, DenseElements, FloatKind, IntegerSet, Location, LocationKind,
+    Signedness, Type, TypeId, TypeKind,
+};
+pub use view::{Block, Op, Region, SymbolTable, Use, Value, ValueOwner};

@@ -1,0 +1,28 @@
+//! Compiles the C++ primitives against the LLVM that `mlir-sys` links.
+
+mod llvm;
+
+use std::error::Error;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() -> Result<()> {
+    let llvm = llvm::Llvm::find()?;
+    println!("cargo:rerun-if-changed=native");
+    let mut native = cc::Build::new();
+    native
+        .cpp(true)
+        .std("c++17")
+        .opt_level(2)
+        .debug(false)
+        .warnings(false)
+        .define("NDEBUG", None)
+        .flag("-fno-exceptions")
+        .flag("-fvisibility=hidden")
+        .include(&llvm.include)
+        .file("native/primitives.cpp");
+    if !llvm.has_rtti {
+        native.flag("-fno-rtti");
+    }
+    Ok(native.try_compile("mlir_core_native")?)
+}

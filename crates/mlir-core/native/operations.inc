@@ -1,0 +1,255 @@
+// Creating, inspecting and parsing operations.
+
+namespace {
+using Visitor = bool (*)(MlirOperation inside, MlirOperation outside, void *);
+
+Operation *ownerOf(Value value) {
+  Operation *op = value.getDefiningOp();
+  return op ? op : value.getParentBlock()->getParentOp();
+}
+
+template <typename Contains, typename Uses>
+bool visitUsers(Operation *owner, Block *home, Uses uses, Contains contains, Visitor visit, void *data) {
+  for (auto &use : uses) {
+    Operation *user = use.getOwner();
+    bool beside = home && user->getBlock() == home;
+    if (!beside && !contains(user) && !visit(wrap(owner), wrap(user), data))
+      return false;
+  }
+  return true;
+}
+
+template <typename Contains>
+bool visitBlockUsers(Block &block, Contains contains, Visitor visit, void *data) {
+  Operation *parent = block.getParentOp();
+  if (!visitUsers(parent, &block, block.getUses(), contains, visit, data))
+    return false;
+  for (Value argument : block.getArguments())
+    if (!visitUsers(parent, &block, argument.getUses(), contains, visit, data))
+      return false;
+  for (Operation &op : block) {
+    for (Value result : op.getResults())
+      if (!visitUsers(&op, &block, result.getUses(), contains, visit, data))
+        return false;
+    for (Region &region : op.getRegions())
+      for (Block &nested : region)
+        if (!visitBlockUsers(nested, contains, visit, data))
+          return false;
+  }
+  return true;
+}
+
+Operation *firstOpFrom(Block *block) {
+  for (; block; block = block->getNextNode())
+    if (!block->empty())
+      return &block->front();
+  return nullptr;
+}
+
+Operation *firstOpFromRegion(Operation *op, unsigned first) {
+  for (Region &region : op->getRegions().drop_front(first))
+    if (Operation *found = region.empty() ? nullptr : firstOpFrom(&region.front()))
+      return found;
+  return nullptr;
+}
+
+OperationName nameOf(const void *name) { return OperationName::getFromOpaquePointer(name); }
+} // namespace
+
+extern "C" {
+
+const void *mlirCoreRegisteredName(MlirContext context, MlirStringRef name) {
+  auto found = RegisteredOperationName::lookup(unwrap(name), unwrap(context));
+  return found ? found->getAsOpaquePointer() : nullptr;
+}
+
+const void *mlirCoreUnregisteredName(MlirContext context, MlirStringRef name) {
+  Dialect *dialect = unwrap(context)->getLoadedDialect(unwrap(name).split('.').first);
+  bool allowed = dialect ? dialect->allowsUnknownOperations() : unwrap(context)->allowsUnregisteredDialects();
+  return allowed ? OperationName(unwrap(name), unwrap(context)).getAsOpaquePointer() : nullptr;
+}
+
+const void *mlirCoreNameOf(MlirOperation op) { return unwrap(op)->getName().getAsOpaquePointer(); }
+
+MlirStringRef mlirCoreNameText(MlirOperation op) { return wrap(unwrap(op)->getName().getStringRef()); }
+
+bool mlirCoreHasProperty(const void *opaque, int property) {
+  OperationName name = nameOf(opaque);
+  switch (property) {
+  case 0: return name.isRegistered();
+  case 1: return name.hasTrait<OpTrait::IsIsolatedFromAbove>();
+  case 2: return name.hasTrait<OpTrait::IsTerminator>();
+  case 3: return name.hasTrait<OpTrait::SymbolTable>();
+  case 4: return name.hasTrait<OpTrait::SameOperandsAndResultType>();
+  case 5: return name.hasInterface<InferTypeOpInterface>();
+  case 6: return name.hasInterface<InferShapedTypeOpInterface>();
+  case 7: return name.hasTrait<OpTrait::ZeroOperands>();
+  default: return name.hasTrait<OpTrait::OneResult>();
+  }
+}
+
+MlirOperation mlirCoreCreate(const void *name, const MlirOperationState *state) {
+  SmallVector<Type, 4> results;
+  SmallVector<Value, 8> operands;
+  SmallVector<Block *, 2> successors;
+  NamedAttrList attributes;
+  for (intptr_t i = 0; i < state->nAttributes; ++i)
+    attributes.append(unwrap(state->attributes[i].name), unwrap(state->attributes[i].attribute));
+  return wrap(Operation::create(unwrap(state->location), nameOf(name),
+                                unwrapList(state->nResults, state->results, results),
+                                unwrapList(state->nOperands, state->operands, operands), std::move(attributes),
+                                nullptr, unwrapList(state->nSuccessors, state->successors, successors),
+                                state->nRegions));
+}
+
+bool mlirCoreInferTypes(MlirOperation probe, void (*found)(MlirType, void *), void *data) {
+  Operation *op = unwrap(probe);
+  SmallVector<Type> types;
+  if (failed(cast<InferTypeOpInterface>(op).inferReturnTypes(op->getContext(), op->getLoc(), op->getOperands(),
+                                                             op->getRawDictionaryAttrs(),
+                                                             op->getPropertiesStorage(), op->getRegions(), types)))
+    return false;
+  for (Type type : types)
+    found(wrap(type), data);
+  return true;
+}
+
+bool mlirCoreInferShapes(MlirOperation probe,
+                         void (*found)(bool, intptr_t, const int64_t *, MlirType, MlirAttribute, void *), void *data) {
+  Operation *op = unwrap(probe);
+  SmallVector<ShapedTypeComponents> shapes;
+  if (failed(cast<InferShapedTypeOpInterface>(op).inferReturnTypeComponents(
+          op->getContext(), op->getLoc(), op->getOperands(), op->getRawDictionaryAttrs(),
+          op->getPropertiesStorage(), op->getRegions(), shapes)))
+    return false;
+  for (ShapedTypeComponents &shape : shapes) {
+    ArrayRef<int64_t> dims = shape.hasRank() ? shape.getDims() : ArrayRef<int64_t>();
+    found(shape.hasRank(), dims.size(), dims.data(), wrap(shape.getElementType()), wrap(shape.getAttribute()), data);
+  }
+  return true;
+}
+
+MlirAttribute mlirCoreAttributes(MlirOperation op) { return wrap(Attribute(unwrap(op)->getAttrDictionary())); }
+
+MlirOperation mlirCoreNextInPreorder(MlirOperation current, MlirOperation root) {
+  Operation *op = unwrap(current);
+  if (Operation *child = firstOpFromRegion(op, 0))
+    return wrap(child);
+  for (; op != unwrap(root); op = op->getParentOp()) {
+    if (Operation *next = op->getNextNode())
+      return wrap(next);
+    if (Operation *next = firstOpFrom(op->getBlock()->getNextNode()))
+      return wrap(next);
+    if (Operation *next = firstOpFromRegion(op->getParentOp(), op->getParentRegion()->getRegionNumber() + 1))
+      return wrap(next);
+  }
+  return {nullptr};
+}
+
+MlirOperation mlirCorePreviousInBlock(MlirOperation op) {
+  return wrap(unwrap(op)->getBlock() ? unwrap(op)->getPrevNode() : nullptr);
+}
+
+MlirOperation mlirCoreRegionOwner(MlirRegion region) { return wrap(unwrap(region)->getParentOp()); }
+
+MlirOperation mlirCoreLastInBlock(MlirBlock block) {
+  return wrap(unwrap(block)->empty() ? nullptr : &unwrap(block)->back());
+}
+
+bool mlirCoreDestroyIfUnusedLeaf(MlirOperation wrapped) {
+  Operation *op = unwrap(wrapped);
+  if (op->getNumRegions() != 0 || !op->use_empty())
+    return false;
+  op->erase();
+  return true;
+}
+
+bool mlirCoreVisitOutsideUsers(MlirOperation wrapped, Visitor visit, void *data) {
+  Operation *root = unwrap(wrapped);
+  auto contains = [&](Operation *user) { return root->isAncestor(user); };
+  for (Value result : root->getResults())
+    if (!visitUsers(root, nullptr, result.getUses(), contains, visit, data))
+      return false;
+  for (Region &region : root->getRegions())
+    for (Block &block : region)
+      if (!visitBlockUsers(block, contains, visit, data))
+        return false;
+  return true;
+}
+
+bool mlirCoreVisitBlockOutsideUsers(MlirBlock wrapped, Visitor visit, void *data) {
+  Block *block = unwrap(wrapped);
+  auto contains = [&](Operation *user) { return block->findAncestorOpInBlock(*user) != nullptr; };
+  return visitBlockUsers(*block, contains, visit, data);
+}
+
+bool mlirCoreVisitOutsideDefinitions(MlirOperation wrapped, bool (*visit)(MlirOperation, MlirOperation, MlirBlock, void *),
+                                     void *data) {
+  Operation *root = unwrap(wrapped);
+  for (MlirOperation at = wrapped; at.ptr; at = mlirCoreNextInPreorder(at, wrapped)) {
+    Operation *user = unwrap(at);
+    auto check = [&](Operation *owner, Block *home) {
+      bool beside = user != root && home == user->getBlock();
+      return beside || root->isAncestor(owner) || visit(at, wrap(owner), wrap(home), data);
+    };
+    for (Value operand : user->getOperands())
+      if (!check(ownerOf(operand), operand.getParentBlock()))
+        return false;
+    for (Block *successor : user->getSuccessors())
+      if (!check(successor->getParentOp(), successor))
+        return false;
+  }
+  return true;
+}
+
+void mlirCoreDropReferences(MlirOperation op) { unwrap(op)->dropAllReferences(); }
+
+void mlirCoreDropBlockReferences(MlirBlock block) { unwrap(block)->dropAllReferences(); }
+
+bool mlirCoreVerifyOwnInvariants(MlirOperation wrapped) {
+  auto name = unwrap(wrapped)->getRegisteredInfo();
+  return !name || succeeded(name->verifyInvariants(unwrap(wrapped)));
+}
+
+bool mlirCoreVerifyBlockEnds(MlirOperation wrapped) {
+  Operation *op = unwrap(wrapped);
+  for (Region &region : op->getRegions())
+    for (Block &block : region) {
+      bool optional = region.hasOneBlock() && op->mightHaveTrait<OpTrait::NoTerminator>();
+      if (!optional && !block.mightHaveTerminator())
+        return op->emitOpError("has a block with no terminator"), false;
+    }
+  // An isolated op's region verifier reads its whole body, which would make rewriting quadratic.
+  auto name = op->getRegisteredInfo();
+  return !name || op->hasTrait<OpTrait::IsIsolatedFromAbove>() || succeeded(name->verifyRegionInvariants(op));
+}
+
+bool mlirCoreVerifyDominance(MlirOperation wrapped) {
+  Operation *op = unwrap(wrapped);
+  DominanceInfo dominance;
+  auto holds = [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (!dominance.isReachableFromEntry(user->getBlock()) || dominance.properlyDominates(use.get(), user))
+      return true;
+    return user->emitError("operand #") << use.getOperandNumber() << " does not dominate this use", false;
+  };
+  return llvm::all_of(op->getOpOperands(), holds) && llvm::all_of(op->getUses(), holds);
+}
+
+bool mlirCoreParseInto(MlirModule holder, MlirStringRef source, MlirStringRef name) {
+  // The lexer reads one byte past the text, and bytecode sections are aligned within the buffer.
+  auto buffer = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(source.length, unwrap(name), llvm::Align(4096));
+  if (!buffer)
+    return false;
+  std::copy_n(source.data, source.length, buffer->getBufferStart());
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(std::move(buffer), llvm::SMLoc());
+  ParserConfig config(unwrap(holder).getContext(), /*verifyAfterParse=*/false);
+  return succeeded(parseSourceFile(sources, unwrap(holder).getBody(), config));
+}
+
+void mlirCorePrintBlock(MlirBlock block, MlirAsmState state, MlirStringCallback write, void *data) {
+  detail::CallbackOstream stream(write, data);
+  unwrap(block)->print(stream, *unwrap(state));
+}
+}

@@ -1,0 +1,362 @@
+//! Creating operations.
+
+use crate::ffi::string_ref;
+use crate::native::{self, Name, Property};
+use crate::{
+    Attribute, BlockId, Context, Error, ErrorKind, InsertionPoint, Location, OpId, Result, Type,
+    ValueId, sys,
+};
+use smallvec::SmallVec;
+use std::ops::{Deref, DerefMut};
+use std::ptr;
+
+/// The parts of an operation to create.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct OpSpec<'a> {
+    pub(super) name: &'a str,
+    operands: &'a [ValueId],
+    results: Option<&'a [Type]>,
+    pub(super) attributes: &'a [(&'a str, Attribute)],
+    successors: &'a [BlockId],
+    regions: usize,
+}
+
+impl<'a> OpSpec<'a> {
+    /// An op of this name with no parts. Its result types are inferred, if ops of its kind can do that.
+    #[inline]
+    pub fn new(name: &'a str) -> Self {
+        Self {
+            name,
+            operands: &[],
+            results: None,
+            attributes: &[],
+            successors: &[],
+            regions: 0,
+        }
+    }
+
+    /// Sets the operands.
+    #[inline]
+    pub fn operands(self, operands: &'a [ValueId]) -> Self {
+        Self { operands, ..self }
+    }
+
+    /// Sets the result types, so that they are not inferred.
+    #[inline]
+    pub fn results(self, results: &'a [Type]) -> Self {
+        Self {
+            results: Some(results),
+            ..self
+        }
+    }
+
+    /// Sets the attributes.
+    #[inline]
+    pub fn attributes(self, attributes: &'a [(&'a str, Attribute)]) -> Self {
+        Self { attributes, ..self }
+    }
+
+    /// Sets the blocks that the op may branch to.
+    #[inline]
+    pub fn successors(self, successors: &'a [BlockId]) -> Self {
+        Self { successors, ..self }
+    }
+
+    /// Sets the number of regions. They start empty: see [`Context::append_block`].
+    #[inline]
+    pub fn regions(self, regions: usize) -> Self {
+        Self { regions, ..self }
+    }
+}
+
+/// MLIR keeps an op's region count in 23 bits.
+const MAX_REGIONS: usize = (1 << 23) - 1;
+
+/// A spec's checked handles, good until the next edit.
+pub(super) struct Parts {
+    pub name: Name,
+    location: sys::MlirLocation,
+    pub operands: SmallVec<[sys::MlirValue; 4]>,
+    pub attributes: SmallVec<[sys::MlirNamedAttribute; 4]>,
+    successors: SmallVec<[sys::MlirBlock; 2]>,
+    pub regions: usize,
+}
+
+pub(super) type RawTypes = SmallVec<[sys::MlirType; 2]>;
+
+impl Parts {
+    #[inline]
+    pub fn has(&self, property: Property) -> bool {
+        // SAFETY: the name is live.
+        unsafe { native::mlirCoreHasProperty(self.name, property) }
+    }
+
+    /// # Safety
+    /// The parts must still be good, and the types live and of the same context.
+    #[inline]
+    pub unsafe fn create(&self, results: &[sys::MlirType]) -> sys::MlirOperation {
+        let state = sys::MlirOperationState {
+            name: string_ref(""),
+            location: self.location,
+            nResults: results.len() as isize,
+            results: results.as_ptr().cast_mut(),
+            nOperands: self.operands.len() as isize,
+            operands: self.operands.as_ptr().cast_mut(),
+            nRegions: self.regions as isize,
+            regions: ptr::null_mut(),
+            nSuccessors: self.successors.len() as isize,
+            successors: self.successors.as_ptr().cast_mut(),
+            nAttributes: self.attributes.len() as isize,
+            attributes: self.attributes.as_ptr().cast_mut(),
+            enableResultTypeInference: false,
+        };
+        // SAFETY: the caller's promise. The lists are only read.
+        unsafe { native::mlirCoreCreate(self.name, &state) }
+    }
+}
+
+pub(super) fn check_attribute_name(name: &str) -> Result<()> {
+    if name.is_empty() {
+        return Err(Error::invalid("an attribute's name cannot be empty"));
+    }
+    Ok(())
+}
+
+impl Context {
+    /// The name of an op that a dialect defines, loading that dialect if need be.
+    #[inline]
+    pub(super) fn registered_name(&self, name: &str) -> Option<Name> {
+        // SAFETY: the context is live.
+        let lookup = || {
+            Some(unsafe { native::mlirCoreRegisteredName(self.raw, string_ref(name)) })
+                .filter(|name| !name.is_null())
+        };
+        lookup().or_else(|| {
+            self.load_dialect(name.split_once('.')?.0)
+                .ok()
+                .and_then(|()| lookup())
+        })
+    }
+
+    /// Whether a dialect defines an op of this name. It loads that dialect.
+    pub fn is_registered_op(&self, name: &str) -> bool {
+        self.registered_name(name).is_some()
+    }
+
+    #[cold]
+    fn unregistered_name(&self, name: &str) -> Result<Name> {
+        if name.is_empty() || name.contains('\0') {
+            return Err(Error::invalid(
+                "an operation's name cannot be empty or hold a null character",
+            ));
+        }
+        // SAFETY: the context is live.
+        let raw = unsafe { native::mlirCoreUnregisteredName(self.raw, string_ref(name)) };
+        if !raw.is_null() {
+            return Ok(raw);
+        }
+        let message = match name.split_once('.') {
+            Some((dialect, _)) if self.load_dialect(dialect).is_ok() => {
+                format!("the '{dialect}' dialect has no operation '{name}'")
+            }
+            _ => format!(
+                "'{name}' is of an unregistered dialect, and the context does not allow those"
+            ),
+        };
+        Err(Error::new(ErrorKind::NotFound, message))
+    }
+
+    #[inline]
+    pub(super) fn parts(&self, spec: &OpSpec<'_>, location: Location) -> Result<Parts> {
+        if spec.regions > MAX_REGIONS {
+            return Err(Error::invalid(format!(
+                "an operation can have at most {MAX_REGIONS} regions"
+            )));
+        }
+        let mut parts = Parts {
+            name: self
+                .registered_name(spec.name)
+                .map_or_else(|| self.unregistered_name(spec.name), Ok)?,
+            location: location.as_raw(self)?,
+            operands: SmallVec::new(),
+            attributes: SmallVec::new(),
+            successors: SmallVec::new(),
+            regions: spec.regions,
+        };
+        for &operand in spec.operands {
+            parts.operands.push(self.value(operand)?.as_raw());
+        }
+        for &successor in spec.successors {
+            parts.successors.push(self.block(successor)?.as_raw());
+        }
+        if !spec.attributes.is_empty() {
+            parts.attributes = self.named_attributes(spec.attributes)?;
+        }
+        Ok(parts)
+    }
+
+    /// Checks the entries of a dictionary.
+    pub(crate) fn named_attributes(
+        &self,
+        entries: &[(&str, Attribute)],
+    ) -> Result<SmallVec<[sys::MlirNamedAttribute; 4]>> {
+        if entries.len() > 1 {
+            let mut names: SmallVec<[&str; 8]> = entries.iter().map(|&(name, _)| name).collect();
+            names.sort_unstable();
+            if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
+                return Err(Error::invalid(format!(
+                    "the attribute '{}' is given twice",
+                    pair[0]
+                )));
+            }
+        }
+        let named = entries.iter().map(|&(name, attribute)| {
+            check_attribute_name(name)?;
+            // SAFETY: the context is live, and copies the name.
+            let name = unsafe { sys::mlirIdentifierGet(self.raw, string_ref(name)) };
+            Ok(sys::MlirNamedAttribute {
+                name,
+                attribute: attribute.as_raw(self)?,
+            })
+        });
+        named.collect()
+    }
+
+    /// Creates an operation. It is not verified, so it can be finished by later edits.
+    pub fn create_op(
+        &mut self,
+        spec: OpSpec<'_>,
+        location: Location,
+        at: InsertionPoint,
+    ) -> Result<OpId> {
+        let (place, _) = self.place(at)?;
+        let parts = self.parts(&spec, location)?;
+        let mut results = RawTypes::new();
+        match spec.results {
+            Some(types) => {
+                for ty in types {
+                    results.push(ty.as_raw(self)?);
+                }
+            }
+            None => self.infer_if_able(&spec, &parts, &mut results)?,
+        }
+        // SAFETY: every part was just checked. The new op is adopted, or destroyed while nothing uses it.
+        unsafe {
+            let op = parts.create(&results);
+            // MLIR silently drops an inherent attribute of the wrong kind.
+            for (&(name, given), raw) in spec.attributes.iter().zip(&parts.attributes) {
+                if sys::mlirOperationGetAttributeByName(op, string_ref(name)).ptr
+                    != raw.attribute.ptr
+                {
+                    sys::mlirOperationDestroy(op);
+                    return Err(self.wrong_attribute(spec.name, name, given));
+                }
+            }
+            Ok(self.adopt(op, place))
+        }
+    }
+
+    pub(super) fn wrong_attribute(&self, op: &str, name: &str, given: Attribute) -> Error {
+        let given = given.to_text(self).unwrap_or_default();
+        Error::invalid(format!(
+            "the attribute '{name}' of '{op}' cannot be {given}, which is of the wrong kind"
+        ))
+    }
+}
+
+/// Creates operations one after another at an insertion point. It dereferences to its context.
+#[derive(Debug)]
+pub struct Builder<'c> {
+    ctx: &'c mut Context,
+    at: InsertionPoint,
+    location: Location,
+}
+
+impl<'c> Builder<'c> {
+    /// A builder whose ops have an unknown location.
+    pub fn new(ctx: &'c mut Context, at: InsertionPoint) -> Self {
+        Self {
+            location: Location::unknown(ctx),
+            ctx,
+            at,
+        }
+    }
+
+    /// A builder with this one's location, for another place.
+    pub fn at(&mut self, at: InsertionPoint) -> Builder<'_> {
+        Builder {
+            ctx: self.ctx,
+            at,
+            location: self.location,
+        }
+    }
+
+    /// Where the next op goes.
+    pub fn insertion_point(&self) -> InsertionPoint {
+        self.at
+    }
+
+    /// Sets where the next op goes.
+    pub fn set_insertion_point(&mut self, at: InsertionPoint) {
+        self.at = at;
+    }
+
+    /// The location that new ops get.
+    pub fn location(&self) -> Location {
+        self.location
+    }
+
+    /// Sets the location that new ops get.
+    pub fn set_location(&mut self, location: Location) {
+        self.location = location;
+    }
+
+    /// Creates an operation. The next one goes after it.
+    #[inline]
+    pub fn create(&mut self, spec: OpSpec<'_>) -> Result<OpId> {
+        let op = self.ctx.create_op(spec, self.location, self.at)?;
+        if let InsertionPoint::Start(_) | InsertionPoint::After(_) = self.at {
+            self.at = InsertionPoint::After(op);
+        }
+        Ok(op)
+    }
+
+    /// Creates an operation, and gives its first result.
+    #[inline]
+    pub fn create_value(&mut self, spec: OpSpec<'_>) -> Result<ValueId> {
+        self.create_then(spec, |b, op| b.result(op, 0))
+    }
+
+    /// Creates an operation and lets `finish` complete it. If that fails, the op is erased again.
+    #[inline]
+    pub fn create_then<T>(
+        &mut self,
+        spec: OpSpec<'_>,
+        finish: impl FnOnce(&mut Self, OpId) -> Result<T>,
+    ) -> Result<T> {
+        let before = self.at;
+        let op = self.create(spec)?;
+        finish(self, op).inspect_err(|_| {
+            if self.ctx.erase(op).is_ok() {
+                self.at = before;
+            }
+        })
+    }
+}
+
+impl Deref for Builder<'_> {
+    type Target = Context;
+
+    #[inline]
+    fn deref(&self) -> &Context {
+        self.ctx
+    }
+}
+
+impl DerefMut for Builder<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Context {
+        self.ctx
+    }
+}

@@ -1,0 +1,258 @@
+//! Inferring result types.
+//!
+//! An op's inference hook casts its operands' types without looking, so it runs only on inputs that
+//! meet the op's declared constraints. MLIR checks those only as part of verifying an op, and before
+//! the results; so a probe op with stand-in results is verified, and the first complaint is read.
+
+use super::create::{Parts, RawTypes};
+use crate::native::{self, Property};
+use crate::view::Scratch;
+use crate::{
+    Attribute, AttributeKind, Context, Error, Location, OpSpec, Result, Type, ffi, stack, sys,
+};
+use hashbrown::HashSet;
+use smallvec::SmallVec;
+use std::ffi::c_void;
+
+/// What is known of one result's shaped type.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct InferredShape {
+    /// The sizes, where the rank is known.
+    pub shape: Option<Vec<i64>>,
+    /// The element type, where known.
+    pub element: Option<Type>,
+    /// The encoding or other attribute, if any.
+    pub attribute: Option<Attribute>,
+}
+
+/// Combinations of op name, operand types and attributes that have passed the probe.
+#[derive(Default)]
+pub(crate) struct CheckedInputs(HashSet<SmallVec<[usize; 8]>>);
+
+const REMEMBERED_INPUTS: usize = 4096;
+
+const INPUT_COMPLAINTS: [&str; 9] = [
+    "operand #",
+    "operand group",
+    "requires attribute",
+    "failed to satisfy constraint",
+    "operands, but found",
+    "requires a single operand",
+    "requires zero operands",
+    "operand count",
+    "'operandSegmentSizes'",
+];
+
+const RESULT_COUNT_COMPLAINTS: [&str; 3] =
+    ["requires one result", "requires zero results", " results"];
+
+impl Context {
+    /// Whether ops of this name can infer their result types.
+    pub fn infers_result_types(&self, name: &str) -> bool {
+        // SAFETY: the name is live.
+        self.registered_name(name)
+            .is_some_and(|name| unsafe { native::mlirCoreHasProperty(name, Property::InfersTypes) })
+    }
+
+    /// Whether ops of this name can infer their results' shapes.
+    pub fn infers_result_shapes(&self, name: &str) -> bool {
+        // SAFETY: the name is live.
+        self.registered_name(name).is_some_and(|name| unsafe {
+            native::mlirCoreHasProperty(name, Property::InfersShapes)
+        })
+    }
+
+    /// The result types that an op made from this spec would get.
+    pub fn infer_result_types(&self, spec: OpSpec<'_>, location: Location) -> Result<Vec<Type>> {
+        let (parts, mut types) = (self.parts(&spec, location)?, RawTypes::new());
+        if !parts.has(Property::InfersTypes) {
+            return Err(Error::invalid(format!(
+                "'{}' cannot infer its result types",
+                spec.name
+            )));
+        }
+        self.infer_with_hook(&spec, &parts, &mut types)?;
+        // SAFETY: the hook made the types in this context.
+        Ok(types
+            .into_iter()
+            .map(|ty| unsafe { Type::new(self.id, ty) })
+            .collect())
+    }
+
+    /// The shapes of the results that an op made from this spec would get.
+    pub fn infer_result_shapes(
+        &self,
+        spec: OpSpec<'_>,
+        location: Location,
+    ) -> Result<Vec<InferredShape>> {
+        type Found = (crate::ContextId, Vec<InferredShape>);
+        unsafe extern "C" fn push(
+            ranked: bool,
+            rank: isize,
+            sizes: *const i64,
+            ty: sys::MlirType,
+            attribute: sys::MlirAttribute,
+            data: *mut c_void,
+        ) {
+            // SAFETY: `data` is what was passed below, and the rest describes one shape of its context.
+            unsafe {
+                let (context, found) = &mut *data.cast::<Found>();
+                found.push(InferredShape {
+                    shape: ranked.then(|| (0..rank).map(|axis| *sizes.offset(axis)).collect()),
+                    element: Type::nullable(*context, ty),
+                    attribute: Attribute::nullable(*context, attribute),
+                });
+            }
+        }
+        let (parts, mut found): (_, Found) = (self.parts(&spec, location)?, (self.id, Vec::new()));
+        if !parts.has(Property::InfersShapes) {
+            return Err(Error::invalid(format!(
+                "'{}' cannot infer its results' shapes",
+                spec.name
+            )));
+        }
+        // SAFETY: the op has the hook, and the callback gets the data that it expects.
+        self.run_hook(&spec, &parts, |probe| unsafe {
+            native::mlirCoreInferShapes(probe, push, ffi::data(&mut found))
+        })?;
+        Ok(found.1)
+    }
+
+    #[inline]
+    pub(super) fn infer_if_able(
+        &self,
+        spec: &OpSpec<'_>,
+        parts: &Parts,
+        types: &mut RawTypes,
+    ) -> Result<()> {
+        if let Some(&first) = parts.operands.first()
+            && parts.has(Property::SameOperandsAndResultType)
+            && parts.has(Property::OneResult)
+        {
+            // SAFETY: the operand is live.
+            types.push(unsafe { sys::mlirValueGetType(first) });
+        } else if parts.has(Property::InfersTypes) {
+            self.infer_with_hook(spec, parts, types)?;
+        }
+        Ok(())
+    }
+
+    fn infer_with_hook(
+        &self,
+        spec: &OpSpec<'_>,
+        parts: &Parts,
+        types: &mut RawTypes,
+    ) -> Result<()> {
+        unsafe extern "C" fn push(ty: sys::MlirType, types: *mut c_void) {
+            // SAFETY: `types` is what was passed below.
+            unsafe { (*types.cast::<RawTypes>()).push(ty) }
+        }
+        // SAFETY: the op has the hook, and the callback gets the data that it expects.
+        self.run_hook(spec, parts, |probe| unsafe {
+            native::mlirCoreInferTypes(probe, push, ffi::data(types))
+        })?;
+        if types.iter().any(|ty| ty.ptr.is_null()) {
+            return Err(cannot_infer(spec));
+        }
+        Ok(())
+    }
+
+    fn run_hook(
+        &self,
+        spec: &OpSpec<'_>,
+        parts: &Parts,
+        hook: impl FnOnce(sys::MlirOperation) -> bool,
+    ) -> Result<()> {
+        self.check_inputs(spec, parts)?;
+        // SAFETY: the parts are good, and nothing uses the probe, which has no results.
+        let (inferred, diagnostics) = self.capture(|| unsafe {
+            let probe = parts.create(&[]);
+            let inferred = hook(probe);
+            sys::mlirOperationDestroy(probe);
+            inferred
+        });
+        self.conclude(
+            if inferred {
+                Ok(())
+            } else {
+                Err(cannot_infer(spec))
+            },
+            diagnostics,
+        )
+    }
+
+    fn check_inputs(&self, spec: &OpSpec<'_>, parts: &Parts) -> Result<()> {
+        let key = self.inputs_key(spec, parts)?;
+        if self.checked_inputs.borrow().0.contains(&key) {
+            return Ok(());
+        }
+        let stand_in = Type::none(self).as_raw(self)?;
+        for result_count in [1, 0, 2, 3, 4, 5, 6, 7, 8] {
+            let scratch = Scratch::new(self);
+            // SAFETY: the parts are good, and the probe is destroyed with the module that holds it.
+            let (_, mut complaints) = self.capture(|| unsafe {
+                let probe = parts.create(&vec![stand_in; result_count]);
+                scratch.hold(probe);
+                stack::for_data(|| native::mlirCoreVerifyOwnInvariants(probe))
+            });
+            let message = complaints
+                .first()
+                .map_or("", |complaint| &complaint.message);
+            if !message.contains("result")
+                && INPUT_COMPLAINTS.iter().any(|words| message.contains(words))
+            {
+                // The note would show the probe, which is not the user's op.
+                complaints
+                    .iter_mut()
+                    .for_each(|complaint| complaint.notes.clear());
+                return Err(cannot_infer(spec).with_diagnostics(complaints));
+            }
+            if !RESULT_COUNT_COMPLAINTS
+                .iter()
+                .any(|words| message.ends_with(words))
+            {
+                break;
+            }
+        }
+        let checked = &mut self.checked_inputs.borrow_mut().0;
+        if checked.len() == REMEMBERED_INPUTS {
+            checked.clear();
+        }
+        checked.insert(key);
+        Ok(())
+    }
+
+    fn inputs_key(&self, spec: &OpSpec<'_>, parts: &Parts) -> Result<SmallVec<[usize; 8]>> {
+        let mut key =
+            SmallVec::from_slice(&[parts.name.addr(), parts.operands.len(), parts.regions]);
+        // SAFETY: the operands are live.
+        key.extend(
+            parts
+                .operands
+                .iter()
+                .map(|&operand| unsafe { sys::mlirValueGetType(operand) }.ptr.addr()),
+        );
+        for (&(name, attribute), raw) in spec.attributes.iter().zip(&parts.attributes) {
+            // Constants differ only in their value, which no hook reads.
+            let constant = name == "value"
+                && matches!(
+                    attribute.kind(self)?,
+                    AttributeKind::Integer(_)
+                        | AttributeKind::Float(_)
+                        | AttributeKind::DenseElements(_)
+                );
+            let ty = attribute.ty(self)?.filter(|_| constant);
+            key.extend([
+                raw.name.ptr.addr(),
+                ty.map_or(Ok(raw.attribute.ptr), |ty| ty.as_raw(self).map(|ty| ty.ptr))?
+                    .addr(),
+            ]);
+        }
+        Ok(key)
+    }
+}
+
+fn cannot_infer(spec: &OpSpec<'_>) -> Error {
+    Error::invalid(format!("cannot infer the result types of '{}'", spec.name))
+}

@@ -1,0 +1,118 @@
+//! The bodies of linalg's named ops.
+//!
+//! The C API's builder ends the process on operand types that it cannot handle, where the parser
+//! reports an error. So the op is written as text, parsed, and its body is taken.
+
+use crate::{Context, Error, OpId, Result, TypeKind};
+
+/// The attributes that a named op's body depends on.
+const BODY_ATTRIBUTES: [&str; 2] = ["cast", "fun"];
+
+impl Context {
+    /// Gives a named linalg op, such as `linalg.matmul`, the body that its operand types imply.
+    ///
+    /// The op needs one empty region and its `operandSegmentSizes`.
+    pub fn fill_linalg_region(&mut self, op: OpId) -> Result<()> {
+        let (region, text) = (self.region_of(op, 0)?, self.linalg_text(op)?);
+        let location = self.op(op)?.location();
+        let model =
+            self.parse_unverified(text.as_bytes(), self.op(op)?.name().to_owned().as_str())?;
+        let filled = (|| {
+            let named = self
+                .op(model)?
+                .body()?
+                .first_op()
+                .and_then(|function| function.body().ok()?.first_op());
+            let named = named.ok_or_else(|| Error::invalid("the op has no body to build"))?;
+            let (body, arguments) = (named.region(0)?.id(), self.arguments(named.body()?.id())?);
+            let ops: Vec<_> = named.descendants().map(|inner| inner.id()).collect();
+            ops.into_iter()
+                .try_for_each(|inner| self.set_op_location(inner, location))?;
+            arguments
+                .into_iter()
+                .try_for_each(|argument| self.set_argument_location(argument, location))?;
+            self.move_blocks(body, region)
+        })();
+        self.erase(model)?;
+        filled
+    }
+
+    fn linalg_text(&self, op: OpId) -> Result<String> {
+        let op = self.op(op)?;
+        let name = op.name();
+        if !name.starts_with("linalg.")
+            || !op.is_registered()
+            || op.region(0)?.first_block().is_some()
+        {
+            return Err(Error::invalid(format!(
+                "'{name}' is not a named linalg op with an empty region"
+            )));
+        }
+        let segments = op
+            .attribute("operandSegmentSizes")
+            .map(|sizes| sizes.to_i64s(self))
+            .transpose()?;
+        let inputs = match segments.as_deref() {
+            Some(&[inputs, outputs])
+                if inputs >= 0 && outputs > 0 && inputs + outputs == op.operand_count() as i64 =>
+            {
+                inputs as usize
+            }
+            _ => {
+                return Err(Error::invalid(format!(
+                    "the operandSegmentSizes of '{name}' do not match its operands"
+                )));
+            }
+        };
+        let types = op
+            .operands()
+            .map(|operand| operand.ty().to_text(self))
+            .collect::<Result<Vec<_>>>()?;
+        for operand in op.operands() {
+            let element = operand.ty().element(self)?.unwrap_or(operand.ty());
+            if !matches!(
+                element.kind(self)?,
+                TypeKind::Integer { .. }
+                    | TypeKind::Float(_)
+                    | TypeKind::Complex(_)
+                    | TypeKind::Index
+            ) {
+                return Err(Error::invalid(format!(
+                    "'{name}' cannot compute on {}",
+                    element.to_text(self)?
+                )));
+            }
+        }
+        let names: Vec<_> = (0..types.len()).map(|index| format!("%v{index}")).collect();
+        let list = |keyword, names: &[String], types: &[String]| match names {
+            [] => String::new(),
+            _ => format!("{keyword}({} : {})", names.join(", "), types.join(", ")),
+        };
+        let setting = |key: &str| {
+            op.attribute(key)
+                .map(|value| Ok(format!("{key} = {}", value.to_text(self)?)))
+        };
+        let leading = match name {
+            "linalg.elementwise" => setting("kind").transpose()?,
+            "linalg.contract" => setting("indexing_maps").transpose()?,
+            _ => None,
+        };
+        let attributes = BODY_ATTRIBUTES
+            .into_iter()
+            .filter_map(setting)
+            .collect::<Result<Vec<_>>>()?;
+        let parameters: Vec<_> = names
+            .iter()
+            .zip(&types)
+            .map(|(name, ty)| format!("{name}: {ty}"))
+            .collect();
+        Ok(format!(
+            "func.func @f({}) {{\n{name} {} {{{}}} {} {}\nreturn }}",
+            parameters.join(", "),
+            leading.unwrap_or_default(),
+            attributes.join(", "),
+            list("ins", &names[..inputs], &types[..inputs]),
+            list("outs", &names[inputs..], &types[inputs..]),
+        ))
+    }
+}

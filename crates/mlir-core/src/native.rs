@@ -1,0 +1,172 @@
+//! Declarations of the primitives in `native/`. As in the C API, every handle passed to one must be
+//! live, and of the kind that its name says.
+
+use crate::sys::*;
+use std::ffi::{c_int, c_uint, c_void};
+
+/// An `mlir::OperationName`.
+pub(crate) type Name = *const c_void;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(crate) enum Property {
+    Registered,
+    IsolatedFromAbove,
+    Terminator,
+    SymbolTable,
+    SameOperandsAndResultType,
+    InfersTypes,
+    InfersShapes,
+    ZeroOperands,
+    OneResult,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Change {
+    Inserted,
+    Modified,
+    Removed,
+}
+
+#[repr(C)]
+pub(crate) struct GreedyOptions {
+    pub max_iterations: i64,
+    pub max_rewrites: i64,
+    pub strictness: c_int,
+    pub region_simplification: c_int,
+    pub top_down: bool,
+    pub fold: bool,
+    pub cse_constants: bool,
+}
+
+#[repr(C)]
+pub(crate) struct RunOptions {
+    pub write: MlirStringCallback,
+    pub dumps: *mut c_void,
+    /// Null turns timing off.
+    pub timing: *mut c_void,
+    pub flags: MlirOpPrintingFlags,
+    pub verify: bool,
+    pub print_before: bool,
+    pub print_after: bool,
+    pub print_whole_tree: bool,
+    pub only_on_change: bool,
+    pub only_on_failure: bool,
+}
+
+type Data = *mut c_void;
+type UserVisitor = unsafe extern "C" fn(MlirOperation, MlirOperation, Data) -> bool;
+
+unsafe extern "C" {
+    /// Null unless a loaded dialect defines the op.
+    pub fn mlirCoreRegisteredName(context: MlirContext, name: MlirStringRef) -> Name;
+    /// Null unless the context or the dialect allows unknown ops.
+    pub fn mlirCoreUnregisteredName(context: MlirContext, name: MlirStringRef) -> Name;
+    pub fn mlirCoreNameOf(op: MlirOperation) -> Name;
+    pub fn mlirCoreNameText(op: MlirOperation) -> MlirStringRef;
+    pub fn mlirCoreHasProperty(name: Name, property: Property) -> bool;
+    /// Only reads the state. Makes `nRegions` empty regions, and never infers or fails.
+    pub fn mlirCoreCreate(name: Name, state: *const MlirOperationState) -> MlirOperation;
+    pub fn mlirCoreInferTypes(
+        probe: MlirOperation,
+        found: unsafe extern "C" fn(MlirType, Data),
+        data: Data,
+    ) -> bool;
+    pub fn mlirCoreInferShapes(
+        probe: MlirOperation,
+        found: unsafe extern "C" fn(bool, isize, *const i64, MlirType, MlirAttribute, Data),
+        data: Data,
+    ) -> bool;
+    /// A dictionary of the inherent and the discardable attributes.
+    pub fn mlirCoreAttributes(op: MlirOperation) -> MlirAttribute;
+    pub fn mlirCoreNextInPreorder(op: MlirOperation, root: MlirOperation) -> MlirOperation;
+    pub fn mlirCorePreviousInBlock(op: MlirOperation) -> MlirOperation;
+    pub fn mlirCoreRegionOwner(region: MlirRegion) -> MlirOperation;
+    pub fn mlirCoreLastInBlock(block: MlirBlock) -> MlirOperation;
+    /// Erases an op that has no regions and no uses, and says whether it did.
+    pub fn mlirCoreDestroyIfUnusedLeaf(op: MlirOperation) -> bool;
+    /// Visits (owner inside, user outside) for values and blocks, until `visit` returns false.
+    pub fn mlirCoreVisitOutsideUsers(op: MlirOperation, visit: UserVisitor, data: Data) -> bool;
+    pub fn mlirCoreVisitBlockOutsideUsers(block: MlirBlock, visit: UserVisitor, data: Data)
+    -> bool;
+    /// Visits (user inside, owner outside, the definition's block or null), until `visit` returns false.
+    pub fn mlirCoreVisitOutsideDefinitions(
+        op: MlirOperation,
+        visit: unsafe extern "C" fn(MlirOperation, MlirOperation, MlirBlock, Data) -> bool,
+        data: Data,
+    ) -> bool;
+    /// Nulls every operand and successor inside, so the op is fit only to be destroyed.
+    pub fn mlirCoreDropReferences(op: MlirOperation);
+    pub fn mlirCoreDropBlockReferences(block: MlirBlock);
+    /// The op's own verifier, without its regions'. It may read the op's parent.
+    pub fn mlirCoreVerifyOwnInvariants(op: MlirOperation) -> bool;
+    /// Checks the terminators of an op whose own invariants and whose children's hold.
+    pub fn mlirCoreVerifyBlockEnds(op: MlirOperation) -> bool;
+    /// Checks the op's operands and uses, which must all lie in its own tree.
+    pub fn mlirCoreVerifyDominance(op: MlirOperation) -> bool;
+    /// Appends the top-level ops of text or bytecode to the holder, unverified.
+    pub fn mlirCoreParseInto(
+        holder: MlirModule,
+        source: MlirStringRef,
+        name: MlirStringRef,
+    ) -> bool;
+    pub fn mlirCorePrintBlock(
+        block: MlirBlock,
+        state: MlirAsmState,
+        write: MlirStringCallback,
+        data: Data,
+    );
+
+    /// Visits the types and attributes that are directly inside a type or attribute.
+    pub fn mlirCoreVisitParts(
+        whole: *const c_void,
+        is_type: bool,
+        visit: unsafe extern "C" fn(*const c_void, bool, Data),
+        data: Data,
+    );
+    pub fn mlirCoreIsLayout(attribute: MlirAttribute) -> bool;
+    /// `words` is little-endian two's complement, cut to `width`, which must be the type's.
+    pub fn mlirCoreIntegerAttr(
+        ty: MlirType,
+        width: c_uint,
+        words: *const u64,
+        count: usize,
+    ) -> MlirAttribute;
+    pub fn mlirCoreIntegerWords(attribute: MlirAttribute, words: *mut u64, count: usize);
+    pub fn mlirCoreDenseElement(attribute: MlirAttribute, index: isize) -> MlirAttribute;
+    pub fn mlirCoreDenseBytes(attribute: MlirAttribute) -> MlirStringRef;
+    /// False, with `bytes` untouched, when the resource has no data.
+    pub fn mlirCoreResource(
+        attribute: MlirAttribute,
+        name: *mut MlirStringRef,
+        bytes: *mut MlirStringRef,
+    ) -> bool;
+    pub fn mlirCoreSparseElements(
+        location: MlirLocation,
+        ty: MlirType,
+        indices: MlirAttribute,
+        values: MlirAttribute,
+    ) -> MlirAttribute;
+    /// Null for any attribute but a distinct one.
+    pub fn mlirCoreDistinctReferent(attribute: MlirAttribute) -> MlirAttribute;
+    pub fn mlirCoreFirstFileLocation(location: MlirLocation) -> MlirLocation;
+
+    /// Calls `rewrite` with each op and the driver's listener. Returns whether the IR converged.
+    pub fn mlirCoreRewriteGreedily(
+        op: MlirOperation,
+        options: *const GreedyOptions,
+        rewrite: unsafe extern "C" fn(MlirOperation, Data, Data) -> bool,
+        data: Data,
+    ) -> bool;
+    /// A removed op must already be out of the driver's region, or its parts rejoin the worklist.
+    pub fn mlirCoreNotify(listener: Data, change: Change, op: MlirOperation);
+    pub fn mlirCorePipelineCreate(anchor: MlirStringRef) -> MlirOpPassManager;
+    pub fn mlirCorePipelineDestroy(pipeline: MlirOpPassManager);
+    /// Takes the passes out of the pipeline, which is then fit only to be destroyed.
+    pub fn mlirCorePipelineRun(
+        pipeline: MlirOpPassManager,
+        op: MlirOperation,
+        options: *const RunOptions,
+    ) -> bool;
+}

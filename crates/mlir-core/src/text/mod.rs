@@ -1,0 +1,9 @@
+//! Text and bytecode, in and out.
+
+mod encoding;
+pub(crate) mod nesting;
+mod parse;
+pub(crate) mod print;
+
+pub use encoding::decode_source;
+pub use print::{PrintOptions, Printer};

@@ -1,0 +1,114 @@
+//! The transform dialect's interpreter.
+
+use crate::{Context, Error, ErrorKind, InsertionPoint, OpId, Result, stack, sys};
+
+/// How a transform script is run. Set the fields of [`TransformOptions::default`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TransformOptions {
+    /// Requires the script to have one top-level transform op. On at first.
+    pub single_top_level_op: bool,
+}
+
+impl Default for TransformOptions {
+    fn default() -> Self {
+        Self {
+            single_top_level_op: true,
+        }
+    }
+}
+
+impl Context {
+    /// Applies a `transform.named_sequence`, which may include others of `library`, to a payload op.
+    ///
+    /// A script can reach and erase anything in the payload's tree, whose root must be a module. So
+    /// every id in that tree goes stale, but the root's. MLIR's checks for stale transform handles are
+    /// always on, since a script could otherwise read freed ops.
+    pub fn apply_transform(
+        &mut self,
+        payload: OpId,
+        sequence: OpId,
+        library: OpId,
+        options: &TransformOptions,
+    ) -> Result<()> {
+        let (target, script, symbols) = (self.op(payload)?, self.op(sequence)?, self.op(library)?);
+        if script.name() != "transform.named_sequence"
+            || script
+                .body()
+                .map_or(true, |body| body.argument_count() == 0)
+        {
+            return Err(Error::invalid(format!(
+                "expected a transform.named_sequence with a body and an argument, not {}",
+                script.describe()
+            )));
+        }
+        if !symbols.is_module() || !target.root().is_module() {
+            return Err(Error::invalid(
+                "the transform library, and the root of the payload's tree, must be modules",
+            ));
+        }
+        script.check_sound_tree()?;
+        symbols.check_sound_tree()?;
+        let (root, raw) = (
+            target.root().id(),
+            [target, script, symbols].map(|op| op.as_raw()),
+        );
+        self.hand_over(root)?;
+        // SAFETY: the ops are live, sound and of the right kinds, and no id names anything that the
+        // script can erase. The options are destroyed after their use.
+        self.require(ErrorKind::Pass, "the transform script failed", || unsafe {
+            let native = sys::mlirTransformOptionsCreate();
+            sys::mlirTransformOptionsEnableExpensiveChecks(native, true);
+            sys::mlirTransformOptionsEnforceSingleTopLevelTransformOp(
+                native,
+                options.single_top_level_op,
+            );
+            let applied = stack::for_ir(|| {
+                sys::mlirTransformApplyNamedSequence(raw[0], raw[1], raw[2], native)
+            });
+            sys::mlirTransformOptionsDestroy(native);
+            applied.value != 0
+        })
+    }
+
+    /// Copies the symbols of `library` into `target`, renaming private ones that clash, and filling
+    /// declarations with definitions. If any name clashes, every id inside `target` goes stale.
+    pub fn merge_symbols(&mut self, target: OpId, library: OpId) -> Result<()> {
+        let (into, from) = (self.op(target)?, self.op(library)?);
+        for table in [into, from] {
+            table.check_symbol_table()?;
+            table.check_sound_tree()?;
+        }
+        self.check_can_run_on(into)?;
+        crate::edit::check_room(into.block(), from.height())?;
+        let symbols = into.symbol_table()?;
+        let clashes = from
+            .children()
+            .filter_map(|op| op.symbol_name())
+            .any(|name| symbols.get(name).is_some());
+        let raw = [into.as_raw(), from.as_raw()];
+        drop(symbols);
+        // A merge that fails may have renamed symbols, so it is tried on a copy first.
+        let merge = |ctx: &Self, into| {
+            // SAFETY: both are live, sound symbol tables. Only clashing symbols of `into` are erased.
+            let merge = || {
+                stack::for_ir(|| unsafe { sys::mlirMergeSymbolsIntoFromClone(into, raw[1]) }).value
+                    != 0
+            };
+            ctx.require(
+                ErrorKind::InvalidArgument,
+                "the symbols could not be merged",
+                merge,
+            )
+        };
+        if clashes {
+            let trial = self.clone_op(target, InsertionPoint::Detached)?;
+            let merged = merge(self, self.op(trial)?.as_raw());
+            self.erase(trial).and(merged)?;
+            self.invalidate_inside(target)?;
+        }
+        self.sound_root.set(0);
+        self.record_edit_of(target, false)?;
+        merge(self, raw[0])
+    }
+}

@@ -1,0 +1,75 @@
+//! Dialects defined in IRDL.
+
+use crate::{Context, Error, ErrorKind, OpId, Result, stack, sys};
+
+impl Context {
+    /// Loads the dialects that a module's `irdl.dialect` ops define. The module is not needed afterwards.
+    ///
+    /// A dialect's name must be new: no dialect may have it, and no live op may use it.
+    pub fn load_irdl_dialects(&mut self, module: OpId) -> Result<()> {
+        let view = self.op(module)?;
+        if !view.is_module() {
+            return Err(Error::invalid(format!(
+                "IRDL definitions must be in a module, not in '{}'",
+                view.name()
+            )));
+        }
+        if !self.scopes.is_empty() {
+            return Err(Error::new(
+                ErrorKind::OutsideScope,
+                "cannot define dialects while a pass or pattern is running",
+            ));
+        }
+        view.check_sound_tree()?;
+        let mut names = Vec::new();
+        for name in view
+            .descendants()
+            .filter(|op| op.name() == "irdl.dialect")
+            .filter_map(|op| op.symbol_name())
+        {
+            if names.contains(&name) || self.load_dialect(name).is_ok() {
+                return Err(Error::invalid(format!(
+                    "there is already a dialect named '{name}'"
+                )));
+            }
+            names.push(name);
+        }
+        // Registering a name frees the record that unregistered ops of that name point to.
+        for root in self.roots() {
+            let root = self.op(root)?;
+            let of_new_dialect = |op: &crate::Op<'_>| {
+                names.iter().any(|name| {
+                    op.name()
+                        .strip_prefix(name)
+                        .is_some_and(|rest| rest.starts_with('.'))
+                })
+            };
+            if let Some(op) = std::iter::once(root)
+                .chain(root.descendants())
+                .find(of_new_dialect)
+            {
+                return Err(Error::new(
+                    ErrorKind::InUse,
+                    format!(
+                        "cannot define the dialect of {}, which already exists",
+                        op.describe()
+                    ),
+                ));
+            }
+        }
+        let raw = view.as_raw();
+        // SAFETY: the op is a live, sound module, which is only read, and no op uses the new names.
+        let load = || {
+            stack::for_ir(|| unsafe {
+                sys::mlirLoadIRDLDialects(sys::mlirModuleFromOperation(raw))
+            })
+            .value
+                != 0
+        };
+        self.require(
+            ErrorKind::InvalidArgument,
+            "the IRDL dialects could not be loaded",
+            load,
+        )
+    }
+}

@@ -1,0 +1,417 @@
+//! Pass pipelines.
+
+use crate::context::global::register_passes;
+use crate::ffi::{self, string_ref};
+use crate::text::{nesting::with_room_for, print::Flags};
+use crate::{Context, Error, ErrorKind, OpId, PrintOptions, Result, native, stack, sys};
+use std::cell::{Cell, RefCell};
+use std::ffi::c_void;
+use std::{fmt, ptr};
+
+const ANY: &str = "any";
+
+type PassFn<'a> = dyn FnMut(&mut Context, OpId) -> Result<()> + 'a;
+
+enum Step<'a> {
+    Pipeline(String),
+    Closure(String, RefCell<Box<PassFn<'a>>>),
+    Nested(Box<PassManager<'a>>),
+}
+
+/// When to print the IR during a run. Set the fields of [`IrPrinting::default`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct IrPrinting {
+    /// Before each pass.
+    pub before: bool,
+    /// After each pass.
+    pub after: bool,
+    /// Prints after a pass only if it changed the IR.
+    pub only_on_change: bool,
+    /// Prints after a pass only if it failed.
+    pub only_on_failure: bool,
+    /// Prints the whole tree, not just the op that the pass ran on.
+    pub whole_tree: bool,
+    /// How to print.
+    pub options: PrintOptions,
+}
+
+/// What the last run wrote, whether or not it succeeded.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct PassReport {
+    /// The IR that [`PassManager::enable_ir_printing`] asked for.
+    pub ir: String,
+    /// The table that [`PassManager::enable_timing`] asked for.
+    pub timing: String,
+}
+
+/// A list of passes for ops of one name. It is not tied to a context.
+///
+/// A pipeline with a closure in it runs on the calling thread; any other may use the thread pool.
+pub struct PassManager<'a> {
+    anchor: String,
+    steps: Vec<Step<'a>>,
+    verify_each: bool,
+    timing: bool,
+    printing: IrPrinting,
+    report: PassReport,
+}
+
+struct NativePipeline(sys::MlirOpPassManager);
+
+impl NativePipeline {
+    fn new(anchor: &str) -> Self {
+        register_passes();
+        // SAFETY: the name is copied.
+        Self(unsafe { native::mlirCorePipelineCreate(string_ref(anchor)) })
+    }
+}
+
+impl Drop for NativePipeline {
+    fn drop(&mut self) {
+        // SAFETY: the pipeline is this value's.
+        stack::for_ir(|| unsafe { native::mlirCorePipelineDestroy(self.0) })
+    }
+}
+
+/// # Safety
+/// The pipeline must be live.
+unsafe fn add_text(pipeline: sys::MlirOpPassManager, text: &str) -> Result<()> {
+    let (terminated, mut added) = ([text.as_bytes(), &[0]].concat(), false);
+    let text = &terminated[..text.len()];
+    // SAFETY: the caller's promise. The text is terminated, for the sake of the error's source line.
+    let add = |write, data| {
+        added =
+            unsafe { sys::mlirOpPassManagerAddPipeline(pipeline, string_ref(text), write, data) }
+                .value
+                != 0
+    };
+    let complaint = with_room_for(text, || ffi::gather(add))?;
+    if !added {
+        return Err(Error::new(
+            ErrorKind::Pipeline,
+            format!("invalid pass pipeline: {}", complaint.trim()),
+        ));
+    }
+    Ok(())
+}
+
+/// What the closures of one run share.
+struct Run {
+    ctx: *mut Context,
+    subject: OpId,
+    error: Cell<Option<Error>>,
+}
+
+/// The user data of a closure's native pass. `run` is `None` in a pipeline that is only printed.
+struct Call<'r, 'a> {
+    run: Option<&'r Run>,
+    pass: &'r RefCell<Box<PassFn<'a>>>,
+}
+
+unsafe extern "C" fn run_closure(
+    op: sys::MlirOperation,
+    pass: sys::MlirExternalPass,
+    data: *mut c_void,
+) {
+    // SAFETY: `data` is a call that outlives the run.
+    let call = unsafe { &*data.cast::<Call<'_, '_>>() };
+    let Some(run) = call.run else { return };
+    // A manager goes on to an op's siblings after a failure, but the IR may now be unfit to touch.
+    let error = run.error.take().or_else(|| {
+        // SAFETY: threading is off, so this is the thread that lent the context for the run. The op is
+        // the subject or inside it, where every id is stale.
+        let outcome = unsafe {
+            (*run.ctx).in_scope(run.subject, op, ptr::null_mut(), |ctx| {
+                let anchor = ctx.op_from_raw(op)?;
+                (call.pass.borrow_mut())(ctx, anchor)
+            })
+        };
+        outcome.result.err()
+    });
+    if error.is_some() {
+        run.error.set(error);
+        // SAFETY: the pass is running.
+        unsafe { sys::mlirExternalPassSignalFailure(pass) };
+    }
+}
+
+fn closure_pass(name: &str, call: &Call<'_, '_>) -> sys::MlirPass {
+    extern "C" fn nothing(_: *mut c_void) {}
+    extern "C" fn share(data: *mut c_void) -> *mut c_void {
+        data
+    }
+    #[repr(align(8))]
+    struct Identity(#[expect(dead_code, reason = "it gives the static an address of its own")] u8);
+    static IDENTITY: Identity = Identity(0);
+    let callbacks = sys::MlirExternalPassCallbacks {
+        construct: Some(nothing),
+        destruct: Some(nothing),
+        initialize: None,
+        clone: Some(share),
+        run: Some(run_closure),
+    };
+    let (name, none, data) = (
+        string_ref(name),
+        string_ref(""),
+        ptr::from_ref(call).cast_mut().cast(),
+    );
+    // SAFETY: the identity is aligned as a type id must be. The pass is for any op, so it fits at any depth.
+    unsafe {
+        let id = sys::mlirTypeIDCreate(ptr::from_ref(&IDENTITY).cast());
+        sys::mlirCreateExternalPass(
+            id,
+            name,
+            name,
+            none,
+            none,
+            0,
+            ptr::null_mut(),
+            callbacks,
+            data,
+        )
+    }
+}
+
+impl<'a> PassManager<'a> {
+    /// An empty pipeline for ops of this name, or for any op if the name is `any`.
+    pub fn new(anchor: &str) -> Self {
+        Self {
+            anchor: anchor.to_owned(),
+            steps: Vec::new(),
+            verify_each: true,
+            timing: false,
+            printing: IrPrinting::default(),
+            report: PassReport::default(),
+        }
+    }
+
+    /// Parses a pipeline inside its anchor, such as `builtin.module(func.func(cse),canonicalize)`.
+    pub fn parse(text: &str) -> Result<Self> {
+        let parts = text
+            .trim()
+            .strip_suffix(')')
+            .and_then(|text| text.split_once('('));
+        let (anchor, passes) = parts.filter(|(anchor, _)| !anchor.is_empty() && !anchor.contains([',', '{'])).ok_or_else(|| {
+            let message = "expected the pass pipeline to be wrapped with the anchor operation type, such as 'builtin.module(...)'";
+            Error::new(ErrorKind::Pipeline, message)
+        })?;
+        let mut manager = Self::new(anchor.trim());
+        manager.add_pipeline(passes)?;
+        Ok(manager)
+    }
+
+    /// Adds passes written as text, such as `cse,func.func(canonicalize)`.
+    pub fn add_pipeline(&mut self, text: &str) -> Result<&mut Self> {
+        if !text.trim().is_empty() {
+            let trial = NativePipeline::new(&self.anchor);
+            // SAFETY: the pipeline is live.
+            unsafe { add_text(trial.0, text) }?;
+            self.steps.push(Step::Pipeline(text.to_owned()));
+        }
+        Ok(self)
+    }
+
+    /// Adds a pass written as a closure. An error or a panic fails the run, which returns it.
+    ///
+    /// The closure may edit inside the op that it is given, and any other tree. When it returns, that
+    /// op must verify, and the ids inside go stale.
+    pub fn add_pass(
+        &mut self,
+        name: &str,
+        pass: impl FnMut(&mut Context, OpId) -> Result<()> + 'a,
+    ) -> &mut Self {
+        self.steps
+            .push(Step::Closure(name.to_owned(), RefCell::new(Box::new(pass))));
+        self
+    }
+
+    /// Adds a pipeline that runs on each op of its anchor's name directly inside this one's.
+    pub fn add_nested(&mut self, nested: PassManager<'a>) -> Result<&mut Self> {
+        if nested.depth() >= crate::MAX_NESTING {
+            return Err(stack::too_deep("pass pipelines"));
+        }
+        self.steps.push(Step::Nested(Box::new(nested)));
+        Ok(self)
+    }
+
+    /// Sets whether the IR is verified after each pass, as it is at first.
+    ///
+    /// Without this, a built-in pass that has a bug can hand the next one IR that crashes it.
+    pub fn enable_verifier(&mut self, enabled: bool) -> &mut Self {
+        self.verify_each = enabled;
+        self
+    }
+
+    /// Times each pass, for [`PassManager::report`].
+    pub fn enable_timing(&mut self) -> &mut Self {
+        self.timing = true;
+        self
+    }
+
+    /// Prints the IR around each pass, for [`PassManager::report`].
+    pub fn enable_ir_printing(&mut self, printing: IrPrinting) -> &mut Self {
+        self.printing = printing;
+        self
+    }
+
+    /// What the last run wrote.
+    pub fn report(&self) -> &PassReport {
+        &self.report
+    }
+
+    fn nested(&self) -> impl Iterator<Item = &Self> {
+        self.steps.iter().filter_map(|step| {
+            if let Step::Nested(nested) = step {
+                Some(&**nested)
+            } else {
+                None
+            }
+        })
+    }
+
+    fn depth(&self) -> usize {
+        1 + stack::with(64 << 10, || {
+            self.nested().map(Self::depth).max().unwrap_or(0)
+        })
+    }
+
+    /// Adds a call for each closure, in the order in which `build` meets them.
+    fn calls<'r>(&'r self, run: Option<&'r Run>, calls: &mut Vec<Call<'r, 'a>>) {
+        for step in &self.steps {
+            match step {
+                Step::Pipeline(_) => {}
+                Step::Closure(_, pass) => calls.push(Call { run, pass }),
+                Step::Nested(nested) => nested.calls(run, calls),
+            }
+        }
+    }
+
+    /// # Safety
+    /// The pipeline must be live, and be destroyed before this manager and the calls.
+    unsafe fn build(
+        &self,
+        pipeline: sys::MlirOpPassManager,
+        calls: &mut std::slice::Iter<'_, Call<'_, 'a>>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise. A nested pipeline lives as long as its parent.
+        self.steps.iter().try_for_each(|step| unsafe {
+            match step {
+                Step::Pipeline(text) => return add_text(pipeline, text),
+                Step::Nested(nested) => {
+                    return nested.build(
+                        sys::mlirOpPassManagerGetNestedUnder(pipeline, string_ref(&nested.anchor)),
+                        calls,
+                    );
+                }
+                Step::Closure(name, _) => sys::mlirOpPassManagerAddOwnedPass(
+                    pipeline,
+                    closure_pass(name, calls.next().expect("one call a closure")),
+                ),
+            }
+            Ok(())
+        })
+    }
+
+    /// Builds the native pipeline, and lends it with the number of its closures.
+    fn with_native<T>(
+        &self,
+        run: Option<&Run>,
+        work: impl FnOnce(sys::MlirOpPassManager, usize) -> T,
+    ) -> Result<T> {
+        stack::for_ir(|| {
+            let mut calls = Vec::new();
+            self.calls(run, &mut calls);
+            let pipeline = NativePipeline::new(&self.anchor);
+            // SAFETY: the pipeline is live, and drops before the calls.
+            unsafe { self.build(pipeline.0, &mut calls.iter()) }?;
+            Ok(work(pipeline.0, calls.len()))
+        })
+    }
+
+    /// Runs the passes on an op, whose whole tree must verify. The op's id stays valid, and all inside it go stale.
+    ///
+    /// A run that is refused changes nothing. One that fails leaves the IR as the failing pass did.
+    pub fn run(&mut self, ctx: &mut Context, op: OpId) -> Result<()> {
+        self.report = PassReport::default();
+        let view = ctx.op(op)?;
+        if self.anchor != ANY && self.anchor != view.name() {
+            let message = format!(
+                "can't run '{}' pass manager on '{}' op",
+                self.anchor,
+                view.name()
+            );
+            return Err(ctx.error_at(
+                ErrorKind::Pass,
+                "the pass pipeline is for another operation",
+                view.location(),
+                &message,
+            ));
+        }
+        let (raw, mark) = (ctx.hand_over(op)?, ctx.diagnostics.mark());
+        let (mut ir, mut timing, printing) = (Vec::new(), Vec::new(), &self.printing);
+        let flags = Flags::new(&printing.options, None);
+        let options = native::RunOptions {
+            write: Some(ffi::append),
+            dumps: ffi::data(&mut ir),
+            timing: if self.timing {
+                ffi::data(&mut timing)
+            } else {
+                ptr::null_mut()
+            },
+            flags: flags.0,
+            verify: self.verify_each,
+            print_before: printing.before,
+            print_after: printing.after,
+            print_whole_tree: printing.whole_tree,
+            only_on_change: printing.only_on_change,
+            only_on_failure: printing.only_on_failure,
+        };
+        let run = Run {
+            ctx: ptr::from_mut(ctx),
+            subject: op,
+            error: Cell::new(None),
+        };
+        // SAFETY: the tree is sound, and no id names anything inside the op. With closures, the context
+        // is reached only through `run` and only on this thread.
+        let succeeded = self.with_native(Some(&run), |pipeline, closures| unsafe {
+            let work = || native::mlirCorePipelineRun(pipeline, raw, &options);
+            if closures > 0 || printing.before || printing.after {
+                work()
+            } else {
+                (*run.ctx).with_threads(true, work)
+            }
+        });
+        self.report = PassReport {
+            ir: ffi::into_text(ir),
+            timing: ffi::into_text(timing),
+        };
+        let result = match (run.error.take(), succeeded) {
+            (Some(error), _) | (_, Err(error)) => Err(error),
+            (None, Ok(false)) => Err(Error::new(ErrorKind::Pass, "the pass pipeline failed")),
+            (None, Ok(true)) => Ok(()),
+        };
+        if result.is_ok() && self.verify_each && ctx.op(op)?.block().is_none() {
+            ctx.sound_root.set(raw.ptr.addr());
+        }
+        ctx.conclude(result, ctx.diagnostics.take_since(mark))
+    }
+}
+
+/// The pipeline as text, which [`PassManager::parse`] reads unless it holds a closure.
+impl fmt::Display for PassManager<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // SAFETY: the pipeline is live.
+        let text = self.with_native(None, |pipeline, _| {
+            ffi::gather(|write, data| unsafe { sys::mlirPrintPassPipeline(pipeline, write, data) })
+        });
+        f.write_str(&text.map_err(|_| fmt::Error)?)
+    }
+}
+
+impl fmt::Debug for PassManager<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PassManager({self})")
+    }
+}
