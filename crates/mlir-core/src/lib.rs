@@ -44,8 +44,8 @@ pub use id::{AnyId, BlockId, ContextId, OpId, RegionId, ValueId};
 pub use stack::MAX_NESTING;
 pub use text::{PrintOptions, Printer, decode_source};
 pub use transform::{
-    GreedyOptions, IrPrinting, PassManager, PassReport, Patterns, RegionSimplification, Strictness,
-    TransformOptions,
+    GreedyOptions, IrPrinting, PassManager, PassReport, Patterns, PdlFunctions, PdlValue,
+    RegionSimplification, Strictness, TransformOptions,
 };
 pub use uniqued::{
     AffineExpr, AffineExprKind, AffineMap, AffineOp, Attribute, AttributeKind, Constraint,

@@ -6,11 +6,13 @@ mod irdl;
 mod llvm_export;
 mod passes;
 mod patterns;
+mod pdl;
 
 pub use greedy::{GreedyOptions, RegionSimplification, Strictness};
 pub use interpreter::TransformOptions;
 pub use passes::{IrPrinting, PassManager, PassReport};
 pub use patterns::Patterns;
+pub use pdl::{PdlFunctions, PdlValue};
 
 use crate::{Context, ErrorKind, OpId, Result, sys};
 
