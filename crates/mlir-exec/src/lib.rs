@@ -1,1 +1,63 @@
-//! A JIT for MLIR kernels, called with `ndarray` views.
+//! Compiles MLIR kernels for this machine, and calls them with ndarray views.
+//!
+//! ```no_run
+//! use mlir_exec::Compiler;
+//! use ndarray::{Array2, array};
+//!
+//! let source = "
+//!     func.func @matmul(%a: memref<?x?xf32>, %b: memref<?x?xf32>, %c: memref<?x?xf32>) {
+//!       linalg.matmul ins(%a, %b : memref<?x?xf32>, memref<?x?xf32>) outs(%c : memref<?x?xf32>)
+//!       return
+//!     }";
+//! // SAFETY: the kernel is one linalg op, whose sizes are checked at each call.
+//! let program = unsafe { Compiler::new().compile(source)? };
+//!
+//! let (a, b) = (array![[1.0f32, 2.0]], array![[3.0f32], [4.0]]);
+//! let mut c = Array2::<f32>::zeros((1, 1));
+//! program.kernel("matmul")?.call((&a, &b, &mut c))?;
+//! assert_eq!(c, array![[11.0]]);
+//! # Ok::<(), mlir_exec::Error>(())
+//! ```
+//!
+//! A [`Compiler`] makes a [`Program`], whose [`Kernel`]s check every call against their
+//! [`Signature`]. An [`Engine`] is the low level, for IR that you have lowered yourself.
+
+#[cfg(not(all(
+    unix,
+    target_endian = "little",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
+compile_error!("mlir-exec runs on Unix systems, on x86-64 and AArch64");
+
+// In the order in which a kernel moves through them.
+mod source;
+
+mod signatures;
+
+mod optimize;
+
+mod lower;
+
+mod engine;
+
+mod call;
+
+mod runtime;
+
+mod compiler;
+mod error;
+mod options;
+
+pub use call::{
+    Argument, Arguments, AsArgument, Buffer, CallbackParameter, CallbackResult, CallbackResults,
+    Descriptor, DynBuffer, Foreign, ForeignArray, FromResult, IntoCallback, Kernel, Number,
+    Program, Results, Scalar, UnrankedDescriptor, Value,
+};
+pub use compiler::{Compiler, Stage};
+pub use engine::{Engine, EngineBuilder, Function, LoweredKind, LoweredType};
+pub use error::{BoxError, Error, ErrorKind, Result};
+pub use optimize::Report;
+pub(crate) use options::{Options, Target};
+pub use signatures::{Element, ElementType, Layout, Parameter, Signature, Signatures, ValueType};
+pub use source::Source;
+pub use {half, mlir_core, ndarray, num_complex};

@@ -1,0 +1,169 @@
+//! Whether an argument fits its parameter, and what to say when it does not.
+
+use super::Argument;
+use crate::signatures::comma_separated;
+use crate::{Error, ErrorKind, Layout, Parameter, Signature};
+
+/// The first thing that is wrong with an argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Misfit {
+    Type,
+    Rank,
+    Size,
+    ReadOnly,
+    Strides,
+    Alignment,
+}
+
+#[inline(always)]
+fn is_row_major(shape: &[usize], strides: &[isize]) -> bool {
+    let (mut expected, mut fits) = (1isize, true);
+    for (&size, &stride) in shape.iter().zip(strides).rev() {
+        fits &= (stride == expected) | (size == 1);
+        expected = expected.wrapping_mul(size as isize);
+    }
+    fits
+}
+
+impl Parameter {
+    #[inline(always)]
+    pub(crate) fn fit(&self, argument: &Argument<'_>) -> Result<(), Misfit> {
+        let (ty, geometry) = (&self.ty, argument.geometry());
+        if !ty.accepts(argument.element()) || ty.is_array() != geometry.is_some() {
+            return Err(Misfit::Type);
+        }
+        let Some((address, shape, strides)) = geometry else {
+            return Ok(());
+        };
+        if let Some(expected) = &ty.shape {
+            if expected.len() != shape.len() {
+                return Err(Misfit::Rank);
+            }
+            if shape
+                .iter()
+                .zip(expected)
+                .any(|(&size, expected)| expected.is_some_and(|expected| expected != size))
+            {
+                return Err(Misfit::Size);
+            }
+        }
+        if self.is_written() && !argument.is_writable() {
+            return Err(Misfit::ReadOnly);
+        }
+        let strides_fit = match &ty.layout {
+            Layout::Contiguous => is_row_major(shape, strides),
+            Layout::Strided {
+                strides: expected, ..
+            } => (shape.iter().zip(strides).zip(expected)).all(|((&size, &stride), expected)| {
+                size == 1 || expected.is_none_or(|expected| expected == stride)
+            }),
+            Layout::Any => true,
+        };
+        match (strides_fit, address & (self.alignment - 1) == 0) {
+            (true, true) => Ok(()),
+            _ if shape.contains(&0) => Ok(()),
+            (false, _) => Err(Misfit::Strides),
+            (true, false) => Err(Misfit::Alignment),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn refuse(&self, argument: &Argument<'_>, misfit: Misfit) -> Error {
+        let (ty, element) = (&self.ty, argument.element());
+        let Some((address, shape, strides)) = argument.geometry() else {
+            return Error::new(
+                ErrorKind::Type,
+                format!("expected {ty}, but was given a scalar of type {element}"),
+            );
+        };
+        let (kind, given) = match misfit {
+            Misfit::Type => (
+                ErrorKind::Type,
+                format!("an array of {element} with shape {shape:?}"),
+            ),
+            Misfit::Rank => (
+                ErrorKind::Shape,
+                format!("an array of rank {} with shape {shape:?}", shape.len()),
+            ),
+            Misfit::Size => (ErrorKind::Shape, format!("an array with shape {shape:?}")),
+            Misfit::ReadOnly => (
+                ErrorKind::ReadOnly,
+                "a read-only array, and the kernel may write it; pass a mutable one".to_owned(),
+            ),
+            Misfit::Strides => (
+                ErrorKind::Layout,
+                format!(
+                    "an array with shape {shape:?} and strides {strides:?}; {}",
+                    self.layout_fix()
+                ),
+            ),
+            Misfit::Alignment => {
+                let fix = format!(
+                    "copy it to memory that is aligned to {} bytes",
+                    self.alignment
+                );
+                (
+                    ErrorKind::Layout,
+                    format!("a misaligned array at {address:#x}; {fix}"),
+                )
+            }
+        };
+        Error::new(kind, format!("expected {ty}, but was given {given}"))
+    }
+
+    fn layout_fix(&self) -> String {
+        let copy = match self.ty.layout {
+            Layout::Contiguous => {
+                "pass a contiguous row-major array (`as_standard_layout()` makes one)"
+            }
+            _ => "pass an array with the strides in the type",
+        };
+        match &self.ty.shape {
+            Some(shape) if !self.ty.is_tensor() => {
+                let strides = comma_separated(shape.iter().map(|_| "?"));
+                format!(
+                    "{copy}, or give the parameter the layout `strided<[{strides}], offset: ?>`"
+                )
+            }
+            _ => copy.to_owned(),
+        }
+    }
+}
+
+impl Signature {
+    #[inline(always)]
+    pub(crate) fn check(&self, arguments: &[Argument<'_>]) -> Result<(), Error> {
+        self.check_count(arguments.len())?;
+        for (index, (argument, parameter)) in arguments.iter().zip(&self.parameters).enumerate() {
+            if let Err(misfit) = parameter.fit(argument) {
+                return Err(self.blame(index, parameter.refuse(argument, misfit)));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn check_count(&self, given: usize) -> Result<(), Error> {
+        if given == self.parameters.len() {
+            Ok(())
+        } else {
+            Err(self.wrong_count(given))
+        }
+    }
+
+    #[cold]
+    fn wrong_count(&self, given: usize) -> Error {
+        let count = self.parameters.len();
+        let plural = if count == 1 { "" } else { "s" };
+        Error::new(
+            ErrorKind::Type,
+            format!("{self} takes {count} argument{plural}, but was given {given}"),
+        )
+    }
+
+    /// Says which argument `error` is about.
+    #[cold]
+    pub(crate) fn blame(&self, index: usize, error: Error) -> Error {
+        error.context(format_args!("argument {index} of @{}", self.name))
+    }
+}

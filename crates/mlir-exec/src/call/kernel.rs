@@ -1,0 +1,187 @@
+//! Compiled programs and their functions.
+
+use std::fmt;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::results::Returned;
+use super::{Argument, Arguments, BoundCallback, Results, Value};
+use crate::engine::{Code, entry_name};
+use crate::runtime::CallState;
+use crate::signatures::comma_separated;
+use crate::{Error, ErrorKind, Report, Result, Signature, ValueType};
+
+/// What the compiler makes of one source.
+pub(crate) struct ProgramParts {
+    pub code: Code,
+    /// The public functions, each with its signature or the reason why it has none.
+    pub functions: Vec<(String, Result<Signature, String>)>,
+    /// Whether a global can hold a pointer, so that a buffer may outlive the call that allocated it.
+    pub keeps_buffers: bool,
+    pub report: Report,
+    pub source: Vec<u8>,
+    /// The code points to these, and its destructors may call them, so they are dropped after it.
+    pub _callbacks: Vec<Arc<BoundCallback>>,
+}
+
+/// Compiled code. It is cheap to clone, and needs neither its source nor a context.
+#[derive(Clone)]
+pub struct Program(pub(crate) Arc<ProgramParts>);
+
+impl Program {
+    /// The public function `name`.
+    ///
+    /// # Errors
+    /// If there is none, or it takes or returns a type that the host cannot pass.
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        let Some((_, signature)) = self
+            .0
+            .functions
+            .iter()
+            .find(|(function, _)| function == name)
+        else {
+            let known = match comma_separated(self.kernel_names().map(|name| format!("@{name}"))) {
+                names if names.is_empty() => "none".to_owned(),
+                names => names,
+            };
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("there is no public function @{name}; the program has {known}"),
+            ));
+        };
+        let signature = signature
+            .clone()
+            .map_err(|reason| Error::new(ErrorKind::Unsupported, reason))?;
+        let address = self.0.code.lookup(&entry_name(name))?;
+        // SAFETY: the compiler generated this function with the type of `Entry`.
+        let entry = unsafe {
+            std::mem::transmute::<*const (), Entry>(address.as_ptr().cast_const().cast())
+        };
+        let result_words = signature.results.iter().map(ValueType::words).sum();
+        Ok(Kernel {
+            entry,
+            result_words,
+            keeps_buffers: self.0.keeps_buffers,
+            signature,
+            program: self.clone(),
+        })
+    }
+
+    /// The names of the public functions, in the source's order.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        self.0.functions.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// What the optimizer did to each operation, or why it did nothing.
+    pub fn explain(&self) -> &Report {
+        &self.0.report
+    }
+
+    /// Text or bytecode that compiles to this program again, on any machine.
+    pub fn source(&self) -> &[u8] {
+        &self.0.source
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Program")
+            .field(&self.kernel_names().collect::<Vec<_>>())
+            .finish()
+    }
+}
+
+type Entry = unsafe extern "C" fn(arguments: *const Argument<'_>, results: *mut u64);
+
+/// One function of a [`Program`]. It keeps the program's code alive, and may be called from many
+/// threads at once.
+#[derive(Clone)]
+pub struct Kernel {
+    entry: Entry,
+    result_words: usize,
+    keeps_buffers: bool,
+    signature: Signature,
+    program: Program,
+}
+
+impl Kernel {
+    /// What the function takes and returns.
+    #[inline]
+    pub fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    /// The program that the function belongs to.
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// Calls the function, as in `kernel.call((2.0f32, &x, &mut out))`. No array is copied.
+    ///
+    /// # Errors
+    /// Before anything is written, if the number of arguments is wrong, or one's element type, rank,
+    /// sizes, strides or alignment, or if an array that the kernel may write is not mutable. Later, if
+    /// an assertion, an allocation or a callback fails. The kernel stays usable either way.
+    #[inline]
+    pub fn call(&self, arguments: impl Arguments) -> Result<Vec<Value>> {
+        self.call_as(arguments)
+    }
+
+    /// Calls the function and gives its results static types, as in
+    /// `let (sum, rows): (f32, Buffer<f32, Ix1>) = kernel.call_as((&x,))?`.
+    ///
+    /// # Errors
+    /// As for [`call`](Self::call), and, before the kernel runs, if it does not return an `R`.
+    #[inline]
+    pub fn call_as<R: Results>(&self, arguments: impl Arguments) -> Result<R> {
+        if !R::fit(&self.signature.results) {
+            return Err(self.wrong_results(std::any::type_name::<R>()));
+        }
+        arguments.lend(
+            #[inline(always)]
+            |arguments| {
+                self.signature.check(arguments)?;
+                // SAFETY: the arguments were just checked.
+                unsafe { self.run(arguments) }
+            },
+        )
+    }
+
+    #[cold]
+    fn wrong_results(&self, wanted: &str) -> Error {
+        Error::new(
+            ErrorKind::Type,
+            format!("{} does not return `{wanted}`", self.signature),
+        )
+    }
+
+    /// # Safety
+    /// The arguments fit the signature.
+    #[inline(always)]
+    pub(super) unsafe fn run<R: Results>(&self, arguments: &mut [Argument<'_>]) -> Result<R> {
+        let mut storage: SmallVec<[u64; 16]>;
+        let mut words: &mut [u64] = &mut [];
+        if self.result_words > 0 {
+            storage = SmallVec::from_elem(0, self.result_words);
+            words = &mut storage;
+        }
+        let call = CallState::default();
+        // SAFETY: whoever compiled the program vouched for it on arguments that fit.
+        call.run(|| unsafe { (self.entry)(arguments.as_ptr(), words.as_mut_ptr()) });
+        if self.keeps_buffers {
+            call.release_blocks();
+        }
+        if call.failed() {
+            return Err(call.take_error(self.program.0.code.sites()));
+        }
+        // SAFETY: the call succeeded, so it wrote its results.
+        R::read(unsafe { Returned::new(&self.signature.results, words, &call) })
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kernel({})", self.signature)
+    }
+}

@@ -1,0 +1,224 @@
+//! One module's steps from LLVM IR to machine code.
+
+use mlir_core::Op;
+
+use super::code::{CONSTRUCT, DESTROY};
+use super::glue::{self, Glue};
+use super::llvm::{Machine, Module};
+use super::{Code, Library};
+use crate::call::BoundCallback;
+use crate::runtime::{Site, names};
+use crate::{Error, Result, Signature, Target};
+
+/// The prefixes of intrinsics for other processors, on which LLVM's code generator would abort.
+const FOREIGN_INTRINSICS: &[&str] = &[
+    "llvm.nvvm.",
+    "llvm.amdgcn.",
+    "llvm.spv.",
+    "llvm.riscv.",
+    "llvm.wasm.",
+    "llvm.ppc.",
+    "llvm.arm.",
+    if cfg!(target_arch = "x86_64") {
+        "llvm.aarch64."
+    } else {
+        "llvm.x86."
+    },
+];
+
+pub(crate) struct Unit {
+    pub(super) module: Module,
+    machine: Machine,
+    sites: Vec<Site>,
+    pub(super) glue: Glue,
+}
+
+impl Unit {
+    /// Translates a module in the LLVM dialect, whose checks refer to `sites`.
+    pub fn translate(op: Op<'_>, sites: Vec<Site>, target: &Target, level: u8) -> Result<Self> {
+        let (machine, mut module) = (Machine::new(target, level, true)?, Module::translate(op)?);
+        machine.adopt(&mut module)?;
+        module.verify()?;
+        let mut names = module
+            .functions()
+            .into_iter()
+            .map(|function| function.name());
+        if let Some(name) = names.find(|name| {
+            FOREIGN_INTRINSICS
+                .iter()
+                .any(|prefix| name.starts_with(prefix))
+        }) {
+            return Err(Error::compile(format!(
+                "`{name}` is an instruction of another kind of processor"
+            )));
+        }
+        if !target.has("sve") && module.uses_scalable_vectors() {
+            return Err(Error::compile("this processor has no scalable vectors"));
+        }
+        Ok(Self {
+            module,
+            machine,
+            sites,
+            glue: Glue::default(),
+        })
+    }
+
+    pub(super) fn from_bitcode(bitcode: &[u8], sites: Vec<Site>, machine: Machine) -> Result<Self> {
+        Ok(Self {
+            module: Module::from_bitcode(bitcode)?,
+            machine,
+            sites,
+            glue: Glue::default(),
+        })
+    }
+
+    /// Adds the function through which the host calls `symbol`. With `disjoint`, LLVM is told that an
+    /// array that is written overlaps no other.
+    ///
+    /// Fails, with the reason, if the function's type is no longer that of `signature`.
+    pub fn add_entry(
+        &mut self,
+        symbol: &str,
+        signature: &Signature,
+        disjoint: bool,
+    ) -> Result<(), String> {
+        let function = self
+            .module
+            .function(symbol)
+            .filter(|function| !function.is_declaration() && !function.is_local());
+        let function =
+            function.ok_or_else(|| format!("lowering removed or hid @{}", signature.name))?;
+        if !glue::implements(function, signature) {
+            return Err(format!(
+                "after lowering, {signature} does not have MLIR's default calling convention"
+            ));
+        }
+        if disjoint {
+            glue::data_pointer_positions(signature)
+                .into_iter()
+                .for_each(|position| function.add_attribute(position, "noalias", 0));
+        }
+        self.glue.add_entry(function, &signature.name, signature);
+        Ok(())
+    }
+
+    /// Defines the external function `symbol` by `callback`. The code must not outlive `callback`.
+    pub fn add_callback(&mut self, symbol: &str, callback: &BoundCallback) -> Result<()> {
+        let signature = &callback.signature;
+        match self.module.function(symbol) {
+            None => {}
+            Some(function) if glue::implements(function, signature) => {
+                self.glue.add_callback(symbol, callback)
+            }
+            Some(_) => {
+                return Err(Error::compile(format!(
+                    "after lowering, the callback {signature} does not have MLIR's default calling convention"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends allocations to the runtime, which frees what a call leaves behind.
+    pub fn track_allocations(&mut self) {
+        for (name, tracked) in [
+            ("malloc", names::MALLOC),
+            ("aligned_alloc", names::ALIGNED_ALLOC),
+            ("free", names::FREE),
+        ] {
+            if let Some(function) = self
+                .module
+                .function(name)
+                .filter(|function| function.is_declaration())
+            {
+                function.rename(tracked);
+            }
+        }
+    }
+
+    /// Readies the module to run in this process, and optimizes it. With `entries_only`, nothing else
+    /// can be looked up, which lets LLVM inline and drop the rest.
+    pub fn finish(&mut self, entries_only: bool) -> Result<()> {
+        let module = &mut self.module;
+        if let Some(variable) = module
+            .variables()
+            .into_iter()
+            .find(|variable| variable.is_thread_local())
+        {
+            return Err(Error::compile(format!(
+                "@{} is thread-local, which compiled code in memory cannot be",
+                variable.name()
+            )));
+        }
+        module.strip_debug_info();
+        module.append(&std::mem::take(&mut self.glue).text)?;
+        module.gather_structors("llvm.global_ctors", CONSTRUCT, false)?;
+        module.gather_structors("llvm.global_dtors", DESTROY, true)?;
+        module.propagate_failures()?;
+        if entries_only {
+            let entry = glue::entry_name("");
+            for global in module
+                .functions()
+                .into_iter()
+                .chain(module.variables())
+                .filter(|global| !global.is_declaration())
+            {
+                if ![entry.as_str(), CONSTRUCT, DESTROY, "llvm."]
+                    .iter()
+                    .any(|kept| global.name().starts_with(kept))
+                {
+                    global.make_local();
+                }
+            }
+        }
+        self.machine.optimize(module)
+    }
+
+    pub fn to_llvm_ir(&self) -> String {
+        self.module.to_text()
+    }
+
+    pub fn into_assembly(self) -> Result<Vec<u8>> {
+        self.machine.emit_assembly(self.module)
+    }
+
+    pub fn into_code(self, libraries: Vec<Library>) -> Result<Code> {
+        Code::new(&self.machine, self.module, self.sites, libraries)
+    }
+
+    /// An object file that needs nothing of this crate. Use it instead of [`finish`](Self::finish).
+    pub fn into_standalone_object(mut self) -> Result<Vec<u8>> {
+        let mut glue = Glue::default();
+        let needed: Vec<_> = self
+            .module
+            .functions()
+            .into_iter()
+            .filter(|function| function.is_declaration())
+            .collect();
+        if needed
+            .iter()
+            .any(|function| [names::REQUIRE, names::AT].contains(&function.name().as_str()))
+        {
+            glue.add_standalone_checks(&self.sites);
+        }
+        for function in needed
+            .into_iter()
+            .filter(|function| function.name().starts_with(names::PARALLEL))
+        {
+            if let Some((parameters, None)) = function
+                .lowered_type()
+                .filter(|(parameters, _)| parameters.len() >= 3)
+            {
+                glue.add_serial_loop(&function.name(), &parameters);
+            }
+        }
+        self.module.append(&glue.text)?;
+        for function in self.module.functions() {
+            if !function.is_declaration() && function.name().starts_with("mlir_exec_") {
+                function.make_local();
+            }
+        }
+        self.machine.optimize(&mut self.module)?;
+        self.machine.emit_object(self.module)
+    }
+}

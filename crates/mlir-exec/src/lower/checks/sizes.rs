@@ -1,0 +1,439 @@
+//! Checks that dynamic sizes agree where an op needs them to.
+
+use mlir_core::{
+    AffineExpr, AffineExprKind, AffineOp, Attribute, Op, OpSpec, Type, TypeKind, ValueId,
+    ValueOwner, sys,
+};
+
+use super::{Guarded, mixed_list, slice_parts};
+use crate::lower::emit::{Compare, Emitter};
+use crate::{ErrorKind, Result};
+
+pub(super) fn applies(op: Op<'_>) -> bool {
+    let name = op.name();
+    (name.starts_with("linalg.") && op.region_count() == 1)
+        || matches!(
+            name,
+            "linalg.softmax"
+                | "memref.copy"
+                | "bufferization.materialize_in_destination"
+                | "memref.cast"
+                | "tensor.cast"
+                | "tensor.concat"
+                | "tensor.insert_slice"
+                | "tensor.parallel_insert_slice"
+                | "memref.expand_shape"
+                | "tensor.expand_shape"
+        )
+}
+
+pub(super) fn guard(emit: &mut Emitter<'_>, op: &Guarded) -> Result<()> {
+    match op.name.as_str() {
+        "linalg.softmax" | "memref.copy" | "bufferization.materialize_in_destination" => {
+            same_shapes(emit, op, None)
+        }
+        "tensor.concat" => {
+            let axis = emit
+                .ctx
+                .op(op.id)?
+                .attribute("dim")
+                .map(|axis| axis.to_i64(emit.ctx))
+                .transpose()?;
+            same_shapes(emit, op, axis.map(|axis| axis as usize))
+        }
+        "memref.cast" | "tensor.cast" => cast(emit, op),
+        "tensor.insert_slice" | "tensor.parallel_insert_slice" => insert_slice(emit, op),
+        "memref.expand_shape" | "tensor.expand_shape" => expand_shape(emit, op),
+        _ => structured(emit, op),
+    }
+}
+
+/// One dimension of one operand.
+#[derive(Clone, Copy)]
+struct Axis {
+    operand: usize,
+    axis: usize,
+}
+
+impl Axis {
+    fn size(self, emit: &mut Emitter<'_>, op: &Guarded) -> Result<ValueId> {
+        emit.size(op.operands[self.operand], self.axis)
+    }
+
+    fn is_static(self, emit: &Emitter<'_>, op: &Guarded) -> Result<bool> {
+        Ok(emit
+            .shape(op.operands[self.operand])?
+            .is_some_and(|shape| shape[self.axis] != Type::DYNAMIC))
+    }
+
+    fn describe(self, emit: &Emitter<'_>, op: &Guarded) -> Result<String> {
+        Ok(format!(
+            "dimension {} of {}",
+            self.axis,
+            describe_operand(emit, op, self.operand)?
+        ))
+    }
+}
+
+/// Names an operand as the function's caller knows it, if it can.
+fn describe_operand(emit: &Emitter<'_>, op: &Guarded, operand: usize) -> Result<String> {
+    Ok(match emit.ctx.value(op.operands[operand])?.owner() {
+        ValueOwner::Argument(block, index)
+            if block.owner().name() == "func.func"
+                && block.region().first_block() == Some(block) =>
+        {
+            format!("argument {index}")
+        }
+        _ => format!("its operand {operand}"),
+    })
+}
+
+fn require_equal(emit: &mut Emitter<'_>, op: &Guarded, first: Axis, second: Axis) -> Result<()> {
+    let same =
+        op.operands[first.operand] == op.operands[second.operand] && first.axis == second.axis;
+    // The verifier has compared static sizes.
+    if same || (first.is_static(emit, op)? && second.is_static(emit, op)?) {
+        return Ok(());
+    }
+    let sizes = [first.size(emit, op)?, second.size(emit, op)?];
+    let ok = emit.compare(sizes[0], Compare::Equal, sizes[1])?;
+    let start = format!(
+        "{} needs equal sizes, but {} is ",
+        op.name,
+        first.describe(emit, op)?
+    );
+    emit.require(
+        ok,
+        ErrorKind::Shape,
+        &[
+            &start,
+            &format!(" and {} is ", second.describe(emit, op)?),
+            "",
+        ],
+        sizes,
+    )
+}
+
+fn require_size(emit: &mut Emitter<'_>, op: &Guarded, axis: Axis, expected: ValueId) -> Result<()> {
+    let size = axis.size(emit, op)?;
+    let ok = emit.compare(expected, Compare::Equal, size)?;
+    let start = format!("{} needs {} to be ", op.name, axis.describe(emit, op)?);
+    emit.require(
+        ok,
+        ErrorKind::Shape,
+        &[&start, ", but it is ", ""],
+        [expected, size],
+    )
+}
+
+fn same_shapes(emit: &mut Emitter<'_>, op: &Guarded, except: Option<usize>) -> Result<()> {
+    for operand in 1..op.operands.len() {
+        if let (Some(shape), Some(_)) = (
+            emit.shape(op.operands[0])?,
+            emit.shape(op.operands[operand])?,
+        ) {
+            for axis in (0..shape.len()).filter(|&axis| Some(axis) != except) {
+                require_equal(emit, op, Axis { operand: 0, axis }, Axis { operand, axis })?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The index expressions of each operand of a structured linalg op.
+fn indexing_maps(op: Op<'_>) -> Result<Vec<Vec<AffineExpr>>> {
+    let ctx = op.context();
+    // SAFETY: the op is live and verified. The result is null unless it is a structured op.
+    let maps = unsafe { sys::mlirLinalgGetIndexingMapsAttribute(op.as_raw()) };
+    if maps.ptr.is_null() {
+        return Ok(Vec::new());
+    }
+    // SAFETY: the attribute was just made in this context.
+    let maps = unsafe { Attribute::from_raw(ctx, maps) }?.to_array(ctx)?;
+    maps.into_iter()
+        .map(|map| Ok(map.to_affine_map(ctx)?.results(ctx)?))
+        .collect()
+}
+
+fn structured(emit: &mut Emitter<'_>, op: &Guarded) -> Result<()> {
+    // As in MLIR's lowering, a loop's extent is that of the first dimension that it alone indexes.
+    let (mut loops, mut windows) = (std::collections::BTreeMap::new(), Vec::new());
+    for (operand, map) in indexing_maps(emit.ctx.op(op.id)?)?.into_iter().enumerate() {
+        for (axis, index) in map.into_iter().enumerate() {
+            let axis = Axis { operand, axis };
+            match index.kind(emit.ctx)? {
+                _ if emit.shape(op.operands[operand])?.is_none() => {}
+                AffineExprKind::Dim(position) => {
+                    require_equal(emit, op, *loops.entry(position).or_insert(axis), axis)?
+                }
+                _ => windows.push((axis, index)),
+            }
+        }
+    }
+    if windows.is_empty() {
+        return Ok(());
+    }
+    let extents = loops
+        .values()
+        .map(|axis| axis.size(emit, op))
+        .collect::<Result<Vec<_>>>()?;
+    let (zero, one, never_runs) = (emit.index(0)?, emit.index(1)?, emit.any_zero(&extents)?);
+    let last = extents
+        .iter()
+        .map(|&extent| emit.apply("arith.subi", &[extent, one]))
+        .collect::<Result<Vec<_>>>()?;
+    for (axis, index) in windows {
+        let Some((lowest, highest)) = range(emit, index, &last)? else {
+            continue;
+        };
+        let (size, needed, what) = (
+            axis.size(emit, op)?,
+            emit.apply("arith.addi", &[highest, one])?,
+            axis.describe(emit, op)?,
+        );
+        let ok = emit.compare(needed, Compare::AtMost, size)?;
+        let ok = emit.or(ok, never_runs)?;
+        emit.require(
+            ok,
+            ErrorKind::Shape,
+            &[
+                &format!("{} needs {what} to be at least ", op.name),
+                ", but it is ",
+                "",
+            ],
+            [needed, size],
+        )?;
+        let ok = emit.compare(zero, Compare::AtMost, lowest)?;
+        let ok = emit.or(ok, never_runs)?;
+        emit.require(
+            ok,
+            ErrorKind::Shape,
+            &[
+                &format!("with these sizes, {} would reach index ", op.name),
+                &format!(" of {what}"),
+            ],
+            [lowest, size],
+        )?;
+    }
+    Ok(())
+}
+
+/// The least and the greatest value of `index`, where each loop runs from 0 to its entry in `last`.
+/// It is `None` where that cannot be told exactly.
+fn range(
+    emit: &mut Emitter<'_>,
+    index: AffineExpr,
+    last: &[ValueId],
+) -> Result<Option<(ValueId, ValueId)>> {
+    fn loops_in(emit: &Emitter<'_>, index: AffineExpr) -> Result<Vec<usize>> {
+        Ok(match index.kind(emit.ctx)? {
+            AffineExprKind::Dim(position) => vec![position],
+            AffineExprKind::Binary(_, left, right) => {
+                [loops_in(emit, left)?, loops_in(emit, right)?].concat()
+            }
+            _ => Vec::new(),
+        })
+    }
+    let (operator, left, right) = match index.kind(emit.ctx)? {
+        AffineExprKind::Dim(position) if position < last.len() => {
+            return Ok(Some((emit.index(0)?, last[position])));
+        }
+        AffineExprKind::Constant(value) => {
+            return emit.index(value).map(|value| Some((value, value)));
+        }
+        AffineExprKind::Binary(operator, left, right) => (operator, left, right),
+        _ => return Ok(None),
+    };
+    let (Some(lefts), Some(rights)) = (range(emit, left, last)?, range(emit, right, last)?) else {
+        return Ok(None);
+    };
+    let in_left = loops_in(emit, left)?;
+    let (name, reverses) = match (operator, right.kind(emit.ctx)?) {
+        (AffineOp::Add, _)
+            if !loops_in(emit, right)?
+                .iter()
+                .any(|position| in_left.contains(position)) =>
+        {
+            ("arith.addi", false)
+        }
+        (AffineOp::Mul, AffineExprKind::Constant(factor)) => ("arith.muli", factor < 0),
+        (AffineOp::FloorDiv, AffineExprKind::Constant(1..)) => ("arith.floordivsi", false),
+        (AffineOp::CeilDiv, AffineExprKind::Constant(1..)) => ("arith.ceildivsi", false),
+        (AffineOp::Mod, AffineExprKind::Constant(modulus @ 1..))
+            if matches!(left.kind(emit.ctx)?, AffineExprKind::Dim(_)) =>
+        {
+            let most = emit.index(modulus - 1)?;
+            return Ok(Some((
+                lefts.0,
+                emit.apply("arith.minsi", &[lefts.1, most])?,
+            )));
+        }
+        _ => return Ok(None),
+    };
+    let (low, high) = (
+        emit.apply(name, &[lefts.0, rights.0])?,
+        emit.apply(name, &[lefts.1, rights.1])?,
+    );
+    Ok(Some(if reverses { (high, low) } else { (low, high) }))
+}
+
+fn insert_slice(emit: &mut Emitter<'_>, op: &Guarded) -> Result<()> {
+    let [_, sizes, _] = slice_parts(emit, op, 2)?;
+    // Where unit dimensions are dropped, the rest cannot always be paired up.
+    if emit
+        .shape(op.operands[0])?
+        .is_some_and(|shape| shape.len() == sizes.len())
+    {
+        for (axis, size) in sizes.into_iter().enumerate() {
+            let axis = Axis { operand: 0, axis };
+            if !axis.is_static(emit, op)? {
+                require_size(emit, op, axis, size)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn expand_shape(emit: &mut Emitter<'_>, op: &Guarded) -> Result<()> {
+    let sizes = mixed_list(
+        emit,
+        op,
+        "static_output_shape",
+        &mut op.operands[1..].iter().copied(),
+    )?;
+    let groups = emit
+        .ctx
+        .op(op.id)?
+        .attribute("reassociation")
+        .map(|groups| groups.to_array(emit.ctx))
+        .transpose()?;
+    for (axis, group) in groups.into_iter().flatten().enumerate() {
+        let mut product = emit.index(1)?;
+        for member in group.to_i64s(emit.ctx)? {
+            product = emit.apply("arith.muli", &[product, sizes[member as usize]])?;
+        }
+        require_size(emit, op, Axis { operand: 0, axis }, product)?;
+    }
+    Ok(())
+}
+
+/// A cast promises a rank, sizes and strides that its operand's type leaves open.
+fn cast(emit: &mut Emitter<'_>, op: &Guarded) -> Result<()> {
+    let (source, result) = (op.operands[0], emit.ctx.op(op.id)?.result(0)?.id());
+    let Some(shape) = emit.shape(result)? else {
+        return Ok(());
+    };
+    let known = emit.shape(source)?;
+    if known.is_none() {
+        let name = format!("{}.rank", emit.dialect_of(source)?);
+        let ranks = [
+            emit.index(shape.len() as i64)?,
+            emit.convert(&name, source, Type::index(emit.ctx))?,
+        ];
+        let ok = emit.compare(ranks[0], Compare::Equal, ranks[1])?;
+        let start = format!(
+            "{} needs {} to have rank ",
+            op.name,
+            describe_operand(emit, op, 0)?
+        );
+        emit.require(
+            ok,
+            ErrorKind::Shape,
+            &[&start, ", but it has rank ", ""],
+            ranks,
+        )?;
+    }
+    for (axis, &size) in shape.iter().enumerate() {
+        if size != Type::DYNAMIC && known.as_ref().is_none_or(|known| known[axis] != size) {
+            let size = emit.index(size)?;
+            require_size(emit, op, Axis { operand: 0, axis }, size)?;
+        }
+    }
+    cast_layout(emit, op, emit.ty(result)?)
+}
+
+fn cast_layout(emit: &mut Emitter<'_>, op: &Guarded, target: Type) -> Result<()> {
+    let is_identity = |emit: &Emitter<'_>, ty| crate::signatures::is_contiguous(emit.ctx, ty);
+    let (
+        TypeKind::MemRef {
+            shape,
+            element,
+            memory_space,
+            ..
+        },
+        Ok((strides, offset)),
+    ) = (target.kind(emit.ctx)?, target.strides_and_offset(emit.ctx))
+    else {
+        return Ok(());
+    };
+    let (mut source, rank, contiguous) = (op.operands[0], shape.len(), is_identity(emit, target));
+    let open = vec![Type::DYNAMIC; rank];
+    if (contiguous && is_identity(emit, emit.ty(source)?))
+        || (offset == Type::DYNAMIC && strides == open)
+    {
+        return Ok(());
+    }
+    if emit.shape(source)?.is_none() {
+        let layout = Attribute::strided_layout(emit.ctx, Type::DYNAMIC, &open);
+        source = emit.convert(
+            "memref.cast",
+            source,
+            Type::memref_with(emit.ctx, &open, element, Some(layout), memory_space)?,
+        )?;
+    }
+    let metadata =
+        emit.create(OpSpec::new("memref.extract_strided_metadata").operands(&[source]))?;
+    let fields: Vec<_> = emit
+        .ctx
+        .op(metadata)?
+        .results()
+        .map(|result| result.id())
+        .collect();
+    let (sizes, actual) = fields[2..].split_at(rank);
+    let (one, empty, what) = (
+        emit.index(1)?,
+        emit.any_zero(sizes)?,
+        describe_operand(emit, op, 0)?,
+    );
+    let mut row_major = one;
+    for axis in (0..rank)
+        .rev()
+        .filter(|&axis| contiguous || strides[axis] != Type::DYNAMIC)
+    {
+        let expected = if contiguous {
+            row_major
+        } else {
+            emit.index(strides[axis])?
+        };
+        let (equal, single) = (
+            emit.compare(expected, Compare::Equal, actual[axis])?,
+            emit.compare(sizes[axis], Compare::Equal, one)?,
+        );
+        let irrelevant = emit.or(single, empty)?;
+        let ok = emit.or(equal, irrelevant)?;
+        let start = format!("memref.cast needs dimension {axis} of {what} to have stride ");
+        emit.require(
+            ok,
+            ErrorKind::Layout,
+            &[&start, ", but it has stride ", ""],
+            [expected, actual[axis]],
+        )?;
+        row_major = emit.apply("arith.muli", &[row_major, sizes[axis]])?;
+    }
+    if offset != Type::DYNAMIC {
+        let expected = emit.index(offset)?;
+        let equal = emit.compare(expected, Compare::Equal, fields[1])?;
+        let ok = emit.or(equal, empty)?;
+        emit.require(
+            ok,
+            ErrorKind::Layout,
+            &[
+                &format!("memref.cast needs {what} to have offset "),
+                ", but it has offset ",
+                "",
+            ],
+            [expected, fields[1]],
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,158 @@
+//! Frees temporaries while a kernel runs.
+//!
+//! The runtime frees whatever is left when a call ends, so this only has to keep the peak down: no
+//! buffer may pile up in a loop. MLIR's own deallocation refuses functions that free anything
+//! themselves and copies returned arguments, so it is kept for the one case that needs it.
+
+use mlir_core::{Builder, Context, InsertionPoint, Op, OpId, OpSpec, PassManager, Value};
+
+use super::{ENTRY, find, run_passes};
+use crate::Result;
+use crate::signatures::is_memref;
+
+/// The ops whose memref results are views of their operand, and live no longer than it.
+const VIEWS: &[&str] = &[
+    "memref.assume_alignment",
+    "memref.cast",
+    "memref.collapse_shape",
+    "memref.expand_shape",
+    "memref.extract_strided_metadata",
+    "memref.reinterpret_cast",
+    "memref.reshape",
+    "memref.subview",
+    "memref.transpose",
+    "memref.view",
+    "vector.type_cast",
+];
+
+/// Where the buffer of `alloc` can be freed, if it stays in its block and nothing frees it.
+fn end_of_life(alloc: Op<'_>) -> Option<InsertionPoint> {
+    let (block, mut last, mut has_address_taken) = (alloc.block()?, alloc, false);
+    let mut aliases: Vec<Value<'_>> = alloc.results().collect();
+    while let Some(alias) = aliases.pop() {
+        for usage in alias.uses() {
+            let user = usage.user;
+            match user.name() {
+                "memref.dealloc" | "memref.realloc" | "bufferization.dealloc" => return None,
+                "memref.store" | "affine.store" if usage.operand_index == 0 => return None,
+                "memref.extract_aligned_pointer_as_index"
+                | "builtin.unrealized_conversion_cast" => has_address_taken = true,
+                name if VIEWS.contains(&name) => {
+                    aliases.extend(user.results().filter(|&result| is_memref(result)))
+                }
+                _ if user.is_terminator() || user.results().any(is_memref) => return None,
+                name if name.starts_with("scf.") => return None,
+                _ => {}
+            }
+            let beside = std::iter::once(user)
+                .chain(user.ancestors())
+                .find(|op| op.block() == Some(block))?;
+            if beside.is_terminator() {
+                return None;
+            }
+            if last.is_before(beside).ok()? {
+                last = beside;
+            }
+        }
+    }
+    if !has_address_taken {
+        return Some(InsertionPoint::After(last.id()));
+    }
+    // An address may be used anywhere up to the end of the block, and beyond if the block hands on anything.
+    block
+        .terminator()
+        .filter(|end| end.operand_count() == 0 && end.successor_count() == 0)
+        .map(|end| InsertionPoint::Before(end.id()))
+}
+
+/// Frees each buffer that stays in its block after its last use.
+pub(super) fn local_buffers(ctx: &mut Context, module: OpId) -> Result<()> {
+    if keeps_buffers(ctx.op(module)?) {
+        return Ok(());
+    }
+    for alloc in find(ctx, module, |op| op.name() == "memref.alloc")? {
+        let alloc = ctx.op(alloc)?;
+        if let Some(end) = end_of_life(alloc) {
+            let (buffer, location) = (alloc.result(0)?.id(), alloc.location());
+            let mut builder = Builder::new(ctx, end);
+            builder.set_location(location);
+            builder.create(
+                OpSpec::new("memref.dealloc")
+                    .operands(&[buffer])
+                    .results(&[]),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether the module has a global that can hold an address, so that a buffer may outlive its call.
+pub(crate) fn keeps_buffers(module: Op<'_>) -> bool {
+    let holds = |global: Op<'_>, name, part| {
+        let ty = global
+            .attribute(name)
+            .and_then(|ty| ty.to_text(module.context()).ok());
+        global.attribute("constant").is_none()
+            && ty.is_some_and(|ty| ty.get(1..).is_some_and(|inner| inner.contains(part)))
+    };
+    module.children().any(|op| match op.name() {
+        "memref.global" => holds(op, "type", "memref<"),
+        "llvm.mlir.global" => holds(op, "global_type", "ptr"),
+        _ => false,
+    })
+}
+
+fn needs_ownership_tracking(function: Op<'_>) -> bool {
+    let in_loop = |op: Op<'_>| {
+        op.ancestors().any(|op| {
+            matches!(
+                op.name(),
+                "scf.for" | "scf.while" | "affine.for" | "scf.forall" | "scf.parallel"
+            )
+        })
+    };
+    let hands_over = |op: Op<'_>| match op.name() {
+        "memref.dealloc" | "memref.realloc" | "bufferization.dealloc" => true,
+        "func.call" | "func.call_indirect" => op.results().any(is_memref),
+        "func.return" => op.operands().any(is_memref) && function.attribute(ENTRY).is_none(),
+        "memref.store" => op.operands().take(1).any(is_memref),
+        _ => false,
+    };
+    function
+        .descendants()
+        .any(|op| op.name() == "memref.alloc" && in_loop(op) && end_of_life(op).is_none())
+        && !function.descendants().any(hands_over)
+}
+
+/// Frees the buffers that loops pass from one iteration to the next.
+pub(super) fn loop_carried_buffers(ctx: &mut Context, module: OpId) -> Result<()> {
+    let functions = find(ctx, module, |op| {
+        op.name() == "func.func" && needs_ownership_tracking(op)
+    })?;
+    if functions.is_empty() || keeps_buffers(ctx.op(module)?) {
+        return Ok(());
+    }
+    let mut passes = PassManager::parse(
+        "func.func(ownership-based-buffer-deallocation,canonicalize,buffer-deallocation-simplification)",
+    )?;
+    for function in functions {
+        let untouched = ctx.clone_op(function, InsertionPoint::Detached)?;
+        // It refuses some valid functions, whose buffers then last until the call ends.
+        if passes.run(ctx, function).is_ok() {
+            ctx.erase(untouched)?;
+        } else {
+            ctx.move_op(untouched, InsertionPoint::Before(function))?;
+            ctx.erase(function)?;
+        }
+    }
+    run_passes(
+        ctx,
+        module,
+        &[
+            "bufferization-lower-deallocations",
+            "cse",
+            "canonicalize",
+            "convert-bufferization-to-memref",
+        ],
+    )
+}

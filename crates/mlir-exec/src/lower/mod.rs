@@ -1,0 +1,120 @@
+//! From verified IR to the LLVM dialect.
+
+mod bufferize;
+mod checks;
+mod deallocate;
+mod emit;
+mod failures;
+pub(crate) mod parallel;
+mod plain;
+mod prepare;
+mod schedule;
+
+use mlir_core::{Context, Op, OpId, PassManager};
+
+pub(crate) use deallocate::keeps_buffers;
+pub(crate) use emit::Sites;
+pub(crate) use failures::prepare_for_translation;
+pub(crate) use prepare::{ENTRY, is_public_function, linked_name};
+pub(crate) use schedule::Step;
+
+use crate::{Options, Report, Result, optimize};
+
+/// Runs passes of ours, given as the text inside `builtin.module(...)`.
+fn run_passes(ctx: &mut Context, module: OpId, passes: &[&str]) -> Result<()> {
+    let mut manager = PassManager::parse(&format!("builtin.module({})", passes.join(",")))?;
+    Ok(manager
+        .enable_verifier(cfg!(debug_assertions))
+        .run(ctx, module)?)
+}
+
+/// The ops inside `root` that `chosen` picks, each before its contents.
+fn find(ctx: &Context, root: OpId, chosen: impl Fn(Op<'_>) -> bool) -> Result<Vec<OpId>> {
+    Ok(ctx
+        .op(root)?
+        .descendants()
+        .filter(|&op| chosen(op))
+        .map(Op::id)
+        .collect())
+}
+
+/// The name of the function that a `func.call` or a direct `llvm.call` calls.
+fn callee(op: Op<'_>) -> Option<&str> {
+    matches!(op.name(), "func.call" | "llvm.call")
+        .then(|| op.attribute("callee")?.to_str(op.context()).ok())?
+}
+
+/// One module on its way down.
+pub(crate) struct Lowering<'a> {
+    pub ctx: &'a mut Context,
+    pub module: OpId,
+    pub options: &'a Options,
+    /// The names of the external functions that closures define.
+    pub callbacks: Vec<String>,
+    pub sites: Sites,
+    pub report: Report,
+}
+
+impl Lowering<'_> {
+    /// Adds the checks, runs the user's `steps`, optimizes and bufferizes.
+    pub fn optimize(&mut self, steps: &[Step]) -> Result<()> {
+        let Self {
+            ctx,
+            module,
+            options,
+            callbacks,
+            sites,
+            report,
+        } = self;
+        let (ctx, module) = (&mut **ctx, *module);
+        let embedded = schedule::take_embedded(ctx, module)?;
+        bufferize::protect_tensor_arguments(ctx, module)?;
+        prepare::drop_c_interfaces(ctx, module, callbacks)?;
+        // A schedule finds its ops by the shape of the source, so that is kept for it.
+        let scheduled = embedded.is_some() || !steps.is_empty();
+        if !scheduled {
+            prepare::inline(ctx, module)?;
+            schedule::decompose(ctx, module)?;
+        }
+        run_passes(ctx, module, &["convert-elementwise-to-linalg"])?;
+        checks::insert(ctx, module, options.checked, sites)?;
+        if scheduled {
+            embedded
+                .into_iter()
+                .try_for_each(|library| schedule::apply_library(ctx, module, library))?;
+            steps.iter().try_for_each(|step| step.run(ctx, module))?;
+            prepare::inline(ctx, module)?;
+            schedule::decompose(ctx, module)?;
+        }
+        run_passes(ctx, module, &["canonicalize", "cse"])?;
+        checks::remove_proven(ctx, module)?;
+        prepare::avoid_reserved_names(ctx, module, callbacks)?;
+        prepare::mark_entries(ctx, module)?;
+        if options.optimize {
+            optimize::tensors(ctx, module, options, report)?;
+        }
+        bufferize::bufferize(ctx, module)?;
+        deallocate::loop_carried_buffers(ctx, module)?;
+        if options.optimize {
+            optimize::buffers(ctx, module, options, report)?;
+        }
+        deallocate::local_buffers(ctx, module)?;
+        if options.optimize {
+            parallel::outline(ctx, module, options, report)?;
+        }
+        Ok(())
+    }
+
+    /// Lowers whatever is left, in the plainest way.
+    pub fn lower_to_llvm(&mut self) -> Result<()> {
+        plain::expand_reallocations(self.ctx, self.module)?;
+        failures::locate_allocations_and_callbacks(
+            self.ctx,
+            self.module,
+            &self.callbacks,
+            &mut self.sites,
+        )?;
+        plain::lower(self.ctx, self.module)?;
+        prepare_for_translation(self.ctx, self.module, &mut self.sites)
+    }
+}

@@ -1,0 +1,292 @@
+//! The state of one call: what it has allocated, and whether it has failed.
+//!
+//! Generated code finds the state through a thread-local pointer. When something fails it records
+//! why and returns, and each caller, seeing the mark, returns in turn.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use super::{Block, names, symbols};
+use crate::{Error, ErrorKind};
+
+/// An index into a program's sites.
+pub(crate) type SiteId = i64;
+const NO_SITE: SiteId = -1;
+
+/// A place in the source where a call can fail.
+#[derive(Clone, Debug)]
+pub(crate) struct Site {
+    pub kind: ErrorKind,
+    /// The message, cut where each of the two values that the check reports belongs.
+    pub parts: Vec<String>,
+    pub location: Option<String>,
+}
+
+impl Site {
+    pub fn message(&self, values: [impl ToString; 2]) -> String {
+        let mut message = self.parts.first().cloned().unwrap_or_default();
+        for (value, part) in values.iter().zip(self.parts.iter().skip(1)) {
+            message += &value.to_string();
+            message += part;
+        }
+        message
+    }
+}
+
+/// Why a call ended early.
+pub(crate) enum Failure {
+    /// The site's check did not hold, for these values.
+    Check([i64; 2]),
+    Other(Error),
+}
+
+/// Marks, in a descriptor's `allocated` pointer, memory that no kernel may free.
+pub(crate) struct Origin;
+
+impl Origin {
+    /// What MLIR's lowering gives a `memref.global`.
+    pub const GLOBAL: usize = 0xdead_beef;
+    pub const READ_ONLY_ARGUMENT: usize = 0xdead_bee1;
+    pub const WRITABLE_ARGUMENT: usize = 0xdead_bee3;
+}
+
+#[derive(Default)]
+struct AddressHasher(u64);
+
+impl Hasher for AddressHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes
+            .iter()
+            .for_each(|&byte| self.write_usize(self.0 as usize ^ usize::from(byte)));
+    }
+
+    fn write_usize(&mut self, address: usize) {
+        let mixed = (address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        self.0 = mixed ^ (mixed >> 32);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+#[derive(Default)]
+struct Ledger {
+    blocks: HashMap<usize, Block, BuildHasherDefault<AddressHasher>>,
+    /// The first failure only.
+    failure: Option<(SiteId, Failure)>,
+}
+
+/// Dropping it frees every block that the call still holds.
+#[derive(Default)]
+pub(crate) struct CallState {
+    failed: AtomicBool,
+    /// Made on first use: most calls neither allocate nor fail.
+    ledger: OnceLock<Box<Mutex<Ledger>>>,
+}
+
+thread_local! {
+    static CURRENT: Cell<*const CallState> = const { Cell::new(std::ptr::null()) };
+    static SITE: Cell<SiteId> = const { Cell::new(NO_SITE) };
+}
+
+impl CallState {
+    /// Runs `code` as this call.
+    #[inline]
+    pub fn run<T>(&self, code: impl FnOnce() -> T) -> T {
+        // SAFETY: `self` is borrowed for as long as `code` runs.
+        unsafe { CallHandle(self).enter(code) }
+    }
+
+    /// Gives `action` the call that this thread is part of, if any.
+    pub fn with_current<T>(action: impl FnOnce(Option<&Self>) -> T) -> T {
+        // SAFETY: the pointer is only set while its state is alive.
+        action(unsafe { CURRENT.get().as_ref() })
+    }
+
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger
+            .get_or_init(Box::default)
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[inline]
+    pub fn failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed)
+    }
+
+    pub fn fail(&self, site: SiteId, failure: Failure) {
+        let mut ledger = self.ledger();
+        if ledger.failure.is_none() {
+            ledger.failure = Some((site, failure));
+        }
+        self.failed.store(true, Ordering::Relaxed);
+    }
+
+    /// The site that generated code last announced on this thread.
+    pub fn take_site() -> SiteId {
+        SITE.replace(NO_SITE)
+    }
+
+    /// Why the call failed.
+    #[cold]
+    pub fn take_error(&self, sites: &[Site]) -> Error {
+        let failure = self.ledger().failure.take();
+        let site = failure
+            .as_ref()
+            .and_then(|(id, _)| sites.get(usize::try_from(*id).ok()?));
+        let error = match (failure, site) {
+            (Some((_, Failure::Other(error))), _) => error,
+            (Some((_, Failure::Check(values))), Some(site)) => {
+                Error::new(site.kind, site.message(values))
+            }
+            _ => Error::new(ErrorKind::Failed, "an assertion failed"),
+        };
+        error.at(site.and_then(|site| site.location.clone()))
+    }
+
+    /// Makes the call the owner of `block`.
+    pub fn adopt(&self, block: Block) -> *mut u8 {
+        let start = block.start();
+        self.ledger().blocks.insert(start.addr(), block);
+        start
+    }
+
+    /// Takes the block that starts at `address` away from the call.
+    pub fn claim(&self, address: usize) -> Option<Block> {
+        self.ledger.get()?;
+        self.ledger().blocks.remove(&address)
+    }
+
+    /// Leaves the remaining blocks allocated, because a global may point to them.
+    pub fn release_blocks(&self) {
+        for (_, block) in self.ledger().blocks.drain() {
+            block.release();
+        }
+    }
+}
+
+/// Lets another thread take part in a call.
+#[derive(Clone, Copy)]
+pub(crate) struct CallHandle(*const CallState);
+
+// SAFETY: a `CallState` is `Sync`, and the methods that reach it are unsafe.
+unsafe impl Send for CallHandle {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for CallHandle {}
+
+impl CallHandle {
+    /// The call that this thread is part of.
+    pub fn current() -> Self {
+        Self(CURRENT.get())
+    }
+
+    /// Runs `code` as part of the call.
+    ///
+    /// # Safety
+    /// The call must not end before `code` does.
+    #[inline]
+    pub unsafe fn enter<T>(self, code: impl FnOnce() -> T) -> T {
+        struct Restore(*const CallState);
+        impl Drop for Restore {
+            #[inline]
+            fn drop(&mut self) {
+                CURRENT.set(self.0);
+            }
+        }
+        let _restore = Restore(CURRENT.replace(self.0));
+        code()
+    }
+
+    /// Whether any thread of the call has failed.
+    ///
+    /// # Safety
+    /// The call must not have ended.
+    pub unsafe fn failed(self) -> bool {
+        // SAFETY: the caller guarantees that the state is alive.
+        unsafe { self.0.as_ref() }.is_some_and(CallState::failed)
+    }
+}
+
+/// Records a failure in the current call.
+pub(crate) fn report(site: SiteId, failure: Failure) {
+    CallState::with_current(|call| match call {
+        Some(call) => call.fail(site, failure),
+        // Code that was entered through a bare address has nobody to return an error to.
+        None => {
+            eprintln!("a kernel failed outside `Engine::catch_failures`");
+            std::process::abort()
+        }
+    })
+}
+
+extern "C" fn fail(site: SiteId, first: i64, second: i64) {
+    report(site, Failure::Check([first, second]));
+}
+
+extern "C" fn failed() -> u8 {
+    // SAFETY: the current call has not ended.
+    u8::from(unsafe { CallHandle::current().failed() })
+}
+
+extern "C" fn at(site: SiteId) {
+    SITE.set(site);
+}
+
+extern "C" fn malloc(size: usize) -> *mut u8 {
+    aligned_alloc(1, size)
+}
+
+extern "C" fn aligned_alloc(alignment: usize, size: usize) -> *mut u8 {
+    let site = CallState::take_site();
+    let Some(block) = Block::new(size, alignment) else {
+        let error = Error::new(ErrorKind::Failed, format!("cannot allocate {size} bytes"));
+        report(site, Failure::Other(error));
+        return std::ptr::null_mut();
+    };
+    CallState::with_current(|call| match call {
+        Some(call) => call.adopt(block),
+        None => block.release(),
+    })
+}
+
+/// # Safety
+/// `start` is null, an [`Origin`], or memory from [`malloc`] or the C library that is not used again.
+unsafe extern "C" fn free(start: *mut u8) {
+    let site = CallState::take_site();
+    let what = match start.addr() {
+        Origin::GLOBAL => "a global",
+        Origin::READ_ONLY_ARGUMENT | Origin::WRITABLE_ARGUMENT => {
+            "an argument, which belongs to its caller"
+        }
+        address => {
+            if CallState::with_current(|call| call?.claim(address)).is_none() {
+                // SAFETY: it is not the call's, so by this function's contract it is the C library's.
+                unsafe { libc::free(start.cast()) };
+            }
+            return;
+        }
+    };
+    report(
+        site,
+        Failure::Other(Error::new(
+            ErrorKind::Failed,
+            format!("the kernel tried to deallocate {what}"),
+        )),
+    );
+}
+
+pub(super) fn symbols() -> Vec<(&'static str, usize)> {
+    symbols![
+        names::FAIL => fail,
+        names::FAILED => failed,
+        names::AT => at,
+        names::MALLOC => malloc,
+        names::ALIGNED_ALLOC => aligned_alloc,
+        names::FREE => free,
+    ]
+}

@@ -1,0 +1,159 @@
+//! Finds out which memref arguments a function may write.
+//!
+//! It follows an argument through every value that may alias it. A use counts as a write unless it is
+//! known to be a read.
+
+use std::collections::{HashMap, HashSet};
+
+use mlir_core::{Op, TypeKind, Use, Value, ValueId};
+
+use super::Access;
+
+/// What the external function of a name may do to its argument at an index.
+pub(crate) type ExternalAccess<'a> = &'a dyn Fn(&str, usize) -> Access;
+
+/// Ops that do not write their memref operands, though their results may alias them.
+const READERS: &[&str] = &[
+    "affine.for",
+    "affine.load",
+    "affine.prefetch",
+    "affine.vector_load",
+    "arith.select",
+    "bufferization.clone",
+    "memref.assume_alignment",
+    "memref.cast",
+    "memref.collapse_shape",
+    "memref.dealloc",
+    "memref.dim",
+    "memref.distinct_objects",
+    "memref.expand_shape",
+    "memref.extract_strided_metadata",
+    "memref.load",
+    "memref.memory_space_cast",
+    "memref.prefetch",
+    "memref.rank",
+    "memref.reinterpret_cast",
+    "memref.reshape",
+    "memref.subview",
+    "memref.transpose",
+    "memref.view",
+    "scf.for",
+    "scf.while",
+    "vector.expandload",
+    "vector.gather",
+    "vector.load",
+    "vector.maskedload",
+    "vector.transfer_read",
+    "vector.type_cast",
+];
+
+pub(crate) fn is_memref(value: Value<'_>) -> bool {
+    matches!(
+        value.ty().kind(value.context()),
+        Ok(TypeKind::MemRef { .. } | TypeKind::UnrankedMemRef { .. })
+    )
+}
+
+/// How many of a linalg op's operands are inputs.
+fn linalg_input_count(op: Op<'_>) -> usize {
+    let segments = op
+        .attribute("operandSegmentSizes")
+        .and_then(|sizes| sizes.to_i64s(op.context()).ok());
+    match (op.name(), segments.as_deref()) {
+        ("linalg.reduce", _) => op.operand_count() / 2,
+        ("linalg.map" | "linalg.transpose" | "linalg.broadcast" | "linalg.softmax", _) => {
+            op.operand_count().saturating_sub(1)
+        }
+        (_, Some(&[inputs, _])) => inputs as usize,
+        _ => 0,
+    }
+}
+
+/// The values that `op` defines: its results, and the arguments of its blocks.
+fn defined_by(op: Op<'_>) -> impl Iterator<Item = Value<'_>> {
+    op.results().chain(
+        op.regions()
+            .flat_map(|region| region.blocks())
+            .flat_map(|block| block.arguments()),
+    )
+}
+
+pub(super) struct Writes<'c, 'a> {
+    functions: HashMap<&'c str, Op<'c>>,
+    external: ExternalAccess<'a>,
+}
+
+impl<'c, 'a> Writes<'c, 'a> {
+    pub fn new(module: Op<'c>, external: ExternalAccess<'a>) -> Self {
+        Self {
+            functions: module
+                .children()
+                .filter_map(|op| Some((op.symbol_name()?, op)))
+                .collect(),
+            external,
+        }
+    }
+
+    pub fn access(&self, argument: Value<'c>) -> Access {
+        let (mut pending, mut seen, mut access) =
+            (vec![argument], HashSet::<ValueId>::new(), Access::Read);
+        while let Some(value) = pending.pop() {
+            if is_memref(value) && seen.insert(value.id()) {
+                access = value
+                    .uses()
+                    .map(|usage| self.follow(usage, &mut pending))
+                    .fold(access, Access::max);
+            }
+        }
+        access
+    }
+
+    /// What one use does by itself. It adds the values that become aliases to `aliases`.
+    fn follow(
+        &self,
+        Use {
+            user: op,
+            operand_index: index,
+            ..
+        }: Use<'c>,
+        aliases: &mut Vec<Value<'c>>,
+    ) -> Access {
+        let read_if = |reads: bool| if reads { Access::Read } else { Access::Write };
+        match op.name() {
+            "func.return" => Access::Read,
+            "func.call" => {
+                aliases.extend(op.results());
+                let callee = op
+                    .attribute("callee")
+                    .and_then(|callee| callee.to_str(op.context()).ok())
+                    .unwrap_or_default();
+                match self
+                    .functions
+                    .get(callee)
+                    .and_then(|function| function.body().ok())
+                {
+                    Some(body) => {
+                        aliases.extend(body.argument(index));
+                        Access::Read
+                    }
+                    None => (self.external)(callee, index),
+                }
+            }
+            "cf.br" | "cf.cond_br" | "cf.switch" => {
+                aliases.extend(op.successors().flat_map(|block| block.arguments()));
+                Access::Read
+            }
+            "scf.yield" | "scf.condition" | "affine.yield" | "memref.alloca_scope.return" => {
+                aliases.extend(op.parent().into_iter().flat_map(defined_by));
+                Access::Read
+            }
+            "memref.copy" => read_if(index == 0),
+            "bufferization.to_tensor" => read_if(op.attribute("writable").is_none()),
+            name if name.starts_with("linalg.") => read_if(index < linalg_input_count(op)),
+            name => {
+                aliases.extend(defined_by(op));
+                read_if(READERS.contains(&name))
+            }
+        }
+    }
+}

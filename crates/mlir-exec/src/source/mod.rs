@@ -1,0 +1,122 @@
+//! What is compiled, and its private copy.
+
+mod extract;
+
+use std::path::{Path, PathBuf};
+
+use mlir_core::{Context, Op, OpId};
+
+pub(crate) use extract::symbols_used_by;
+
+use crate::{Error, ErrorKind, Result};
+
+/// MLIR to compile. Make it with `From`: of text, of bytes that hold text or bytecode, of a file's
+/// path, or of an [`Op`].
+///
+/// An op may be a module, nested or not, or one function, which is compiled with what it refers to.
+/// It is only read.
+#[derive(Clone, Copy, Debug)]
+pub struct Source<'a>(Origin<'a>);
+
+#[derive(Clone, Copy, Debug)]
+enum Origin<'a> {
+    Bytes { bytes: &'a [u8], name: &'a str },
+    File(&'a Path),
+    Op(Op<'a>),
+}
+
+/// A source in a context of its own.
+pub(crate) struct Loaded {
+    pub context: Box<Context>,
+    pub module: OpId,
+    pub bytes: Vec<u8>,
+}
+
+impl<'a> Source<'a> {
+    /// Text or bytecode, with the file name that errors show.
+    pub fn named(source: &'a (impl AsRef<[u8]> + ?Sized), name: &'a str) -> Self {
+        Self(Origin::Bytes {
+            bytes: source.as_ref(),
+            name,
+        })
+    }
+
+    pub(crate) fn load(self) -> Result<Loaded> {
+        let mut context = Context::new();
+        // A pool of MLIR's own would add threads, and be lost in a `fork`.
+        context.set_multithreading(false);
+        let (bytes, name) = match self.0 {
+            Origin::Bytes { bytes, name } => (bytes.to_vec(), name.into()),
+            Origin::File(path) => {
+                let unreadable = |cause| {
+                    Error::new(
+                        ErrorKind::Io,
+                        format!("cannot read {}: {cause}", path.display()),
+                    )
+                };
+                (
+                    std::fs::read(path).map_err(unreadable)?,
+                    path.to_string_lossy(),
+                )
+            }
+            Origin::Op(op) => {
+                context
+                    .set_allow_unregistered_dialects(op.context().allows_unregistered_dialects());
+                (extract::self_contained_bytecode(op)?, UNNAMED.into())
+            }
+        };
+        let mut module = context.parse_module_named(&bytes, &name)?;
+        while let Some(inner) = context
+            .op(module)?
+            .body()?
+            .first_op()
+            .filter(|op| op.is_module() && op.next().is_none())
+            .map(Op::id)
+        {
+            module = inner;
+            context.detach(module)?;
+        }
+        Ok(Loaded {
+            context,
+            module,
+            bytes,
+        })
+    }
+}
+
+const UNNAMED: &str = "-";
+
+macro_rules! from_bytes {
+    ($($bytes:ty),*) => {$(
+        impl<'a> From<&'a $bytes> for Source<'a> {
+            fn from(source: &'a $bytes) -> Self {
+                Self::named(source, UNNAMED)
+            }
+        }
+    )*};
+}
+from_bytes!(str, String, [u8], Vec<u8>);
+
+impl<'a, const N: usize> From<&'a [u8; N]> for Source<'a> {
+    fn from(source: &'a [u8; N]) -> Self {
+        Self::named(source, UNNAMED)
+    }
+}
+
+impl<'a> From<&'a Path> for Source<'a> {
+    fn from(path: &'a Path) -> Self {
+        Self(Origin::File(path))
+    }
+}
+
+impl<'a> From<&'a PathBuf> for Source<'a> {
+    fn from(path: &'a PathBuf) -> Self {
+        Self(Origin::File(path))
+    }
+}
+
+impl<'a> From<Op<'a>> for Source<'a> {
+    fn from(op: Op<'a>) -> Self {
+        Self(Origin::Op(op))
+    }
+}
