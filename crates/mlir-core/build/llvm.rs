@@ -6,6 +6,7 @@ use std::{env, path::PathBuf, process::Command};
 const PREFIX: &str = "MLIR_SYS_220_PREFIX";
 
 pub struct Llvm {
+    pub bin: PathBuf,
     pub include: PathBuf,
     pub has_rtti: bool,
 }
@@ -23,6 +24,7 @@ impl Llvm {
             Ok(String::from_utf8(output.stdout)?.trim().to_owned())
         };
         Ok(Self {
+            bin: ask("--bindir")?.into(),
             include: ask("--includedir")?.into(),
             has_rtti: ask("--has-rtti")? == "YES",
         })

@@ -1,5 +1,6 @@
-//! Compiles the C++ primitives against the LLVM that `mlir-sys` links.
+//! Generates the dialects' modules and compiles the C++ primitives, from the LLVM that `mlir-sys` links.
 
+mod dialects;
 mod llvm;
 
 use std::error::Error;
@@ -8,6 +9,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
     let llvm = llvm::Llvm::find()?;
+    dialects::generate(&llvm)?;
     println!("cargo:rerun-if-changed=native");
     let mut native = cc::Build::new();
     native

@@ -102,6 +102,20 @@ MlirOperation mlirCoreCreate(const void *name, const MlirOperationState *state) 
                                 state->nRegions));
 }
 
+MlirOperation mlirCoreClone(MlirOperation op) {
+  IRMapping mapping;
+  Operation *copy = unwrap(op)->clone(mapping);
+  copy->walk([&](Operation *user) {
+    for (OpOperand &use : user->getOpOperands())
+      if (Value own = mapping.lookupOrNull(use.get()))
+        use.set(own);
+    for (BlockOperand &use : user->getBlockOperands())
+      if (Block *own = mapping.lookupOrNull(use.get()))
+        use.set(own);
+  });
+  return wrap(copy);
+}
+
 bool mlirCoreInferTypes(MlirOperation probe, void (*found)(MlirType, void *), void *data) {
   Operation *op = unwrap(probe);
   SmallVector<Type> types;

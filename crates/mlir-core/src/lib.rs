@@ -20,6 +20,7 @@
 //! ```
 
 mod context;
+pub mod dialects;
 mod edit;
 mod error;
 mod ffi;

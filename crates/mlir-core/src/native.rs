@@ -68,6 +68,8 @@ unsafe extern "C" {
     pub fn mlirCoreHasProperty(name: Name, property: Property) -> bool;
     /// Only reads the state. Makes `nRegions` empty regions, and never infers or fails.
     pub fn mlirCoreCreate(name: Name, state: *const MlirOperationState) -> MlirOperation;
+    /// Unlike the C API's, the copy never uses the original, even where an op uses what it defines.
+    pub fn mlirCoreClone(op: MlirOperation) -> MlirOperation;
     pub fn mlirCoreInferTypes(
         probe: MlirOperation,
         found: unsafe extern "C" fn(MlirType, Data),

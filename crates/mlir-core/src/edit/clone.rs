@@ -70,7 +70,7 @@ impl Context {
         // SAFETY: the original is live. The copy has its structure, so the positions and indices are in
         // range; no id is asked of the copy before it is adopted.
         unsafe {
-            let copy = stack::for_ir(|| sys::mlirOperationClone(original.as_raw()));
+            let copy = stack::for_ir(|| crate::native::mlirCoreClone(original.as_raw()));
             if !replacements.is_empty() {
                 let users: Vec<_> = with_descendants(Op::new(self, copy)).collect();
                 for &(position, index, value) in replacements {

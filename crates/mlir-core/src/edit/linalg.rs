@@ -3,7 +3,7 @@
 //! The C API's builder ends the process on operand types that it cannot handle, where the parser
 //! reports an error. So the op is written as text, parsed, and its body is taken.
 
-use crate::{Context, Error, OpId, Result, TypeKind};
+use crate::{Attribute, Context, Error, OpId, Result, TypeKind};
 
 /// The attributes that a named op's body depends on.
 const BODY_ATTRIBUTES: [&str; 2] = ["cast", "fun"];
@@ -11,7 +11,8 @@ const BODY_ATTRIBUTES: [&str; 2] = ["cast", "fun"];
 impl Context {
     /// Gives a named linalg op, such as `linalg.matmul`, the body that its operand types imply.
     ///
-    /// The op needs one empty region and its `operandSegmentSizes`.
+    /// The op needs one empty region and its `operandSegmentSizes`. If it has no indexing maps, it
+    /// gets the default ones.
     pub fn fill_linalg_region(&mut self, op: OpId) -> Result<()> {
         let (region, text) = (self.region_of(op, 0)?, self.linalg_text(op)?);
         let location = self.op(op)?.location();
@@ -25,13 +26,20 @@ impl Context {
                 .and_then(|function| function.body().ok()?.first_op());
             let named = named.ok_or_else(|| Error::invalid("the op has no body to build"))?;
             let (body, arguments) = (named.region(0)?.id(), self.arguments(named.body()?.id())?);
+            let default_maps = named.attribute("indexing_maps");
             let ops: Vec<_> = named.descendants().map(|inner| inner.id()).collect();
             ops.into_iter()
                 .try_for_each(|inner| self.set_op_location(inner, location))?;
             arguments
                 .into_iter()
                 .try_for_each(|argument| self.set_argument_location(argument, location))?;
-            self.move_blocks(body, region)
+            self.move_blocks(body, region)?;
+            let own_maps = self.op(op)?.attribute("indexing_maps");
+            let lacks_maps = own_maps.is_none() || own_maps == Some(Attribute::array(self, &[])?);
+            match default_maps.filter(|_| lacks_maps) {
+                Some(maps) => self.set_attribute(op, "indexing_maps", maps),
+                None => Ok(()),
+            }
         })();
         self.erase(model)?;
         filled

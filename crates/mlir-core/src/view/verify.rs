@@ -111,7 +111,7 @@ impl<'c> Op<'c> {
         let holder = Scratch::new(self.context());
         // SAFETY: the op is live, and its copy is in no block.
         let copy = stack::for_ir(|| unsafe {
-            let copy = sys::mlirOperationClone(self.as_raw());
+            let copy = native::mlirCoreClone(self.as_raw());
             holder.hold(copy);
             copy
         });

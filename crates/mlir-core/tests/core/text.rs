@@ -1,0 +1,190 @@
+use crate::*;
+use mlir_core::ErrorKind::{Export, Parse, Verification};
+use mlir_core::{PassManager, PrintOptions, Severity};
+use std::sync::mpsc;
+
+fn options(set: impl FnOnce(&mut PrintOptions)) -> PrintOptions {
+    let mut options = PrintOptions::default();
+    set(&mut options);
+    options
+}
+
+#[test]
+fn a_source_parses_the_same_however_it_was_saved() {
+    let source = format!("// Café\n{FUNCTION}");
+    let (mut ctx, module) = parsed(&source);
+    let utf16 = |mark: &str, unit: fn(u16) -> [u8; 2]| {
+        format!("{mark}{source}")
+            .encode_utf16()
+            .flat_map(unit)
+            .collect::<Vec<_>>()
+    };
+    let saved = [
+        format!("\u{feff}{}", source.replace('\n', "\r\n")).into_bytes(),
+        utf16("\u{feff}", u16::to_le_bytes),
+        utf16("\u{feff}", u16::to_be_bytes),
+        utf16("", u16::to_le_bytes),
+        ctx.op(module).unwrap().to_bytecode().unwrap(),
+        ctx.op(module).unwrap().to_bytecode_version(1).unwrap(),
+    ];
+    for bytes in saved {
+        let again = ctx.parse_module(bytes).unwrap();
+        assert_eq!(text(&ctx, again), text(&ctx, module));
+    }
+}
+
+#[test]
+fn bad_sources_name_the_cause_and_leave_nothing() {
+    let (mut ctx, module) = parsed(FUNCTION);
+    let error = ctx
+        .parse_module_named("\nfunc.func @f( {", "k.mlir")
+        .unwrap_err();
+    assert_eq!(
+        error.diagnostics()[0]
+            .position
+            .as_ref()
+            .unwrap()
+            .to_string(),
+        "k.mlir:2:14"
+    );
+    assert_refused(
+        ctx.parse_module("func.func private @f() func.func private @f()"),
+        Parse,
+        "note: see existing symbol",
+    );
+    assert_refused(ctx.parse_module(b"\x93NUMPY\x01\x00"), Parse, "neither");
+    assert_refused(ctx.parse_op("", "empty"), Parse, "holds 0");
+    assert_refused(
+        ctx.parse_op("linalg.yield", "orphan"),
+        Parse,
+        "linalg.yield",
+    );
+    assert_refused(
+        ctx.parse_file("no such file.mlir"),
+        ErrorKind::Io,
+        "no such file.mlir",
+    );
+    let bytecode = ctx.op(module).unwrap().to_bytecode().unwrap();
+    (1..bytecode.len())
+        .for_each(|length| assert_refused(ctx.parse_module(&bytecode[..length]), Parse, ""));
+    assert_eq!(ctx.roots(), [module]);
+}
+
+#[test]
+fn printing_follows_its_options() {
+    let (ctx, module) = parsed(
+        "func.func @f() { %w = arith.constant dense<[1, 2, 3]> : tensor<3xi8> loc(\"weights\")  return }",
+    );
+    let (function, constant) = (
+        ctx.op(find(&ctx, module, "func.func")).unwrap(),
+        ctx.op(find(&ctx, module, "arith.constant")).unwrap(),
+    );
+    let shows = |options: PrintOptions, words| {
+        assert!(
+            function.to_text(&options).unwrap().contains(words),
+            "{words}"
+        )
+    };
+    shows(options(|o| o.generic = true), "\"arith.constant\"");
+    shows(
+        options(|o| (o.locations, o.local_scope) = (true, true)),
+        "loc(\"weights\")",
+    );
+    shows(options(|o| o.names_from_locations = true), "%weights");
+    shows(options(|o| o.elide_elements_above = Some(2)), "__elided__");
+    shows(options(|o| o.skip_regions = true), "{...}");
+    let printer = function.printer(&PrintOptions::default()).unwrap();
+    assert_eq!(
+        printer.value_name(constant.result(0).unwrap()).unwrap(),
+        "%cst"
+    );
+    assert!(function.body().unwrap().to_string().ends_with("return\n"));
+    assert_invalid(printer.op(ctx.op(module).unwrap()), "covers only");
+}
+
+#[test]
+fn ir_that_does_not_verify_prints_generically_and_is_not_exported() {
+    let (mut ctx, module) = parsed(FUNCTION);
+    let add = find(&ctx, module, "arith.addi");
+    ctx.set_operands(add, &[]).unwrap();
+    let view = ctx.op(module).unwrap();
+    assert!(view.to_string().contains("\"arith.addi\"()"));
+    assert_refused(
+        view.to_text(&options(|o| o.assume_verified = true)),
+        Verification,
+        "expected 2 operands",
+    );
+    assert_refused(view.to_bytecode(), Verification, "expected 2 operands");
+    assert_refused(view.to_llvm_ir(), Verification, "expected 2 operands");
+}
+
+#[test]
+fn a_use_of_another_tree_does_not_verify() {
+    let (mut ctx, module) =
+        parsed("%t = arith.constant true  scf.if %t { \"t.use\"(%t) : (i1) -> () }");
+    let (constant, branch) = (
+        find(&ctx, module, "arith.constant"),
+        find(&ctx, module, "scf.if"),
+    );
+    assert_refused(
+        ctx.op(branch).unwrap().to_bytecode(),
+        Export,
+        "self-contained",
+    );
+    let alone = ctx.op(constant).unwrap().to_bytecode().unwrap();
+    let alone = ctx.parse_op(alone, "constant").unwrap();
+    assert_eq!(text(&ctx, alone), "%true = arith.constant true\n");
+    ctx.detach(constant).unwrap();
+    assert_refused(
+        ctx.op(branch).unwrap().verify(),
+        Verification,
+        "another tree",
+    );
+    assert!(text(&ctx, module).contains("UNKNOWN SSA VALUE"));
+}
+
+#[test]
+fn lowered_ir_exports_to_llvm() {
+    let (mut ctx, module) = parsed(FUNCTION);
+    assert_refused(ctx.op(module).unwrap().to_llvm_ir(), Export, "func.func");
+    PassManager::parse("builtin.module(convert-to-llvm)")
+        .unwrap()
+        .run(&mut ctx, module)
+        .unwrap();
+    assert!(
+        ctx.op(module)
+            .unwrap()
+            .to_llvm_ir()
+            .unwrap()
+            .contains("add i32 %0, %0")
+    );
+    assert_refused(
+        ctx.op(find(&ctx, module, "llvm.func"))
+            .unwrap()
+            .to_llvm_ir(),
+        Export,
+        "only a module",
+    );
+}
+
+#[test]
+fn handlers_are_asked_newest_first_and_may_panic() {
+    let (ctx, (sender, received)) = (context(), mpsc::channel());
+    let location = Location::file(&ctx, "a.src", 1, 2);
+    ctx.attach_diagnostic_handler(move |diagnostic| sender.send(diagnostic.to_string()).is_ok());
+    let quiet = ctx.attach_diagnostic_handler(|diagnostic| diagnostic.message == "quiet");
+    for message in ["quiet", "loud"] {
+        ctx.emit(Severity::Warning, location, message).unwrap();
+    }
+    assert_eq!(
+        received.try_iter().collect::<Vec<_>>(),
+        ["a.src:1:2: warning: loud"]
+    );
+    assert!(ctx.detach_diagnostic_handler(quiet) && !ctx.detach_diagnostic_handler(quiet));
+    ctx.attach_diagnostic_handler(|_| panic!("boom"));
+    assert_refused(
+        ctx.emit(Severity::Remark, location, "any"),
+        ErrorKind::Callback,
+        "boom",
+    );
+}
