@@ -150,6 +150,16 @@ pub enum Foreign<'a> {
     Array(ForeignArray<'a>),
 }
 
+impl<'a> From<&'a mut Value> for Foreign<'a> {
+    fn from(value: &'a mut Value) -> Self {
+        match value {
+            Value::Scalar(scalar) => Self::Scalar(*scalar),
+            // SAFETY: the buffer is borrowed exclusively for `'a`, and the result stays on this thread.
+            Value::Array(buffer) => Self::Array(unsafe { buffer.as_foreign().writable(true) }),
+        }
+    }
+}
+
 impl Parameter {
     /// Checks that `array` can be passed for this parameter as it is, without a copy.
     ///

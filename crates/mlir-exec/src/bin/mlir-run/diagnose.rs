@@ -1,0 +1,71 @@
+//! Errors as a compiler shows them.
+
+use mlir_exec::mlir_core::{Diagnostic, Severity, decode_source};
+use mlir_exec::{BoxError, Error};
+
+/// How much of a long line is shown on each side of the caret.
+const CONTEXT: usize = 100;
+
+/// The text for standard error. `source` is the content of the file `name`.
+pub fn render(error: &BoxError, name: &str, source: &[u8]) -> String {
+    let diagnostics = error
+        .downcast_ref::<Error>()
+        .and_then(Error::ir_error)
+        .map_or(&[][..], |error| error.diagnostics());
+    if diagnostics.is_empty() {
+        return format!("error: {error}\n");
+    }
+    let text = decode_source(source).unwrap_or_default();
+    let with_notes = diagnostics
+        .iter()
+        .flat_map(|diagnostic| std::iter::once(diagnostic).chain(&diagnostic.notes));
+    with_notes
+        .map(|diagnostic| render_one(diagnostic, name, &text))
+        .collect()
+}
+
+fn render_one(diagnostic: &Diagnostic, name: &str, text: &[u8]) -> String {
+    let severity = match diagnostic.severity {
+        Severity::Error => "error",
+        Severity::Warning => "warning",
+        _ => "note",
+    };
+    let Some(position) = &diagnostic.position else {
+        return format!("{severity}: {}\n", diagnostic.message);
+    };
+    let heading = format!("{position}: {severity}: {}\n", diagnostic.message);
+    let line = (position.line as usize)
+        .checked_sub(1)
+        .and_then(|index| text.split(|&byte| byte == b'\n').nth(index));
+    let Some(line) = line.filter(|_| position.file == name && !text.starts_with(b"ML\xefR")) else {
+        return heading;
+    };
+    // Columns count bytes, and the caret must line up with characters and tabs.
+    let (before, after) =
+        line.split_at((position.column as usize).saturating_sub(1).min(line.len()));
+    let before = String::from_utf8_lossy(&before[before.len().saturating_sub(CONTEXT)..]);
+    let after = String::from_utf8_lossy(&after[..after.len().min(CONTEXT)]);
+    let indent: String = before
+        .chars()
+        .map(|character| if character == '\t' { '\t' } else { ' ' })
+        .collect();
+    format!("{heading}{before}{}\n{indent}^\n", after.trim_end())
+}
+
+/// Says what to do when a kernel faults, before the process ends as it would have.
+pub fn explain_crashes() {
+    extern "C" fn on_fault(_: libc::c_int) {
+        const ADVICE: &str = "error: the kernel crashed; --checked finds an access out of bounds or a division by zero\n";
+        // SAFETY: `write` may be called in a signal handler.
+        unsafe { libc::write(libc::STDERR_FILENO, ADVICE.as_ptr().cast(), ADVICE.len()) };
+    }
+    for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE] {
+        // SAFETY: zeros are a valid action. The handler runs once, and the fault then repeats without it.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            action.sa_sigaction = on_fault as *const () as usize;
+            action.sa_flags = libc::SA_RESETHAND | libc::SA_ONSTACK;
+            libc::sigaction(signal, &action, std::ptr::null_mut());
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! `mlir-run`: compiles an MLIR file and calls one of its functions.
+
+mod diagnose;
+mod input;
+mod npy;
+mod output;
+
+use std::io::{IsTerminal, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use clap::{Parser, ValueEnum};
+use mlir_exec::{Compiler, Foreign, Kernel, Program, Source, Stage, Value};
+
+use output::{Destination, print};
+
+type Result<T> = std::result::Result<T, mlir_exec::BoxError>;
+
+/// Compiles an MLIR file for this machine and calls one of its functions.
+#[derive(Parser)]
+#[command(version)]
+struct Command {
+    /// MLIR text or bytecode, or - for standard input
+    file: PathBuf,
+
+    /// A .npy file, a scalar (3, -0.5, true, 1+2j), or a generated array: rand:4x8, zeros:4x8, ones:4x8, iota:4x8
+    #[arg(value_name = "ARG", allow_negative_numbers = true)]
+    arguments: Vec<String>,
+
+    /// The function to call, if there are several
+    #[arg(long, value_name = "NAME")]
+    entry: Option<String>,
+
+    /// Where to save the next output: the results, then the memref arguments that the function writes
+    #[arg(short, long, value_name = "OUT.npy")]
+    output: Vec<PathBuf>,
+
+    /// Show a stage of compilation, or save it with -o, and run nothing
+    #[arg(long, value_name = "STAGE")]
+    emit: Option<Emit>,
+
+    /// Say what the optimizer did to each operation, or why it did nothing
+    #[arg(long)]
+    explain: bool,
+
+    /// Make out-of-bounds accesses and integer division by zero errors
+    #[arg(long)]
+    checked: bool,
+
+    /// Keep floating-point operations in the source's order
+    #[arg(long)]
+    strict: bool,
+
+    /// Use MLIR's stock lowering
+    #[arg(long)]
+    no_optimize: bool,
+
+    /// Generate code for vectors of at most this many bits
+    #[arg(long, value_name = "BITS")]
+    max_vector_bits: Option<usize>,
+
+    /// A transform-dialect schedule to apply first
+    #[arg(long, value_name = "FILE")]
+    schedule: Option<PathBuf>,
+
+    /// A pass pipeline to run before the optimizer
+    #[arg(long, value_name = "PASSES")]
+    pipeline: Option<String>,
+
+    /// A library that defines external functions
+    #[arg(long, value_name = "FILE")]
+    shared_lib: Vec<PathBuf>,
+
+    /// Call the function this many times, each on the original arguments, and report the fastest
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Emit {
+    /// MLIR after the optimizer
+    Optimized,
+    /// LLVM IR after LLVM's optimizer
+    Llvm,
+    /// Assembly
+    Asm,
+    /// An object file to link into a program
+    Object,
+}
+
+fn main() -> ExitCode {
+    let command = Command::parse_from(std::env::args_os().map(input::protect_negative_scalar));
+    let name = command.file.to_string_lossy();
+    let source = read(&command.file);
+    let outcome = source
+        .as_ref()
+        .map_err(|error| error.to_string().into())
+        .and_then(|source| command.execute(Source::named(source, &name)));
+    let Err(error) = outcome else {
+        return ExitCode::SUCCESS;
+    };
+    eprint!(
+        "{}",
+        diagnose::render(&error, &name, &source.unwrap_or_default())
+    );
+    ExitCode::FAILURE
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let outcome = if path == Path::new("-") {
+        std::io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+    } else {
+        std::fs::read(path)
+    };
+    outcome.map_err(|error| format!("cannot read {}: {error}", path.display()).into())
+}
+
+impl Command {
+    fn compiler(&self) -> Result<Compiler> {
+        let mut compiler = Compiler::new()
+            .checked(self.checked)
+            .strict(self.strict)
+            .optimize(!self.no_optimize);
+        if let Some(bits) = self.max_vector_bits {
+            compiler = compiler.max_vector_bits(bits);
+        }
+        if let Some(path) = &self.schedule {
+            compiler = compiler.schedule(String::from_utf8_lossy(
+                &mlir_exec::mlir_core::decode_source(&read(path)?)?,
+            ));
+        }
+        compiler = self.pipeline.iter().fold(compiler, Compiler::pipeline);
+        Ok(self
+            .shared_lib
+            .iter()
+            .fold(compiler, Compiler::shared_library))
+    }
+
+    fn execute(&self, source: Source<'_>) -> Result<()> {
+        let (compiler, destinations) = (self.compiler()?, Destination::check_all(&self.output)?);
+        if let Some(emit) = self.emit {
+            if self.explain {
+                eprint!("{}", compiler.explain(source)?);
+            }
+            return Self::emit(&compiler, source, emit, &destinations);
+        }
+        let start = Instant::now();
+        // SAFETY: running the file is what the user asked for.
+        let program = unsafe { compiler.compile(source) }?;
+        let compile_time = start.elapsed();
+        if self.explain {
+            print(program.explain().to_string().as_bytes())?;
+            let needs_more = |kernel: Kernel| !kernel.signature().parameters().is_empty();
+            if self.arguments.is_empty()
+                && self.output.is_empty()
+                && self
+                    .kernel(&program)
+                    .map_or(self.entry.is_none(), needs_more)
+            {
+                return Ok(());
+            }
+        }
+        let run_time = self.run(&self.kernel(&program)?, &destinations)?;
+        eprintln!("compiled in {compile_time:.1?}, ran in {run_time:.1?}");
+        Ok(())
+    }
+
+    fn emit(
+        compiler: &Compiler,
+        source: Source<'_>,
+        emit: Emit,
+        destinations: &[Destination],
+    ) -> Result<()> {
+        let stage = match emit {
+            Emit::Optimized => Stage::Optimized,
+            Emit::Llvm => Stage::Llvm,
+            Emit::Asm => Stage::Assembly,
+            Emit::Object => Stage::Object,
+        };
+        match destinations {
+            [] if emit == Emit::Object && std::io::stdout().is_terminal() => {
+                Err("an object file is not text: name a file for it with -o".into())
+            }
+            [] => print(&compiler.emit(source, stage)?),
+            [destination] => {
+                let bytes = compiler.emit(source, stage)?;
+                destination
+                    .stage(|file| Ok(file.write_all(&bytes)?))?
+                    .commit()
+            }
+            _ => Err("--emit makes one file, but -o names several".into()),
+        }
+    }
+
+    fn kernel(&self, program: &Program) -> Result<Kernel> {
+        match (
+            &self.entry,
+            program.kernel_names().collect::<Vec<_>>().as_slice(),
+        ) {
+            (Some(name), _) => Ok(program.kernel(name.strip_prefix('@').unwrap_or(name))?),
+            (None, [name]) => Ok(program.kernel(name)?),
+            (None, []) => Err("the file has no public function".into()),
+            (None, names) => {
+                Err(format!("choose a function with --entry: {}", names.join(", ")).into())
+            }
+        }
+    }
+
+    /// Calls the kernel and delivers its outputs. Gives the time of the fastest call.
+    fn run(&self, kernel: &Kernel, destinations: &[Destination]) -> Result<Duration> {
+        let signature = kernel.signature();
+        let written = || {
+            (0..signature.parameters().len())
+                .filter(|&index| signature.parameters()[index].is_written())
+        };
+        let output_count = signature.results().len() + written().count();
+        if destinations.len() > output_count {
+            return Err(format!(
+                "-o names {} files, but {signature} has {output_count} outputs",
+                destinations.len()
+            )
+            .into());
+        }
+        let mut arguments = input::load_all(&self.arguments, signature)?;
+        diagnose::explain_crashes();
+        let mut fastest = Duration::MAX;
+        for _ in 1..self.repeat {
+            let mut copies = arguments
+                .iter()
+                .map(output::row_major_copy)
+                .collect::<Result<Vec<_>>>()?;
+            fastest = fastest.min(timed_call(kernel, &mut copies)?.1);
+        }
+        let (results, time) = timed_call(kernel, &mut arguments)?;
+        let results = results
+            .iter()
+            .enumerate()
+            .map(|(index, value)| (format!("result {index}"), value));
+        let outputs: Vec<_> = results
+            .chain(written().map(|index| (format!("argument {index}"), &arguments[index])))
+            .collect();
+        // No file appears until all have been written.
+        let save = |(destination, (_, value)): (&Destination, &(String, &Value))| {
+            destination.stage(|file| npy::write(file, value))
+        };
+        let staged = destinations
+            .iter()
+            .zip(&outputs)
+            .map(save)
+            .collect::<Result<Vec<_>>>()?;
+        staged.into_iter().try_for_each(output::Staged::commit)?;
+        for (label, value) in &outputs[destinations.len()..] {
+            print(output::describe(label, value).as_bytes())?;
+        }
+        Ok(fastest.min(time))
+    }
+}
+
+fn timed_call(kernel: &Kernel, arguments: &mut [Value]) -> Result<(Vec<Value>, Duration)> {
+    let arguments: Vec<_> = arguments.iter_mut().map(Foreign::from).collect();
+    let start = Instant::now();
+    let results = kernel.call_foreign(&arguments)?;
+    Ok((results, start.elapsed()))
+}
