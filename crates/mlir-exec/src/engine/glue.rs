@@ -420,4 +420,13 @@ impl Glue {
         };
         self.define(name, &numbered, "void", &body);
     }
+
+    /// Defines the pool's thread count as one.
+    pub fn add_single_thread(&mut self, name: &str) {
+        let body = Body {
+            text: "ret i64 1\n".into(),
+            values: 0,
+        };
+        self.define(name, "", "i64", &body);
+    }
 }

@@ -201,6 +201,12 @@ impl Unit {
         {
             glue.add_standalone_checks(&self.sites);
         }
+        if needed
+            .iter()
+            .any(|function| function.name() == crate::optimize::symbols::THREADS)
+        {
+            glue.add_single_thread(crate::optimize::symbols::THREADS);
+        }
         for function in needed
             .into_iter()
             .filter(|function| function.name().starts_with(names::PARALLEL))

@@ -90,9 +90,6 @@ impl Lowering<'_> {
         checks::remove_proven(ctx, module)?;
         prepare::avoid_reserved_names(ctx, module, callbacks)?;
         prepare::mark_entries(ctx, module)?;
-        if options.optimize {
-            optimize::tensors(ctx, module, options, report)?;
-        }
         bufferize::bufferize(ctx, module)?;
         deallocate::loop_carried_buffers(ctx, module)?;
         if options.optimize {

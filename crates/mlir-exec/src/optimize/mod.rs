@@ -1,26 +1,79 @@
-//! Makes kernels fast.
+//! Replaces linalg operations and parallel loops by vectorized, parallel code.
+//!
+//! An operation is [`read`] into the plain [`model`] of a loop nest. Neighbouring nests are
+//! [`fuse`]d. A [`schedule`], chosen from a nest's structure, writes its loops through [`emit`],
+//! and [`vectorize`] and [`math`] write its body. [`rewrite`] puts a call in the operation's
+//! place. An operation that cannot be read is left as it is, and the [`Report`] says why.
 
-use std::fmt;
+mod emit;
+mod fuse;
+mod math;
+mod model;
+mod read;
+mod report;
+mod rewrite;
+mod schedule;
+mod target;
+mod vectorize;
 
-use mlir_core::{Context, OpId};
+use mlir_core::{Context, OpId, PassManager};
+
+pub(crate) use read::is_check;
+pub use report::Report;
+pub(crate) use report::Subject;
+pub(crate) use rewrite::{add_functions, unused_name};
 
 use crate::{Options, Result};
 
-/// What the optimizer did to each operation.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Report {}
+/// A loop of fewer estimated cycles stays on the calling thread.
+pub(crate) const PARALLEL_CYCLES: u64 = 24_000;
 
-impl fmt::Display for Report {
-    fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Ok(())
+/// The functions of the runtime that generated code calls.
+pub(crate) mod symbols {
+    pub const PARALLEL: &str = "mlir_exec_parallel_for";
+    pub const THREADS: &str = "mlir_exec_threads";
+}
+
+/// Optimizes the bufferized `module`.
+pub(crate) fn buffers(
+    ctx: &mut Context,
+    module: OpId,
+    options: &Options,
+    report: &mut Report,
+) -> Result<()> {
+    let is_affine_loop = |op: mlir_core::Op<'_>| op.name() == "affine.for";
+    if !ctx
+        .op(module)?
+        .descendants()
+        .any(|op| read::is_candidate(op) || is_affine_loop(op))
+    {
+        return Ok(());
     }
-}
+    let candidates = ctx
+        .op(module)?
+        .descendants()
+        .filter(|&op| read::is_candidate(op));
+    let marks = candidates
+        .map(|op| Ok((op.id(), report::named_location(ctx, op)?)))
+        .collect::<Result<Vec<_>>>()?;
+    for (op, location) in marks {
+        ctx.set_op_location(op, location)?;
+    }
+    let normalize =
+        "builtin.module(linalg-generalize-named-ops,scf-forall-to-parallel,lower-affine,cse)";
+    PassManager::parse(normalize)?.run(ctx, module)?;
 
-pub(crate) fn tensors(_: &mut Context, _: OpId, _: &Options, _: &mut Report) -> Result<()> {
-    Ok(())
-}
-
-pub(crate) fn buffers(_: &mut Context, _: OpId, _: &Options, _: &mut Report) -> Result<()> {
+    let mut refused = rewrite::module(ctx, module, options, report)?;
+    // Complex products stay whole for as long as possible, so that contractions are recognized.
+    if refused
+        .iter()
+        .any(|(_, reason)| reason.contains("`complex."))
+    {
+        PassManager::parse("builtin.module(convert-complex-to-standard,cse)")?.run(ctx, module)?;
+        refused = rewrite::module(ctx, module, options, report)?;
+    }
+    for (subject, reason) in refused {
+        report.add(subject, format!("plain loops, because {reason}"));
+    }
     Ok(())
 }

@@ -1,5 +1,401 @@
-//! Runs parallel loops.
+//! Runs a loop over a range on rayon's threads.
+//!
+//! The caller works too, and waits only for pieces that another thread has begun. So a loop
+//! finishes even if no helper ever arrives, which is why nested and pooled calls cannot deadlock.
 
+use std::ops::Range;
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use super::CallHandle;
+use crate::optimize::{PARALLEL_CYCLES, symbols};
+
+/// The least work worth claiming at once.
+const PIECE_CYCLES: u64 = 4_000;
+/// How long a thread spins for more work before it sleeps. Waking one takes tens of microseconds.
+const SPIN: Duration = Duration::from_micros(200);
+
+/// Does part of a loop, and returns false to cancel what has not begun.
+type Task<'a> = dyn Fn(Range<usize>) -> bool + Sync + 'a;
+
+/// The functions that generated code calls, by name.
 pub(crate) fn symbols() -> Vec<(&'static str, usize)> {
-    Vec::new()
+    extern "C" fn thread_count() -> i64 {
+        threads() as i64
+    }
+    watch_for_fork();
+    vec![
+        (symbols::PARALLEL, parallel_for as *const () as usize),
+        (symbols::THREADS, thread_count as *const () as usize),
+    ]
+}
+
+/// # Safety
+///
+/// `body` must be safe to call with `captures` on disjoint pieces of `0..count`, from any thread.
+unsafe extern "C" fn parallel_for(
+    body: unsafe extern "C" fn(*mut u8, i64, i64),
+    captures: *mut u8,
+    count: i64,
+    cycles: u64,
+) {
+    let call = CallHandle::current();
+    let captures = AtomicPtr::new(captures);
+    run(count.max(0) as usize, cycles, &|piece| {
+        // SAFETY: the caller vouches for `body`, and its call lasts until `run` returns.
+        unsafe {
+            call.enter(|| body(captures.load(Relaxed), piece.start as i64, piece.end as i64));
+            !call.failed()
+        }
+    });
+}
+
+/// Runs `task` on pieces that cover `0..count`, where one item takes about `cycles`.
+///
+/// The task must not unwind.
+fn run(count: usize, cycles: u64, task: &Task<'_>) {
+    let total = cycles.saturating_mul(count as u64);
+    let threads = if count < 2 || total < PARALLEL_CYCLES {
+        1
+    } else {
+        threads()
+            .min(count)
+            .min((total / (PARALLEL_CYCLES / 2)) as usize)
+    };
+    if threads == 1 {
+        if count > 0 {
+            task(0..count);
+        }
+        return;
+    }
+    // SAFETY: only the lifetime changes. The task is called only for a claimed piece, and this
+    // function returns only after every piece is finished.
+    let task = unsafe { std::mem::transmute::<&Task<'_>, *const Task<'static>>(task) };
+    let job = Arc::new(Job::new(
+        task,
+        count,
+        (PIECE_CYCLES / cycles).max(1) as usize,
+        threads,
+    ));
+    if rayon::current_thread_index().is_some() && !FORKED.load(Relaxed) {
+        for _ in 1..threads {
+            let job = Arc::clone(&job);
+            rayon::spawn(move || job.help());
+        }
+    } else {
+        Board::get().post(&job, threads - 1);
+    }
+    job.work(0);
+    job.wait();
+}
+
+/// The number of threads that a loop started here may use.
+fn threads() -> usize {
+    match &Board::get().workers {
+        Workers::Rayon => rayon::current_num_threads(),
+        Workers::Own(pool) => own(pool).map_or(1, rayon::ThreadPool::current_num_threads),
+    }
+}
+
+/// The items that one thread starts on. Repeated calls give it the same ones, still in its cache.
+#[repr(align(128))]
+struct Share {
+    next: AtomicUsize,
+    end: usize,
+}
+
+struct Job {
+    task: *const Task<'static>,
+    shares: Box<[Share]>,
+    smallest_piece: usize,
+    next_seat: AtomicUsize,
+    unfinished: AtomicUsize,
+    cancelled: AtomicBool,
+    caller: Thread,
+}
+
+// SAFETY: the task is `Sync`, and the other fields are thread-safe.
+unsafe impl Send for Job {}
+// SAFETY: as above.
+unsafe impl Sync for Job {}
+
+impl Job {
+    fn new(
+        task: *const Task<'static>,
+        count: usize,
+        smallest_piece: usize,
+        threads: usize,
+    ) -> Self {
+        let edge = |seat: usize| (count as u128 * seat as u128 / threads as u128) as usize;
+        let share = |seat| Share {
+            next: edge(seat).into(),
+            end: edge(seat + 1),
+        };
+        Self {
+            task,
+            shares: (0..threads).map(share).collect(),
+            smallest_piece,
+            next_seat: 1.into(),
+            unfinished: count.into(),
+            cancelled: false.into(),
+            caller: thread::current(),
+        }
+    }
+
+    /// Takes a quarter of what is left, so that pieces shrink and the threads finish together.
+    fn claim(&self, share: &Share) -> Option<Range<usize>> {
+        let end_of = |start: usize| {
+            let left = share.end - start;
+            start + (left / 4).max(self.smallest_piece).min(left)
+        };
+        let advance = |start| (start < share.end).then(|| end_of(start));
+        let start = share.next.fetch_update(Relaxed, Relaxed, advance).ok()?;
+        Some(start..end_of(start))
+    }
+
+    /// Empties the share at `seat`, then the others. Returns whether that finished the job.
+    fn work(&self, seat: usize) -> bool {
+        let (before, after) = self.shares.split_at(seat);
+        let mut done = 0;
+        for share in after.iter().chain(before) {
+            while let Some(piece) = self.claim(share) {
+                done += piece.len();
+                // SAFETY: this piece is still counted in `unfinished`, so `run` has not returned.
+                if !self.cancelled.load(Relaxed) && !unsafe { &*self.task }(piece) {
+                    self.cancelled.store(true, Relaxed);
+                }
+            }
+        }
+        done > 0 && self.unfinished.fetch_sub(done, AcqRel) == done
+    }
+
+    fn help(&self) {
+        let seat = self.next_seat.fetch_add(1, Relaxed);
+        if seat < self.shares.len() && self.work(seat) {
+            self.caller.unpark();
+        }
+    }
+
+    fn wait(&self) {
+        let finished = || self.unfinished.load(Acquire) == 0;
+        if !spin_until(finished) {
+            while !finished() {
+                thread::park();
+            }
+        }
+    }
+}
+
+fn spin_until(ready: impl Fn() -> bool) -> bool {
+    let mut start = None;
+    loop {
+        for _ in 0..128 {
+            if ready() {
+                return true;
+            }
+            std::hint::spin_loop();
+        }
+        if start.get_or_insert_with(Instant::now).elapsed() > SPIN {
+            return false;
+        }
+        // The thread that we wait for may need this core.
+        thread::yield_now();
+    }
+}
+
+enum Workers {
+    Rayon,
+    /// After `fork`, rayon's global pool has lost its threads and cannot be made again.
+    Own(OnceLock<Option<rayon::ThreadPool>>),
+}
+
+fn own(pool: &OnceLock<Option<rayon::ThreadPool>>) -> Option<&rayon::ThreadPool> {
+    pool.get_or_init(|| rayon::ThreadPoolBuilder::new().build().ok())
+        .as_ref()
+}
+
+/// Where callers outside any pool leave their job for helpers that are still spinning.
+struct Board {
+    workers: Workers,
+    latest: Mutex<Option<Arc<Job>>>,
+    posts: AtomicU64,
+    /// Helpers that are queued, working or spinning.
+    helpers: AtomicUsize,
+}
+
+static BOARD: AtomicPtr<Board> = AtomicPtr::new(ptr::null_mut());
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// Makes a later child of this process start its own threads.
+fn watch_for_fork() {
+    #[cfg(unix)]
+    {
+        static WATCHING: AtomicBool = AtomicBool::new(false);
+        extern "C" fn in_child() {
+            FORKED.store(true, Relaxed);
+            BOARD.store(ptr::null_mut(), Release);
+        }
+        if !WATCHING.swap(true, Relaxed) {
+            // SAFETY: the handler only stores to atomics, which is allowed after `fork`.
+            unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        }
+    }
+}
+
+impl Board {
+    fn get() -> &'static Self {
+        loop {
+            // SAFETY: a published board is never freed.
+            if let Some(board) = unsafe { BOARD.load(Acquire).as_ref() } {
+                return board;
+            }
+            let forked = FORKED.load(Relaxed);
+            let board = Box::into_raw(Box::new(Self {
+                workers: if forked {
+                    Workers::Own(OnceLock::new())
+                } else {
+                    Workers::Rayon
+                },
+                latest: Mutex::new(None),
+                posts: 0.into(),
+                helpers: 0.into(),
+            }));
+            if BOARD
+                .compare_exchange(ptr::null_mut(), board, AcqRel, Acquire)
+                .is_err()
+            {
+                // SAFETY: it came from `Box::into_raw` and was not published.
+                drop(unsafe { Box::from_raw(board) });
+            }
+        }
+    }
+
+    fn latest(&self) -> MutexGuard<'_, Option<Arc<Job>>> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn post(&'static self, job: &Arc<Job>, wanted: usize) {
+        *self.latest() = Some(Arc::clone(job));
+        self.posts.fetch_add(1, SeqCst);
+        while self.enlist(wanted) {
+            match &self.workers {
+                Workers::Rayon => rayon::spawn(move || self.serve(wanted)),
+                Workers::Own(pool) => {
+                    if let Some(pool) = own(pool) {
+                        pool.spawn(move || self.serve(wanted));
+                    }
+                }
+            }
+        }
+    }
+
+    fn enlist(&self, wanted: usize) -> bool {
+        let add = |helpers| (helpers < wanted).then_some(helpers + 1);
+        self.helpers.fetch_update(SeqCst, SeqCst, add).is_ok()
+    }
+
+    /// Helps with each posted job, until none comes for a while.
+    fn serve(&self, wanted: usize) {
+        loop {
+            let seen = self.posts.load(SeqCst);
+            let job = self.latest().clone();
+            if let Some(job) = job {
+                job.help();
+            }
+            let posted = || self.posts.load(SeqCst) != seen;
+            if spin_until(posted) {
+                continue;
+            }
+            self.helpers.fetch_sub(1, SeqCst);
+            // A job posted just now may have counted on this helper.
+            if !(posted() && self.enlist(wanted)) {
+                return;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use rayon::prelude::*;
+
+    use super::*;
+
+    fn visits(count: usize, cycles: u64) -> Vec<usize> {
+        let seen: Vec<_> = (0..count).map(|_| AtomicUsize::new(0)).collect();
+        run(count, cycles, &|piece| {
+            seen[piece]
+                .iter()
+                .for_each(|item| _ = item.fetch_add(1, Relaxed));
+            true
+        });
+        seen.into_iter().map(AtomicUsize::into_inner).collect()
+    }
+
+    fn pool(threads: usize) -> rayon::ThreadPool {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap()
+    }
+
+    #[test]
+    fn every_item_runs_once() {
+        let five = pool(5);
+        for count in [0, 1, 2, 3, 17, 1000, 65_537] {
+            for cycles in [0, 1, 100, u64::MAX] {
+                assert_eq!(visits(count, cycles), vec![1; count]);
+                assert_eq!(five.install(|| visits(count, cycles)), vec![1; count]);
+            }
+        }
+    }
+
+    #[test]
+    fn small_work_stays_on_the_caller() {
+        let caller = thread::current().id();
+        let pieces = Mutex::new(Vec::new());
+        run(100, 10, &|piece| {
+            pieces.lock().unwrap().push((thread::current().id(), piece));
+            true
+        });
+        assert_eq!(pieces.into_inner().unwrap(), [(caller, 0..100)]);
+    }
+
+    #[test]
+    fn a_callers_pool_supplies_every_thread() {
+        let three = pool(3);
+        let members: HashSet<_> = three
+            .broadcast(|_| thread::current().id())
+            .into_iter()
+            .collect();
+        let used = Mutex::new(HashSet::new());
+        three.install(|| {
+            (0..16).into_par_iter().for_each(|_| {
+                run(8, 1 << 20, &|_| {
+                    used.lock().unwrap().insert(thread::current().id());
+                    visits(100, 1 << 20) == [1; 100]
+                });
+            });
+        });
+        assert!(used.into_inner().unwrap().is_subset(&members));
+    }
+
+    #[test]
+    fn a_helper_joins_while_the_caller_is_busy() {
+        let meeting = std::sync::Barrier::new(2);
+        pool(2).install(|| run(2, 1 << 20, &|_| (meeting.wait(), true).1));
+    }
+
+    #[test]
+    fn a_failure_cancels_the_rest() {
+        let begun = AtomicUsize::new(0);
+        pool(2).install(|| run(1000, 1 << 20, &|_| (begun.fetch_add(1, Relaxed), false).1));
+        assert!((1..=2).contains(&begun.into_inner()));
+    }
 }

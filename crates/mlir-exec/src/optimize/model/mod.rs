@@ -1,0 +1,152 @@
+//! A plain description of loop nests over buffers, which knows nothing of MLIR.
+
+mod dependence;
+mod graph;
+mod inputs;
+mod nest;
+
+use std::fmt;
+
+pub(super) use graph::{Block, Graph, Kind, NodeId, Opcode};
+pub(super) use inputs::Inputs;
+pub(super) use nest::{Access, Accumulator, Combiner, Index, Nest, Output};
+
+/// An element type. `index` is `Int(64)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Ty {
+    Int(u8),
+    F16,
+    BF16,
+    F32,
+    F64,
+    C32,
+    C64,
+    Pointer,
+}
+
+impl Ty {
+    pub const BOOL: Self = Self::Int(1);
+    pub const BYTE: Self = Self::Int(8);
+    pub const I32: Self = Self::Int(32);
+    pub const I64: Self = Self::Int(64);
+
+    pub fn bytes(self) -> i64 {
+        match self {
+            Self::Int(bits) => i64::from(bits.div_ceil(8)),
+            Self::F16 | Self::BF16 => 2,
+            Self::F32 => 4,
+            Self::F64 | Self::C32 | Self::Pointer => 8,
+            Self::C64 => 16,
+        }
+    }
+
+    pub fn is_int(self) -> bool {
+        matches!(self, Self::Int(_))
+    }
+
+    pub fn is_complex(self) -> bool {
+        matches!(self, Self::C32 | Self::C64)
+    }
+
+    /// The type in registers: 16-bit floats are widened, and complex numbers are split in two.
+    pub fn computed_as(self) -> Self {
+        match self {
+            Self::F16 | Self::BF16 | Self::C32 => Self::F32,
+            Self::C64 => Self::F64,
+            other => other,
+        }
+    }
+
+    /// How many values of [`Self::computed_as`] make one of this type.
+    pub fn parts(self) -> u32 {
+        1 + u32::from(self.is_complex())
+    }
+
+    /// The integer of the same size.
+    pub fn as_bits(self) -> Self {
+        Self::Int(8 * self.bytes() as u8)
+    }
+}
+
+impl fmt::Display for Ty {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Int(bits) => return write!(f, "i{bits}"),
+            Self::F16 => "f16",
+            Self::BF16 => "bf16",
+            Self::F32 => "f32",
+            Self::F64 => "f64",
+            Self::C32 => "complex<f32>",
+            Self::C64 => "complex<f64>",
+            Self::Pointer => "!llvm.ptr",
+        })
+    }
+}
+
+/// A position in [`Operands::buffers`].
+pub(super) type BufferId = usize;
+/// A position in [`Operands::scalars`].
+pub(super) type ScalarId = usize;
+
+/// An integer that is fixed while a nest runs.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Size {
+    Known(i64),
+    Scalar(ScalarId),
+    Dim(BufferId, usize),
+    Product(Vec<Size>),
+    /// The iterations of a loop with this start, end and step.
+    Trips(Box<[Size; 3]>),
+}
+
+impl Size {
+    pub fn known(&self) -> Option<i64> {
+        match self {
+            Self::Known(size) => Some(*size),
+            Self::Product(factors) => factors.iter().try_fold(1, |product: i64, factor| {
+                product.checked_mul(factor.known()?)
+            }),
+            _ => None,
+        }
+    }
+}
+
+/// A ranked, strided memref.
+#[derive(Clone, Debug)]
+pub(super) struct Buffer {
+    pub element: Ty,
+    pub shape: Vec<Size>,
+    /// In elements, where the type gives them.
+    pub strides: Vec<Option<i64>>,
+    /// Row-major without gaps.
+    pub dense: bool,
+    /// Buffers with one origin are views of the same memory.
+    pub origin: usize,
+    /// Whether the origin is known to be no other origin's memory.
+    pub distinct: bool,
+    /// The memref's type, as MLIR prints it.
+    pub type_text: String,
+    /// The element type, as MLIR prints it.
+    pub element_text: String,
+}
+
+/// A value computed outside the nest.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Scalar {
+    pub ty: Ty,
+    pub is_index: bool,
+}
+
+/// Everything that nests take from the code around them.
+#[derive(Debug, Default)]
+pub(super) struct Operands {
+    pub buffers: Vec<Buffer>,
+    pub scalars: Vec<Scalar>,
+}
+
+impl Operands {
+    pub fn may_overlap(&self, a: BufferId, b: BufferId) -> bool {
+        let (a, b) = (&self.buffers[a], &self.buffers[b]);
+        a.origin == b.origin || !(a.distinct && b.distinct)
+    }
+}

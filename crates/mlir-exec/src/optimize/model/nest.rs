@@ -1,0 +1,318 @@
+//! A perfect nest of loops around one body.
+
+use super::{BufferId, Graph, Kind, NodeId, Opcode, Operands, Size, Ty};
+
+/// A sum of loop positions times constants, plus a constant.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(in crate::optimize) struct Index {
+    /// Each loop with its coefficient.
+    pub terms: Vec<(usize, i64)>,
+    pub constant: i64,
+    /// Whether the dimension may be longer than the loop, as under a sliding window.
+    pub partial: bool,
+}
+
+impl Index {
+    pub fn of(position: usize) -> Self {
+        Self {
+            terms: vec![(position, 1)],
+            ..Self::default()
+        }
+    }
+
+    /// The loop that runs over exactly this dimension.
+    pub fn as_loop(&self) -> Option<usize> {
+        match self.terms[..] {
+            [(position, 1)] if !self.partial => Some(position),
+            _ => None,
+        }
+    }
+
+    pub fn add_term(&mut self, position: usize, coefficient: i64) {
+        match self.terms.iter_mut().find(|term| term.0 == position) {
+            Some(term) => term.1 = term.1.wrapping_add(coefficient),
+            None => self.terms.push((position, coefficient)),
+        }
+        self.terms.retain(|term| term.1 != 0);
+    }
+
+    pub fn uses(&self, position: usize) -> bool {
+        self.terms.iter().any(|term| term.0 == position)
+    }
+}
+
+/// The element of a buffer that each iteration touches.
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::optimize) struct Access {
+    pub buffer: BufferId,
+    pub indices: Vec<Index>,
+}
+
+impl Access {
+    pub fn uses(&self, position: usize) -> bool {
+        self.indices.iter().any(|index| index.uses(position))
+    }
+
+    /// The dimension that loop `position` runs along, if it indexes just that one, and alone.
+    pub fn dim_of(&self, position: usize) -> Option<usize> {
+        let mut dims = (0..self.indices.len()).filter(|&dim| self.indices[dim].uses(position));
+        dims.next()
+            .filter(|&dim| self.indices[dim].as_loop().is_some() && dims.next().is_none())
+    }
+
+    /// The likely distance in elements between iterations of a loop. Only for choosing a schedule.
+    pub fn likely_stride(&self, position: usize, operands: &Operands) -> i64 {
+        let buffer = &operands.buffers[self.buffer];
+        let (mut stride, mut total) = (1_i64, 0_i64);
+        for (dim, index) in self.indices.iter().enumerate().rev() {
+            stride = buffer.strides[dim].unwrap_or(stride);
+            for &(_, coefficient) in index.terms.iter().filter(|term| term.0 == position) {
+                total = total.saturating_add(coefficient.saturating_mul(stride).saturating_abs());
+            }
+            stride = stride.saturating_mul(buffer.shape[dim].known().unwrap_or(100));
+        }
+        total
+    }
+
+    /// Renumbers the loops. One that maps to `None` stays at position zero.
+    pub fn renumber(&mut self, new: &[Option<usize>]) {
+        for index in &mut self.indices {
+            index
+                .terms
+                .retain_mut(|term| new[term.0].map(|position| term.0 = position).is_some());
+        }
+    }
+}
+
+/// A value that a nest leaves in a buffer.
+#[derive(Clone, Debug)]
+pub(in crate::optimize) struct Output {
+    pub access: Access,
+    pub value: NodeId,
+    /// Present when many iterations update each element.
+    pub accumulator: Option<Accumulator>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(in crate::optimize) struct Accumulator {
+    /// The node that stands for the value so far.
+    pub current: NodeId,
+    pub initial: NodeId,
+}
+
+/// An associative and commutative way to merge partial results.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::optimize) struct Combiner {
+    pub opcode: Opcode,
+    pub ty: Ty,
+    /// What each iteration contributes.
+    pub term: NodeId,
+}
+
+impl Combiner {
+    /// Recognizes `value` as `current` combined with a term. `uses` counts the uses of each node.
+    pub fn find(graph: &Graph, uses: &[u32], current: NodeId, value: NodeId) -> Option<Self> {
+        let Kind::Apply(opcode, operands) = &graph[value].kind else {
+            return None;
+        };
+        let (name, term) = match (opcode.name, &operands[..]) {
+            ("arith.subf", &[left, term]) if left == current => ("arith.addf", term),
+            ("arith.subi", &[left, term]) if left == current => ("arith.addi", term),
+            ("complex.sub", &[left, term]) if left == current => ("complex.add", term),
+            (name, &[left, term] | &[term, left]) if left == current => (name, term),
+            _ => return None,
+        };
+        let found = Self {
+            opcode: Opcode::named(name),
+            ty: graph[value].ty,
+            term,
+        };
+        (uses[current] == 1 && uses[value] == 1 && found.identity().is_some()).then_some(found)
+    }
+
+    /// The value that changes nothing; for complex numbers, each part of it.
+    pub fn identity(&self) -> Option<Kind> {
+        let sign_bit = || {
+            -1_i64
+                << (if let Ty::Int(bits) = self.ty {
+                    bits - 1
+                } else {
+                    0
+                })
+        };
+        Some(match self.opcode.name {
+            "arith.addf" | "complex.add" => Kind::Float(-0.0),
+            "arith.mulf" => Kind::Float(1.0),
+            "arith.maximumf" => Kind::Float(f64::NEG_INFINITY),
+            "arith.minimumf" => Kind::Float(f64::INFINITY),
+            "arith.maxnumf" | "arith.minnumf" => Kind::Float(f64::NAN),
+            "arith.addi" | "arith.ori" | "arith.xori" | "arith.maxui" => Kind::Int(0),
+            "arith.muli" => Kind::Int(1),
+            "arith.andi" | "arith.minui" => Kind::Int(-1),
+            "arith.maxsi" => Kind::Int(sign_bit()),
+            "arith.minsi" => Kind::Int(!sign_bit()),
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(in crate::optimize) struct Nest {
+    /// The number of iterations of each loop, outermost first.
+    pub extents: Vec<Size>,
+    pub graph: Graph,
+    /// What runs at each iteration before the outputs are computed. Expressions need not be here.
+    pub body: Vec<NodeId>,
+    pub outputs: Vec<Output>,
+    /// For a contraction: an elementwise nest over the same loops, run on each finished tile.
+    pub epilogue: Option<Box<Nest>>,
+}
+
+impl Nest {
+    pub fn loops(&self) -> std::ops::Range<usize> {
+        0..self.extents.len()
+    }
+
+    pub fn accumulators(&self) -> impl Iterator<Item = (&Output, Accumulator)> {
+        self.outputs
+            .iter()
+            .filter_map(|output| Some((output, output.accumulator?)))
+    }
+
+    /// Whether the iterations of a loop update the same elements.
+    pub fn reduces(&self, position: usize) -> bool {
+        self.accumulators()
+            .any(|(output, _)| !output.access.uses(position))
+    }
+
+    pub fn is_reduction(&self) -> bool {
+        self.accumulators().next().is_some()
+    }
+
+    /// Whether the body is one expression for each output, with only affine reads.
+    pub fn is_straight(&self) -> bool {
+        self.graph.statements(&self.body).next().is_none()
+    }
+
+    /// The nodes that every iteration computes.
+    pub fn roots(&self) -> impl Iterator<Item = NodeId> {
+        self.graph
+            .statements(&self.body)
+            .chain(self.outputs.iter().map(|output| output.value))
+    }
+
+    /// Every node in use, those of initial values included.
+    pub fn live(&self) -> Vec<NodeId> {
+        let initial = self
+            .accumulators()
+            .map(|(_, accumulator)| accumulator.initial);
+        self.graph.needed(self.roots().chain(initial))
+    }
+
+    pub fn reads_among(&self, nodes: Vec<NodeId>) -> impl Iterator<Item = (NodeId, &Access)> {
+        nodes
+            .into_iter()
+            .filter_map(|id| match &self.graph[id].kind {
+                Kind::Read(access) => Some((id, access)),
+                _ => None,
+            })
+    }
+
+    /// The reads of every iteration.
+    pub fn reads(&self) -> impl Iterator<Item = (NodeId, &Access)> {
+        self.reads_among(self.graph.needed(self.roots()))
+    }
+
+    pub fn writes(&self) -> impl Iterator<Item = &Access> {
+        self.outputs.iter().map(|output| &output.access)
+    }
+
+    /// Every affine read and write.
+    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.reads_among(self.live())
+            .map(|read| read.1)
+            .chain(self.writes())
+    }
+
+    /// One combiner for each accumulator, if the reduction may be reordered.
+    pub fn combiners(&self) -> Option<Vec<Combiner>> {
+        let uses = self.graph.uses(self.roots());
+        self.accumulators()
+            .map(|(output, sum)| Combiner::find(&self.graph, &uses, sum.current, output.value))
+            .collect()
+    }
+
+    pub fn edit_accesses(&mut self, edit: impl Fn(&mut Access)) {
+        for node in &mut self.graph.nodes {
+            if let Kind::Read(access) = &mut node.kind {
+                edit(access);
+            }
+        }
+        self.outputs
+            .iter_mut()
+            .for_each(|output| edit(&mut output.access));
+    }
+
+    /// Moves each loop to its place in `new`, or pins it at position zero.
+    pub fn renumber(&mut self, new: &[Option<usize>], extents: Vec<Size>) {
+        for node in &mut self.graph.nodes {
+            if let Kind::Position(old) = node.kind {
+                node.kind = new[old].map_or(Kind::Int(0), Kind::Position);
+            }
+        }
+        self.edit_accesses(|access| access.renumber(new));
+        if let Some(epilogue) = &mut self.epilogue {
+            epilogue.renumber(new, extents.clone());
+        }
+        self.extents = extents;
+    }
+
+    pub fn remove_loop(&mut self, removed: usize) {
+        let shift = |old| (old != removed).then(|| old - usize::from(old > removed));
+        let new: Vec<_> = self.loops().map(shift).collect();
+        let mut extents = self.extents.clone();
+        extents.remove(removed);
+        self.renumber(&new, extents);
+    }
+
+    /// Joins pairs of loops, from `first` on, that step through memory as one loop would.
+    pub fn collapse(&mut self, first: usize, operands: &Operands) {
+        loop {
+            let candidates = || first..self.extents.len();
+            let mut pairs = candidates().flat_map(|a| candidates().map(move |b| (a, b)));
+            let Some((outer, inner)) = pairs.find(|&(a, b)| self.can_join(a, b, operands)) else {
+                return;
+            };
+            let factors = vec![self.extents[outer].clone(), self.extents[inner].clone()];
+            self.extents[inner] = Size::Product(factors);
+            self.remove_loop(outer);
+        }
+    }
+
+    fn can_join(&self, outer: usize, inner: usize, operands: &Operands) -> bool {
+        let adjacent = |access: &Access| match (access.dim_of(outer), access.dim_of(inner)) {
+            // Dimensions between the two belong to `inner` already, or have size one.
+            (Some(high), Some(low)) if high < low => {
+                operands.buffers[access.buffer].dense
+                    && access.indices[high + 1..low]
+                        .iter()
+                        .all(|index| *index == Index::default())
+            }
+            _ => !access.uses(outer) && !access.uses(inner),
+        };
+        let counted =
+            |id| matches!(self.graph[id].kind, Kind::Position(p) if p == outer || p == inner);
+        // Only neighbours keep the order of a reduction.
+        let in_order =
+            !self.reduces(outer) || (outer < inner && !(outer + 1..inner).any(|p| self.reduces(p)));
+        outer != inner
+            && self.reduces(outer) == self.reduces(inner)
+            && in_order
+            && self.accesses().all(adjacent)
+            && !self.live().into_iter().any(counted)
+            && self
+                .epilogue
+                .as_ref()
+                .is_none_or(|next| next.can_join(outer, inner, operands))
+    }
+}

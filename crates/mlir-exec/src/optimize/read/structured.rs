@@ -1,0 +1,239 @@
+//! Reads `linalg.generic` and `memref.copy`.
+
+use mlir_core::{
+    AffineExpr, AffineExprKind, AffineOp, AttributeKind, Context, DenseArray, Op, TypeKind,
+};
+
+use super::body::{Body, first_block};
+use super::{Read, Reader, attribute, operand, refuse};
+use crate::optimize::model::{
+    Access, Accumulator, Graph, Index, Kind, Nest, Operands, Output, Size,
+};
+
+pub(super) fn copy(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<Nest> {
+    let (from, to) = (
+        reader.buffer(ctx, operand(op, 0)?)?,
+        reader.buffer(ctx, operand(op, 1)?)?,
+    );
+    let source = &reader.operands.buffers[from];
+    let rank = source.shape.len();
+    let [from, to] = [from, to].map(|buffer| Access {
+        buffer,
+        indices: (0..rank).map(Index::of).collect(),
+    });
+    let mut graph = Graph::default();
+    let value = graph.push(source.element, Kind::Read(from.clone()));
+    let extents = extents(rank, &[from, to.clone()], &reader.operands)?;
+    let outputs = vec![Output {
+        access: to,
+        value,
+        accumulator: None,
+    }];
+    settle(
+        Nest {
+            extents,
+            graph,
+            outputs,
+            ..Nest::default()
+        },
+        &reader.operands,
+    )
+}
+
+pub(super) fn generic(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<Nest> {
+    let (
+        AttributeKind::Array(maps),
+        AttributeKind::Array(iterators),
+        AttributeKind::DenseArray(DenseArray::I32(counts)),
+    ) = (
+        attribute(ctx, op, "indexing_maps")?,
+        attribute(ctx, op, "iterator_types")?,
+        attribute(ctx, op, "operandSegmentSizes")?,
+    )
+    else {
+        return refuse("its attributes are not the usual ones");
+    };
+    let (rank, inputs) = (iterators.len(), counts[0] as usize);
+    let block = first_block(op, 0)?;
+    let mut body = Body::new(reader, ctx, op)?;
+    let (mut accesses, mut outputs) = (Vec::new(), Vec::new());
+    for (number, ((value, argument), map)) in
+        op.operands().zip(block.arguments()).zip(maps).enumerate()
+    {
+        if number < inputs
+            && !matches!(
+                value.ty().kind(ctx)?,
+                TypeKind::MemRef { .. } | TypeKind::Tensor { .. }
+            )
+        {
+            let scalar = body.node(value)?;
+            body.alias(argument, scalar);
+            continue;
+        }
+        let AttributeKind::AffineMap(map) = map.kind(ctx)? else {
+            return refuse("an indexing map is not affine");
+        };
+        let indices = map
+            .results(ctx)?
+            .into_iter()
+            .map(|result| index(ctx, result))
+            .collect::<Read<_>>()?;
+        let access = Access {
+            buffer: body.reader.buffer(ctx, value)?,
+            indices,
+        };
+        let read = body.define(argument, Kind::Read(access.clone()))?;
+        if number >= inputs {
+            let reduces = (0..rank).any(|of| !access.uses(of));
+            let accumulator = reduces
+                .then(|| body.define(argument, Kind::Bound))
+                .transpose()?;
+            let accumulator = accumulator.map(|current| Accumulator {
+                current,
+                initial: read,
+            });
+            outputs.push(Output {
+                access: access.clone(),
+                value: read,
+                accumulator,
+            });
+        }
+        accesses.push(access);
+    }
+    let read = body.operations(block)?;
+    outputs
+        .iter_mut()
+        .zip(read.yields)
+        .for_each(|(output, value)| output.value = value);
+    let graph = body.graph;
+    let extents = extents(rank, &accesses, &reader.operands)?;
+    settle(
+        Nest {
+            extents,
+            graph,
+            body: read.nodes,
+            outputs,
+            epilogue: None,
+        },
+        &reader.operands,
+    )
+}
+
+fn index(ctx: &Context, expression: AffineExpr) -> Read<Index> {
+    let mut sum = Index {
+        partial: true,
+        ..Index::default()
+    };
+    let mut pending = vec![(expression, 1_i64)];
+    while let Some((part, factor)) = pending.pop() {
+        match part.kind(ctx)? {
+            AffineExprKind::Dim(of) if part == expression => return Ok(Index::of(of)),
+            AffineExprKind::Dim(of) => sum.add_term(of, factor),
+            AffineExprKind::Constant(value) => {
+                sum.constant = sum.constant.wrapping_add(value.wrapping_mul(factor))
+            }
+            AffineExprKind::Binary(AffineOp::Add, left, right) => {
+                pending.extend([(left, factor), (right, factor)])
+            }
+            AffineExprKind::Binary(AffineOp::Mul, left, right)
+                if let AffineExprKind::Constant(value) = right.kind(ctx)? =>
+            {
+                pending.push((left, factor.wrapping_mul(value)));
+            }
+            _ => return refuse("an indexing map is not a weighted sum of loops"),
+        }
+    }
+    Ok(sum)
+}
+
+/// Takes each loop's extent from a dimension that it runs over: a known one, or else the first.
+fn extents(rank: usize, accesses: &[Access], operands: &Operands) -> Read<Vec<Size>> {
+    let dims = || {
+        accesses.iter().flat_map(|access| {
+            access
+                .indices
+                .iter()
+                .zip(&operands.buffers[access.buffer].shape)
+        })
+    };
+    let extent = |of| {
+        let sizes = dims()
+            .filter(|(index, _)| index.as_loop() == Some(of))
+            .map(|(_, size)| size);
+        sizes
+            .min_by_key(|size| size.known().is_none())
+            .cloned()
+            .map_or_else(|| refuse("no operand gives a loop's extent"), Ok)
+    };
+    (0..rank).map(extent).collect()
+}
+
+/// Checks that the iterations of `nest` may be reordered, and drops its loops of one iteration.
+fn settle(mut nest: Nest, operands: &Operands) -> Read<Nest> {
+    for of in nest.loops().rev() {
+        if nest.extents[of].known() == Some(1) {
+            nest.remove_loop(of);
+        }
+    }
+    let extents = nest.extents.clone();
+    nest.edit_accesses(|access| {
+        for (index, size) in access
+            .indices
+            .iter_mut()
+            .zip(&operands.buffers[access.buffer].shape)
+        {
+            let covered = match index.terms[..] {
+                [] => Some(1),
+                [(of, 1)] => extents[of].known(),
+                _ => None,
+            };
+            index.partial &= !(index.constant == 0 && covered.is_some() && covered == size.known());
+        }
+    });
+    // Without its unit loops, a reduction may be elementwise.
+    let loops = nest.loops();
+    for output in nest
+        .outputs
+        .iter_mut()
+        .filter(|output| loops.clone().all(|of| output.access.uses(of)))
+    {
+        if let Some(Accumulator { current, initial }) = output.accumulator.take() {
+            nest.graph.nodes[current] = nest.graph[initial].clone();
+        }
+    }
+
+    let shares_memory =
+        |a: usize, b: usize| operands.buffers[a].origin == operands.buffers[b].origin;
+    let live = nest.live();
+    if live
+        .iter()
+        .any(|&id| matches!(nest.graph[id].kind, Kind::Store(..)))
+    {
+        return refuse("its body holds `memref.store`");
+    }
+    for (number, output) in nest.outputs.iter().enumerate() {
+        let written = &output.access;
+        if written.indices.iter().any(|index| index.terms.len() > 1) {
+            return refuse("several iterations write one element through a window");
+        }
+        if output.accumulator.is_some()
+            && nest.loops().any(|of| nest.reduces(of) == written.uses(of))
+        {
+            return refuse("its outputs reduce over different loops");
+        }
+        let loads = |id: &usize| matches!(nest.graph[*id].kind, Kind::Load(buffer, _) if shares_memory(buffer, written.buffer));
+        let in_place = |read: &Access| read == written && output.accumulator.is_none();
+        if nest
+            .reads()
+            .any(|(_, read)| shares_memory(read.buffer, written.buffer) && !in_place(read))
+            || nest
+                .writes()
+                .skip(number + 1)
+                .any(|other| shares_memory(other.buffer, written.buffer))
+            || live.iter().any(loads)
+        {
+            return refuse("an output may overlap another operand");
+        }
+    }
+    Ok(nest)
+}

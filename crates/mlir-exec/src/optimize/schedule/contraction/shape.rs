@@ -1,0 +1,108 @@
+//! Recognizes a nest as a generalized matrix product.
+
+use std::cmp::Reverse;
+
+use crate::optimize::model::{Access, Combiner, Kind, Nest, NodeId, Operands};
+
+/// `out[batch, m, n]` combines, over `k`, a term of `left[batch, m, k]` and `right[batch, k, n]`.
+///
+/// Each of the four is a group of loops, outermost first. A convolution fits too: its window's
+/// loops are in `k`. The last loop of `n` runs across the lanes.
+pub(in crate::optimize) struct Contraction {
+    pub(super) batch: Vec<usize>,
+    pub(super) m: Vec<usize>,
+    pub(super) n: Vec<usize>,
+    pub(super) k: Vec<usize>,
+    /// The factors, after whatever is computed from one side alone, such as a cast.
+    pub(super) left: NodeId,
+    pub(super) right: NodeId,
+    pub(super) combiner: Combiner,
+}
+
+const LEFT: u8 = 1;
+const RIGHT: u8 = 2;
+const BOTH: u8 = LEFT | RIGHT;
+
+impl Contraction {
+    pub fn recognize(nest: &Nest, operands: &Operands) -> Option<Self> {
+        let ([output], &[combiner]) = (&nest.outputs[..], &nest.combiners()?[..]) else {
+            return None;
+        };
+        let nodes = nest.graph.needed([combiner.term]);
+        let suits = |id: &NodeId| match &nest.graph[*id].kind {
+            Kind::Position(_) => false,
+            // Padding lanes would divide by zero.
+            Kind::Apply(opcode, _) => !opcode.may_trap(),
+            _ => true,
+        };
+        if !nest.is_straight() || !nodes.iter().all(suits) {
+            return None;
+        }
+        let (mut k, mut parallel): (Vec<_>, Vec<_>) =
+            nest.loops().partition(|&of| nest.reduces(of));
+        parallel.sort_by_key(|&of| Reverse(output.access.likely_stride(of, operands)));
+        let reads: Vec<_> = nest.reads().collect();
+        let splits = |of: &usize| {
+            reads.iter().any(|read| read.1.uses(*of)) && reads.iter().any(|read| !read.1.uses(*of))
+        };
+        let lanes = parallel.iter().copied().rfind(splits)?;
+
+        let (right_reads, left_reads): (Vec<_>, Vec<_>) =
+            reads.iter().copied().partition(|read| read.1.uses(lanes));
+        let used = |reads: &[(NodeId, &Access)], of| reads.iter().any(|read| read.1.uses(of));
+        let group = |left, right| -> Vec<_> {
+            let fits =
+                |of: &usize| used(&left_reads, *of) == left && used(&right_reads, *of) == right;
+            parallel.iter().copied().filter(fits).collect()
+        };
+        let (m, n) = (group(true, false), group(false, true));
+        if m.is_empty() || k.is_empty() {
+            return None;
+        }
+        let batch = parallel
+            .iter()
+            .copied()
+            .filter(|of| !m.contains(of) && !n.contains(of))
+            .collect();
+        k.sort_by_key(|&of| Reverse(left_reads[0].1.likely_stride(of, operands)));
+
+        let mut sides = vec![0; nest.graph.nodes.len()];
+        for &id in &nodes {
+            sides[id] = match &nest.graph[id].kind {
+                Kind::Read(access) => {
+                    if access.uses(lanes) {
+                        RIGHT
+                    } else {
+                        LEFT
+                    }
+                }
+                kind => kind
+                    .operands()
+                    .iter()
+                    .fold(0, |side, &operand| side | sides[operand]),
+            };
+        }
+        let factor = |side, reads: &[(NodeId, &Access)]| {
+            let mixed = nodes.iter().filter(|&&id| sides[id] == BOTH);
+            let mut met = mixed
+                .flat_map(|&id| nest.graph[id].kind.operands())
+                .filter(|&&id| sides[id] == side);
+            let first = *met.next()?;
+            if met.all(|&id| id == first) {
+                Some(first)
+            } else {
+                (reads.len() == 1).then(|| reads[0].0)
+            }
+        };
+        let (left, right) = (factor(LEFT, &left_reads)?, factor(RIGHT, &right_reads)?);
+        Some(Self {
+            batch,
+            m,
+            n,
+            k,
+            left,
+            right,
+            combiner,
+        })
+    }
+}

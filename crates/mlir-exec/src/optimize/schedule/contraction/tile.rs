@@ -1,0 +1,203 @@
+//! The register tile: a few rows by one panel, summed over one block of the reduction.
+
+use super::pack::RowTable;
+use super::{Block, Product, TILE_ROWS};
+use crate::optimize::emit::Value;
+use crate::optimize::model::Ty;
+use crate::optimize::schedule::sweep::{initial_values, write_sums};
+use crate::optimize::vectorize::{Datum, Frame, Lanes, Span, Width, load, store};
+
+pub(super) struct Tile<'a, 'e> {
+    pub frame: &'a Frame<'e>,
+    pub table: &'a RowTable<'e>,
+    /// As numbered in the table.
+    pub rows: Span<'e>,
+    pub columns: Span<'e>,
+    pub panel: Value<'e>,
+    pub step_offsets: Option<Value<'e>>,
+}
+
+impl<'e> Product<'e> {
+    pub(super) fn run_tile(&self, block: &Block<'e>, tile: &Tile<'_, 'e>) {
+        let emitter = self.codegen.emitter;
+        let sum = self.shape.combiner.ty;
+        let sums = emitter.stack(
+            self.slot(emitter.int(TILE_ROWS), 0).known().unwrap_or(0) * sum.computed_as().bytes(),
+        );
+        self.prefetch_output(tile);
+        let needed = (tile.columns.1 - tile.columns.0).div_ceil(i64::from(self.lanes));
+        let most = self
+            .panel_width
+            .known()
+            .map_or(self.vectors, |width| width as u32 / self.lanes);
+        self.narrowest(block, tile, sums, needed, most);
+        self.write_back(block, tile, sums);
+    }
+
+    /// Where one part of a row of sums starts on the stack.
+    fn slot(&self, row: Value<'e>, part: i64) -> Value<'e> {
+        (row * i64::from(self.shape.combiner.ty.parts()) + part)
+            * i64::from(self.lanes * self.vectors)
+    }
+
+    fn row_frame(&self, tile: &Tile<'_, 'e>, row: Value<'e>) -> Frame<'e> {
+        tile.frame.at_all(&self.shape.m, &tile.table.positions(row))
+    }
+
+    /// Fetches the output while the sums are computed.
+    fn prefetch_output(&self, tile: &Tile<'_, 'e>) {
+        let access = &self.nest.outputs[0].access;
+        let bytes =
+            i64::from(self.lanes * self.vectors) * tile.frame.element(access.buffer).bytes();
+        self.codegen.emitter.each(tile.rows, 1, |row| {
+            let start = self
+                .row_frame(tile, row)
+                .at(self.column_loop(), tile.columns.0)
+                .address(access);
+            (0..=bytes / 64).for_each(|line| {
+                start
+                    .offset(Ty::BYTE, (64 * line).min(bytes - 1))
+                    .prefetch()
+            });
+        });
+    }
+
+    /// Picks the tile of `needed` registers a row, among those of at most `vectors`.
+    fn narrowest(
+        &self,
+        block: &Block<'e>,
+        tile: &Tile<'_, 'e>,
+        sums: Value<'e>,
+        needed: Value<'e>,
+        vectors: u32,
+    ) {
+        let this = || self.accumulate(block, tile, sums, vectors * self.lanes);
+        let columns = self.extents[self.column_loop()].known();
+        let last = columns.map(|columns| {
+            ((columns - 1).max(0) as u64 / u64::from(self.lanes) % u64::from(self.vectors)) as u32
+                + 1
+        });
+        // With a known width, only the last panel's tile is needed besides the widest.
+        match last.unwrap_or(vectors - 1) {
+            next if next == 0 || next >= vectors => this(),
+            next => self
+                .codegen
+                .emitter
+                .branch(needed.gt(i64::from(next)), this, || {
+                    self.narrowest(block, tile, sums, needed, next)
+                }),
+        }
+    }
+
+    fn accumulate(&self, block: &Block<'e>, tile: &Tile<'_, 'e>, sums: Value<'e>, columns: u32) {
+        let (emitter, shape) = (self.codegen.emitter, self.shape);
+        let (output, accumulator) = self
+            .nest
+            .accumulators()
+            .next()
+            .expect("a contraction accumulates");
+        let (lanes, types) = (Lanes::all(columns), [shape.combiner.ty; TILE_ROWS as usize]);
+        // Rows past the edge repeat the last one.
+        let rows: Vec<_> = (0..TILE_ROWS)
+            .map(|row| tile.table.left((tile.rows.0 + row).min(tile.rows.1 - 1)))
+            .collect();
+        let empty = Datum::flatten(
+            &[tile.frame.identity(&shape.combiner); TILE_ROWS as usize],
+            columns,
+        );
+        let left_offset = |step: Value<'e>| match (tile.step_offsets, self.direct) {
+            (Some(table), _) => table.offset(Ty::I64, step).load(Ty::I64, 1, None),
+            (None, Some(access)) => (block.steps.0 + step) * tile.frame.stride(access, shape.k[0]),
+            (None, None) => step,
+        };
+        let totals = emitter.fold(
+            (0, block.steps.1 - block.steps.0),
+            1,
+            &empty,
+            |step, carried| {
+                let mut part = step * i64::from(self.right_type.parts()) - 1;
+                let right = Datum::from_parts(self.right_type, || {
+                    part = part + 1;
+                    load(
+                        tile.panel,
+                        self.right_type.computed_as(),
+                        Datum::counting_from(part * self.panel_width),
+                        lanes,
+                    )
+                    .real()
+                });
+                let offset = Datum::Real(left_offset(step));
+                let next = rows
+                    .iter()
+                    .zip(Datum::unflatten(&types, carried))
+                    .map(|(&row, sum)| {
+                        let mut frame = tile.frame.with_lanes(lanes);
+                        frame.bind(shape.left, load(row, self.left_type, offset, lanes));
+                        frame.bind(shape.right, right);
+                        frame.bind(accumulator.current, sum);
+                        frame.get(output.value)
+                    });
+                Datum::flatten(&next.collect::<Vec<_>>(), columns)
+            },
+        );
+        for (row, total) in (0..).zip(Datum::unflatten(&types, &totals)) {
+            for (index, part) in (0..).zip(total.parts(columns)) {
+                store(
+                    sums,
+                    part.ty,
+                    Datum::counting_from(self.slot(emitter.int(row), index)),
+                    Datum::Real(part),
+                    lanes,
+                );
+            }
+        }
+    }
+
+    /// Adds the sums to the output, and runs the epilogue after the last block.
+    fn write_back(&self, block: &Block<'e>, tile: &Tile<'_, 'e>, sums: Value<'e>) {
+        let (emitter, combiner) = (self.codegen.emitter, &self.shape.combiner);
+        let access = &self.nest.outputs[0].access;
+        emitter.each(tile.rows, 1, |row| {
+            let frame = self.row_frame(tile, row);
+            Width {
+                main: self.lanes * self.vectors,
+                tail: self.lanes,
+            }
+            .each(tile.columns, &|column, lanes| {
+                let frame = frame.across(self.column_loop(), column, lanes);
+                let mut part = -1;
+                let sum = Datum::from_parts(combiner.ty, || {
+                    part += 1;
+                    let offset = self.slot(row - tile.rows.0, part) + column - tile.columns.0;
+                    load(
+                        sums,
+                        combiner.ty.computed_as(),
+                        Datum::counting_from(offset),
+                        Lanes::all(lanes.count),
+                    )
+                    .real()
+                });
+                let stored = || Datum::flatten(&[frame.read_memory(access)], lanes.count);
+                let before = emitter.choose(block.steps.0.gt(0), stored, || {
+                    Datum::flatten(&initial_values(&frame), lanes.count)
+                });
+                write_sums(
+                    &frame,
+                    &[frame.combine(combiner, Datum::unflatten(&[combiner.ty], &before)[0], sum)],
+                );
+            });
+        });
+        let Some(epilogue) = &self.nest.epilogue else {
+            return;
+        };
+        emitter.when(block.steps.1.eq(self.total(&self.shape.k)), || {
+            let width = self.codegen.width(epilogue, &epilogue.live(), 0);
+            emitter.each(tile.rows, 1, |row| {
+                let frame = self.row_frame(tile, row).for_nest(epilogue).hoisted();
+                width.each(tile.columns, &|column, lanes| {
+                    drop(frame.across(self.column_loop(), column, lanes).iterate(&[]))
+                });
+            });
+        });
+    }
+}

@@ -1,0 +1,50 @@
+//! What schedules need to know about the processor.
+
+use super::model::Ty;
+
+/// A processor's vector unit and cache.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Target {
+    pub vector_bytes: u32,
+    pub registers: u32,
+    /// Without it the vector math is not accurate enough, and libm is called instead.
+    pub fused_multiply_add: bool,
+    /// Whether `x * 2^n` is one instruction.
+    pub scales_by_exponent: bool,
+    /// The private cache that packed panels should fit in.
+    pub level2_bytes: i64,
+}
+
+impl Target {
+    pub fn new(host: &crate::Target) -> Self {
+        Self {
+            vector_bytes: host.vector_bits as u32 / 8,
+            registers: host.vector_registers as u32,
+            fused_multiply_add: host.fma,
+            scales_by_exponent: host.has("avx512f"),
+            level2_bytes: level2_bytes()
+                .unwrap_or(512 << 10)
+                .clamp(256 << 10, 1 << 20),
+        }
+    }
+
+    /// How many values of `ty` are computed on in one register.
+    pub fn lanes(&self, ty: Ty) -> u32 {
+        self.vector_bytes / ty.computed_as().bytes() as u32
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn level2_bytes() -> Option<i64> {
+    use std::arch::x86_64::__cpuid;
+    const CACHE_LEAF: u32 = 0x8000_0006;
+    let known = __cpuid(0x8000_0000).eax >= CACHE_LEAF;
+    known
+        .then(|| i64::from(__cpuid(CACHE_LEAF).ecx >> 16) << 10)
+        .filter(|&bytes| bytes > 0)
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn level2_bytes() -> Option<i64> {
+    None
+}

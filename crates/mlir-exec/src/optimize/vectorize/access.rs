@@ -1,0 +1,242 @@
+//! Loads and stores for all the lanes.
+
+use super::operations::{from_stored, stored_type, to_stored};
+use super::{Datum, Frame, Lanes};
+use crate::optimize::emit::Value;
+use crate::optimize::model::{Access, BufferId, NodeId, Ty};
+
+/// The largest step that is loaded as whole vectors and then thinned.
+const DENSE_STEP: i64 = 4;
+
+/// Where a buffer's elements are.
+#[derive(Clone)]
+pub(in crate::optimize) struct View<'e> {
+    pub base: Value<'e>,
+    pub sizes: Vec<Value<'e>>,
+    pub strides: Vec<Value<'e>>,
+}
+
+/// A read that comes from a transposed copy of one tile.
+#[derive(Clone)]
+pub(in crate::optimize) struct Staged<'e> {
+    pub read: NodeId,
+    /// Where the element at positions zero would be.
+    pub base: Value<'e>,
+    /// The two loops of the tile, with their strides.
+    pub strides: [(usize, i64); 2],
+}
+
+/// Loads the elements `offset` from `base`.
+pub(in crate::optimize) fn load<'e>(
+    base: Value<'e>,
+    ty: Ty,
+    offset: Datum<'e>,
+    lanes: Lanes<'e>,
+) -> Datum<'e> {
+    let (part, parts) = (stored_type(ty), ty.parts());
+    let separately = |offsets: Value<'e>| -> Vec<_> {
+        let mask = lanes.mask.filter(|_| !offsets.is_scalar());
+        let one = |index| {
+            base.offset(part, index)
+                .offset(ty, offsets)
+                .load(part, offsets.lanes, mask)
+        };
+        (0..i64::from(parts)).map(one).collect()
+    };
+    let together = |start: Value<'e>, step: u32| -> Vec<_> {
+        let period = step * parts;
+        let all = base.offset(ty, start).load(
+            part,
+            lanes.count * period,
+            spread(lanes, start, parts, period),
+        );
+        let thin = |index| all.shuffle(all, (0..lanes.count).map(|lane| lane * period + index));
+        if period == 1 {
+            vec![all]
+        } else {
+            (0..parts).map(thin).collect()
+        }
+    };
+    let gathered = || separately(offset.parts(lanes.count)[0]);
+    let loaded = match offset {
+        Datum::Linear { base: start, step } => match step.known() {
+            Some(step @ 1..=DENSE_STEP) => together(start, step as u32),
+            _ => base
+                .emitter
+                .choose(step.eq(1), || together(start, 1), gathered),
+        },
+        _ => gathered(),
+    };
+    Datum::unflatten(&[ty], &loaded)[0].map(|part| from_stored(part, ty))
+}
+
+/// Stores to the elements `offset` from `base`.
+pub(in crate::optimize) fn store<'e>(
+    base: Value<'e>,
+    ty: Ty,
+    offset: Datum<'e>,
+    value: Datum<'e>,
+    lanes: Lanes<'e>,
+) {
+    let count = lanes.count;
+    let parts: Vec<_> = value
+        .parts(count)
+        .into_iter()
+        .map(|part| to_stored(part, ty).splat(count))
+        .collect();
+    let separately = || {
+        let offsets = offset.parts(count)[0].splat(count);
+        for (index, &part) in (0_i64..).zip(&parts) {
+            base.offset(part.ty, index)
+                .offset(ty, offsets)
+                .store(part, lanes.mask);
+        }
+    };
+    let Datum::Linear { base: start, step } = offset else {
+        return separately();
+    };
+    let together = || {
+        let all = match parts[..] {
+            [re, im] => re.shuffle(im, (0..2 * count).map(|slot| slot / 2 + slot % 2 * count)),
+            _ => parts[0],
+        };
+        base.offset(ty, start)
+            .store(all, spread(lanes, start, ty.parts(), ty.parts()));
+    };
+    base.emitter.branch(step.eq(1), together, separately);
+}
+
+/// The mask for memory where each lane has `period` slots and uses the first `used`.
+fn spread<'e>(lanes: Lanes<'e>, any: Value<'e>, used: u32, period: u32) -> Option<Value<'e>> {
+    if period == 1 || (lanes.mask.is_none() && used == period) {
+        return lanes.mask;
+    }
+    let [none, all] = [0, 1].map(|bit| any.emitter.int_of(Ty::BOOL, bit).splat(lanes.count));
+    // Gaps between active lanes are inside the buffer, so a full vector needs no mask for them.
+    let last = (lanes.count - 1) * period + used;
+    let wanted = |slot: u32| {
+        if lanes.mask.is_some() {
+            slot % period < used
+        } else {
+            slot < last
+        }
+    };
+    let picks = (0..lanes.count * period).map(|slot| {
+        if wanted(slot) {
+            slot / period
+        } else {
+            lanes.count
+        }
+    });
+    Some(lanes.mask.unwrap_or(all).shuffle(none, picks))
+}
+
+impl<'e> Frame<'e> {
+    pub fn view(&self, buffer: BufferId) -> &View<'e> {
+        self.views[buffer]
+            .as_ref()
+            .expect("buffers in use are bound")
+    }
+
+    pub fn element(&self, buffer: BufferId) -> Ty {
+        self.codegen.operands.buffers[buffer].element
+    }
+
+    /// The distance in elements between the iterations of a loop.
+    pub fn stride(&self, access: &Access, of: usize) -> Value<'e> {
+        let mut total = self.codegen.emitter.int(0);
+        for (index, &stride) in access.indices.iter().zip(&self.view(access.buffer).strides) {
+            for term in index.terms.iter().filter(|term| term.0 == of) {
+                total = total + stride * term.1;
+            }
+        }
+        total
+    }
+
+    /// The offset of an access, with the loops that are not yet entered at zero.
+    fn offset(&self, access: &Access) -> Datum<'e> {
+        let constants = access.indices.iter().zip(&self.view(access.buffer).strides);
+        let start = constants.fold(self.codegen.emitter.int(0), |sum, (index, &stride)| {
+            sum + stride * index.constant
+        });
+        // The lanes come last, so that LLVM can hoist the sum of the others.
+        let mut loops: Vec<_> = self
+            .nest
+            .loops()
+            .filter_map(|of| Some((of, self.positions[of]?)))
+            .collect();
+        loops.sort_by_key(|(_, position)| !position.is_uniform());
+        loops
+            .into_iter()
+            .fold(Datum::Real(start), |sum, (of, position)| {
+                sum.plus(position.times(self.stride(access, of)), self.lanes.count)
+            })
+    }
+
+    /// The address of an access in a frame of one lane.
+    pub fn address(&self, access: &Access) -> Value<'e> {
+        self.view(access.buffer)
+            .base
+            .offset(self.element(access.buffer), self.offset(access).real())
+    }
+
+    pub(super) fn read(&self, id: NodeId, access: &Access) -> Datum<'e> {
+        let Some(staged) = self.staged.iter().find(|staged| staged.read == id) else {
+            return self.read_memory(access);
+        };
+        let [row, column] = staged
+            .strides
+            .map(|(of, stride)| self.position(of).times(self.codegen.emitter.int(stride)));
+        load(
+            staged.base,
+            self.element(access.buffer),
+            row.plus(column, self.lanes.count),
+            self.lanes,
+        )
+    }
+
+    pub fn read_memory(&self, access: &Access) -> Datum<'e> {
+        load(
+            self.view(access.buffer).base,
+            self.element(access.buffer),
+            self.offset(access),
+            self.lanes,
+        )
+    }
+
+    pub fn write(&self, access: &Access, value: Datum<'e>) {
+        store(
+            self.view(access.buffer).base,
+            self.element(access.buffer),
+            self.offset(access),
+            value,
+            self.lanes,
+        );
+    }
+
+    /// The offset for a load or store with computed indices.
+    pub(super) fn indexed(&mut self, buffer: BufferId, indices: &[NodeId]) -> Datum<'e> {
+        let indices = self.get_all(indices);
+        let zero = Datum::Real(self.codegen.emitter.int(0));
+        let terms = indices
+            .iter()
+            .zip(&self.view(buffer).strides)
+            .map(|(index, &stride)| index.times(stride));
+        let offset = terms.fold(zero, |sum, term| sum.plus(term, self.lanes.count));
+
+        // An unknown last stride is most likely one.
+        let mut varying = indices
+            .iter()
+            .rev()
+            .enumerate()
+            .filter(|(_, index)| !index.is_uniform());
+        let last_only = matches!((varying.next(), varying.next()), (Some((0, _)), None));
+        let known = |datum: Datum<'e>| datum.as_linear().and_then(|(_, step)| step.known());
+        let step = known(offset).or_else(|| known(*indices.last()?).filter(|_| last_only));
+        self.spend(match step {
+            Some(step @ 0..=DENSE_STEP) => step.max(1) as f64,
+            _ => 4.0 * f64::from(self.lanes.count),
+        });
+        offset
+    }
+}

@@ -1,0 +1,192 @@
+//! Loops that step by whole vectors, and the reductions that they carry.
+
+use super::{Codegen, Datum, Frame};
+use crate::optimize::emit::Value;
+use crate::optimize::model::{Combiner, Kind, Nest, NodeId, Ty};
+
+/// The positions `start..end` of a loop.
+pub(in crate::optimize) type Span<'e> = (Value<'e>, Value<'e>);
+
+/// The iterations that run together.
+#[derive(Clone, Copy)]
+pub(in crate::optimize) struct Lanes<'e> {
+    pub count: u32,
+    /// The lanes that are active, if not all. At least one is.
+    pub mask: Option<Value<'e>>,
+}
+
+impl<'e> Lanes<'e> {
+    pub const ONE: Self = Self::all(1);
+
+    pub const fn all(count: u32) -> Self {
+        Self { count, mask: None }
+    }
+
+    /// The first `active` of `count` lanes.
+    pub fn first(active: Value<'e>, count: u32) -> Self {
+        let active = active.min(i64::from(count)).resize(Ty::I32);
+        if active.known() == Some(count.into()) {
+            return Self::all(count);
+        }
+        Self {
+            count,
+            mask: Some(active.emitter.lane_numbers(Ty::I32, count).lt(active)),
+        }
+    }
+
+    /// Those of these lanes where `condition` holds.
+    pub fn and(self, condition: Value<'e>) -> Self {
+        // A select, because the condition may be poison in inactive lanes.
+        let mask = self
+            .mask
+            .map_or(condition, |mask| mask.select(condition, 0));
+        Self {
+            mask: Some(mask.splat(self.count)),
+            ..self
+        }
+    }
+
+    /// `new` in the active lanes, and `old` in the others.
+    pub fn merge(self, new: &[Value<'e>], old: &[Value<'e>]) -> Vec<Value<'e>> {
+        new.iter()
+            .zip(old)
+            .map(|(&new, &old)| self.mask.map_or(new, |mask| mask.select(new, old)))
+            .collect()
+    }
+}
+
+/// The lanes of a loop's main part, which fill several registers, and of its masked tail.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::optimize) struct Width {
+    pub main: u32,
+    pub tail: u32,
+}
+
+impl Width {
+    /// A loop over `span`. `state` is the values that the main part carries, then the tail's.
+    pub fn fold<'e>(
+        self,
+        (start, end): Span<'e>,
+        state: &[Value<'e>],
+        body: &dyn Fn(Value<'e>, Lanes<'e>, &[Value<'e>]) -> Vec<Value<'e>>,
+    ) -> Vec<Value<'e>> {
+        let emitter = start.emitter;
+        let (main, tail) = state.split_at(state.len() / 2);
+        let split = end - ((end - start).max(0) & i64::from(self.main - 1));
+        let mut state = emitter.fold((start, split), i64::from(self.main), main, |at, carried| {
+            body(at, Lanes::all(self.main), carried)
+        });
+        state.extend(
+            emitter.fold((split, end), i64::from(self.tail), tail, |at, carried| {
+                let lanes = Lanes::first(end - at, self.tail);
+                lanes.merge(&body(at, lanes, carried), carried)
+            }),
+        );
+        state
+    }
+
+    /// A loop over `span` that carries nothing.
+    pub fn each<'e>(self, span: Span<'e>, body: &dyn Fn(Value<'e>, Lanes<'e>)) {
+        self.fold(span, &[], &|at, lanes, _| {
+            body(at, lanes);
+            Vec::new()
+        });
+    }
+}
+
+impl<'e> Codegen<'e> {
+    /// The lanes for computing `nodes`, where each lane carries `carried` values through a loop.
+    pub fn width(&self, nest: &Nest, nodes: &[NodeId], mut carried: u32) -> Width {
+        let mut widest = 1;
+        let mut heavy = 0;
+        let outputs = nest.outputs.iter().map(|output| output.value);
+        for id in outputs {
+            widest = widest.max(nest.graph[id].ty.computed_as().bytes());
+        }
+        for node in nodes.iter().map(|&id| &nest.graph[id]) {
+            let is_data = match &node.kind {
+                Kind::Read(_) | Kind::Load(..) | Kind::Store(..) => true,
+                Kind::Apply(opcode, _) => {
+                    heavy += u32::from(opcode.is_costly());
+                    node.ty != Ty::I64
+                }
+                Kind::For { results, .. } | Kind::While { results, .. } => {
+                    carried =
+                        carried.max(results.iter().map(|&id| nest.graph[id].ty.parts()).sum());
+                    false
+                }
+                _ => false,
+            };
+            if is_data {
+                widest = widest.max(node.ty.computed_as().bytes());
+            }
+        }
+        // Several registers hide the latency of a carried value, if they all fit.
+        let unroll = match carried {
+            _ if heavy > 2 || nodes.len() > 150 => 1,
+            1.. if heavy == 0 && carried * 10 <= self.target.registers => 4,
+            _ if carried * 4 <= self.target.registers => 2,
+            _ => 1,
+        };
+        let tail = self.target.vector_bytes / widest as u32;
+        Width {
+            main: (tail * unroll).min(tail.max(128)),
+            tail,
+        }
+    }
+}
+
+impl<'e> Frame<'e> {
+    pub fn identity(&self, combiner: &Combiner) -> Datum<'e> {
+        let identity = combiner.identity().expect("a combiner has an identity");
+        Datum::constant(self.codegen.emitter, combiner.ty, &identity)
+    }
+
+    pub fn combine(&self, combiner: &Combiner, a: Datum<'e>, b: Datum<'e>) -> Datum<'e> {
+        self.apply(combiner.opcode, &[a, b], combiner.ty, combiner.ty)
+    }
+
+    /// The state with which [`Width::fold`] starts a reduction.
+    pub fn empty_sums(&self, combiners: &[Combiner], width: Width) -> Vec<Value<'e>> {
+        let identities: Vec<_> = combiners
+            .iter()
+            .map(|combiner| self.identity(combiner))
+            .collect();
+        [
+            Datum::flatten(&identities, width.main),
+            Datum::flatten(&identities, width.tail),
+        ]
+        .concat()
+    }
+
+    /// Combines all the lanes of the state that [`Width::fold`] ends with.
+    pub fn total(
+        &self,
+        combiners: &[Combiner],
+        width: Width,
+        state: &[Value<'e>],
+    ) -> Vec<Datum<'e>> {
+        let types: Vec<_> = combiners.iter().map(|combiner| combiner.ty).collect();
+        let (main, tail) = state.split_at(state.len() / 2);
+        let sums = Datum::unflatten(&types, main)
+            .into_iter()
+            .zip(Datum::unflatten(&types, tail));
+        let total = |(combiner, (main, tail))| {
+            let halve = |mut sum: Datum<'e>, mut lanes: u32, until: u32| {
+                while lanes > until {
+                    lanes /= 2;
+                    let [low, high] =
+                        [0, lanes].map(|start| sum.map(|part| part.slice(start, lanes)));
+                    sum = self.combine(combiner, low, high);
+                }
+                sum
+            };
+            halve(
+                self.combine(combiner, halve(main, width.main, width.tail), tail),
+                width.tail,
+                1,
+            )
+        };
+        combiners.iter().zip(sums).map(total).collect()
+    }
+}

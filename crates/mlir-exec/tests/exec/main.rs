@@ -1,0 +1,3 @@
+//! The tests of mlir-exec, in one binary because each links all of LLVM.
+
+mod optimizer;

@@ -1,0 +1,247 @@
+//! Arrays of any element type and layout, with margins that show a stray write.
+
+use fastrand::Rng;
+use half::{bf16, f16};
+use mlir_exec::{DynBuffer, ElementType as E, Foreign, ForeignArray, Kernel, Value};
+
+/// Elements before and after the array.
+const MARGIN: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Layout {
+    Dense,
+    /// Contiguous rows, with gaps between them.
+    Padded,
+    /// Any order of dimensions, with steps and reversals.
+    Scattered,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Equality {
+    /// The same bits, but any NaN is as good as another.
+    Bits,
+    /// Within this share of the largest finite value.
+    Within(f64),
+}
+
+#[derive(Clone, Debug)]
+pub struct Array {
+    pub element: E,
+    pub shape: Vec<usize>,
+    strides: Vec<isize>,
+    first: usize,
+    /// The bits of every part of every element, gaps and margins included.
+    words: Vec<u64>,
+}
+
+/// The type of each part of an element, and their number.
+fn parts(element: E) -> (E, usize) {
+    match element {
+        E::Complex32 => (E::F32, 2),
+        E::Complex64 => (E::F64, 2),
+        other => (other, 1),
+    }
+}
+
+fn bytes(part: E) -> usize {
+    match part {
+        E::Bool | E::I8 => 1,
+        E::I16 | E::F16 | E::BF16 => 2,
+        E::I32 | E::F32 => 4,
+        _ => 8,
+    }
+}
+
+fn encode(part: E, value: f64) -> u64 {
+    match part {
+        E::F16 => f16::from_f64(value).to_bits().into(),
+        E::BF16 => bf16::from_f64(value).to_bits().into(),
+        E::F32 => (value as f32).to_bits().into(),
+        E::F64 => value.to_bits(),
+        E::Bool => (value > 0.0).into(),
+        _ => value as i64 as u64 & (u64::MAX >> (64 - 8 * bytes(part))),
+    }
+}
+
+fn decode_float(part: E, word: u64) -> Option<f64> {
+    match part {
+        E::F16 => Some(f16::from_bits(word as u16).into()),
+        E::BF16 => Some(bf16::from_bits(word as u16).into()),
+        E::F32 => Some(f32::from_bits(word as u32).into()),
+        E::F64 => Some(f64::from_bits(word)),
+        _ => None,
+    }
+}
+
+impl Array {
+    pub fn new(
+        element: E,
+        shape: &[usize],
+        layout: Layout,
+        rng: &mut Rng,
+        mut value: impl FnMut(&mut Rng) -> f64,
+    ) -> Self {
+        let mut order: Vec<_> = (0..shape.len()).rev().collect();
+        if layout == Layout::Scattered && rng.bool() {
+            rng.shuffle(&mut order);
+        }
+        let (mut strides, mut first, mut span) = (vec![0; shape.len()], MARGIN, 1);
+        for (place, dim) in order.into_iter().enumerate() {
+            let step = match layout {
+                Layout::Padded if place > 0 => span + rng.usize(..3),
+                Layout::Scattered if rng.usize(..4) == 0 => span * 2,
+                _ => span,
+            };
+            strides[dim] = step as isize;
+            if layout == Layout::Scattered && rng.usize(..5) == 0 {
+                strides[dim] = -strides[dim];
+                first += step * shape[dim].saturating_sub(1);
+            }
+            span = step * shape[dim].max(1);
+        }
+        let (part, count) = parts(element);
+        let words = (0..(span + 2 * MARGIN) * count)
+            .map(|_| encode(part, value(rng)))
+            .collect();
+        Self {
+            element,
+            shape: shape.to_vec(),
+            strides,
+            first,
+            words,
+        }
+    }
+
+    /// A dense array of whole numbers in `range`, whose sums and products are exact.
+    pub fn whole(
+        element: E,
+        shape: &[usize],
+        range: std::ops::RangeInclusive<i32>,
+        rng: &mut Rng,
+    ) -> Self {
+        Self::new(element, shape, Layout::Dense, rng, |rng| {
+            rng.i32(range.clone()).into()
+        })
+    }
+
+    fn from_result(buffer: &DynBuffer) -> Self {
+        let dense = DynBuffer::copy_of(&buffer.as_foreign()).unwrap();
+        let (part, count) = parts(dense.element());
+        let length = dense.shape().iter().product::<usize>() * count * bytes(part);
+        // SAFETY: the copy is contiguous, and this long.
+        let memory = if length == 0 {
+            &[]
+        } else {
+            unsafe { std::slice::from_raw_parts(dense.as_ptr(), length) }
+        };
+        Self {
+            element: dense.element(),
+            shape: dense.shape().to_vec(),
+            strides: Vec::new(),
+            first: 0,
+            words: unpack(memory, part),
+        }
+    }
+
+    pub fn difference(&self, expected: &Self, equality: Equality) -> Option<String> {
+        if self.shape != expected.shape {
+            return Some(format!(
+                "the shape is {:?}, not {:?}",
+                self.shape, expected.shape
+            ));
+        }
+        let decode = |word| decode_float(parts(self.element).0, word);
+        let sizes = expected
+            .words
+            .iter()
+            .filter_map(|&word| decode(word))
+            .map(f64::abs);
+        let largest = sizes.filter(|size| size.is_finite()).fold(0.0, f64::max);
+        let agree = |got, wanted| match (decode(got).zip(decode(wanted)), equality) {
+            _ if got == wanted => true,
+            (Some((got, wanted)), _) if got.is_nan() && wanted.is_nan() => true,
+            (Some((got, wanted)), Equality::Within(share)) => {
+                (got - wanted).abs() <= share * largest
+            }
+            _ => false,
+        };
+        let at = self
+            .words
+            .iter()
+            .zip(&expected.words)
+            .position(|(&got, &wanted)| !agree(got, wanted))?;
+        let show = |word| decode(word).map_or(format!("{word:#x}"), |value| value.to_string());
+        Some(format!(
+            "word {at} is {}, not {}",
+            show(self.words[at]),
+            show(expected.words[at])
+        ))
+    }
+}
+
+fn unpack(memory: &[u8], part: E) -> Vec<u64> {
+    let word = |chunk: &[u8]| {
+        chunk
+            .iter()
+            .rev()
+            .fold(0, |word, &byte| word << 8 | u64::from(byte))
+    };
+    memory.chunks(bytes(part)).map(word).collect()
+}
+
+/// Calls `kernel` on copies of `arguments`, and returns those copies, then the results.
+pub fn call(kernel: &Kernel, arguments: &[Array]) -> Vec<Array> {
+    let pack = |array: &Array| -> Vec<u64> {
+        let size = bytes(parts(array.element).0);
+        array
+            .words
+            .chunks(8 / size)
+            .map(|chunk| {
+                chunk
+                    .iter()
+                    .rev()
+                    .fold(0, |all, &word| all << (8 * size % 64) | word)
+            })
+            .collect()
+    };
+    let element_bytes = |array: &Array| bytes(parts(array.element).0) * parts(array.element).1;
+    let mut memories: Vec<_> = arguments.iter().map(pack).collect();
+    let in_bytes = |array: &Array| {
+        array
+            .strides
+            .iter()
+            .map(|stride| stride * element_bytes(array) as isize)
+            .collect()
+    };
+    let strides: Vec<Vec<_>> = arguments.iter().map(in_bytes).collect();
+    let foreign: Vec<_> = (0..arguments.len())
+        .map(|number| {
+            let array = &arguments[number];
+            let first = memories[number]
+                .as_mut_ptr()
+                .cast::<u8>()
+                .wrapping_add(array.first * element_bytes(array));
+            // SAFETY: `Array::new` made the memory large enough for the strides, and it outlives the call.
+            Foreign::Array(unsafe {
+                ForeignArray::new(array.element, first, &array.shape, &strides[number])
+                    .writable(true)
+            })
+        })
+        .collect();
+    let results = kernel.call_foreign(&foreign).unwrap();
+
+    let after = arguments.iter().zip(&memories).map(|(array, memory)| {
+        let memory: Vec<_> = memory.iter().flat_map(|word| word.to_le_bytes()).collect();
+        let mut words = unpack(&memory, parts(array.element).0);
+        words.truncate(array.words.len());
+        Array {
+            words,
+            ..array.clone()
+        }
+    });
+    let returned = results.iter().map(|result| match result {
+        Value::Array(buffer) => Array::from_result(buffer),
+        _ => panic!("these kernels return only arrays"),
+    });
+    after.chain(returned).collect()
+}

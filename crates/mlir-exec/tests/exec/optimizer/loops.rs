@@ -1,0 +1,206 @@
+//! Explicit loops, and operations that stay on the plain path.
+
+use fastrand::Rng;
+use mlir_exec::{Compiler, ElementType as E};
+
+use super::arrays::{Array, Equality};
+use super::{VECTOR_BITS, assert_same, compile, explain, stock};
+
+/// Checks `body`, which sees two square matrices `%a` and `%b` and a vector `%v`, all `%n` long.
+fn check_with(compiler: Compiler, body: &str, phrase: &str) {
+    let source = format!(
+        "!m = memref<?x?xi64>
+         !v = memref<?xi64>
+         func.func private @twice(%x: i64) -> i64 attributes {{no_inline}} {{
+           %y = arith.addi %x, %x : i64
+           return %y : i64
+         }}
+         func.func @kernel(%a: !m, %b: !m, %v: !v) {{
+           %c0 = arith.constant 0 : index
+           %c1 = arith.constant 1 : index
+           %c3 = arith.constant 3 : index
+           %zero = arith.constant 0 : i64
+           %one = arith.constant 1 : i64
+           %n = memref.dim %v, %c0 : !v
+           {body}
+           return
+         }}"
+    );
+    let (optimized, plain) = (compile(compiler, &source), stock(&source));
+    assert!(
+        explain(&optimized).contains(phrase),
+        "{}",
+        explain(&optimized)
+    );
+    let mut rng = Rng::with_seed(4);
+    for n in [1, 2, 9, 37, 300] {
+        let arguments =
+            [&[n, n][..], &[n, n], &[n]].map(|shape| Array::whole(E::I64, shape, -9..=9, &mut rng));
+        assert_same(&optimized, &plain, &arguments, Equality::Bits, body);
+    }
+}
+
+fn check(body: &str, phrase: &str) {
+    check_with(Compiler::new(), body, phrase);
+}
+
+#[test]
+fn branches_guard_loads_stores_and_divisions() {
+    let body = "scf.forall (%i, %j) in (%n, %n) {
+        %x = memref.load %a[%i, %j] : !m
+        %usable = arith.cmpi ne, %x, %zero : i64
+        %y = scf.if %usable -> i64 {
+          %w = memref.load %v[%j] : !v
+          %q = arith.divsi %w, %x : i64
+          scf.yield %q : i64
+        } else {
+          scf.yield %one : i64
+        }
+        %inside = arith.cmpi sgt, %j, %c0 : index
+        scf.if %inside {
+          %left = arith.subi %j, %c1 : index
+          memref.store %y, %b[%i, %left] : !m
+        }
+      }";
+    for bits in VECTOR_BITS {
+        check_with(Compiler::new().max_vector_bits(bits), body, "vectorized");
+    }
+}
+
+#[test]
+fn loops_with_starts_steps_and_gathers() {
+    check(
+        "scf.parallel (%i, %j) = (%c1, %c3) to (%n, %n) step (%c1, %c3) {
+           %product = arith.muli %j, %j : index
+           %k = arith.remui %product, %n : index
+           %x = memref.load %a[%k, %i] : !m
+           memref.store %x, %b[%i, %j] : !m
+           scf.reduce
+         }",
+        "parallel",
+    );
+}
+
+#[test]
+fn inner_loops_whose_length_differs_between_lanes() {
+    check(
+        "scf.forall (%i) in (%n) {
+           %last = scf.for %k = %c0 to %i step %c1 iter_args(%hash = %one) -> i64 {
+             %x = memref.load %a[%k, %i] : !m
+             %doubled = arith.addi %hash, %hash : i64
+             %next = arith.xori %doubled, %x : i64
+             scf.yield %next : i64
+           }
+           memref.store %last, %v[%i] : !v
+         }",
+        "vectorized",
+    );
+}
+
+#[test]
+fn inner_loops_along_rows_take_the_lanes() {
+    check(
+        "scf.forall (%i) in (%n) {
+           %sum = scf.parallel (%k) = (%c0) to (%n) step (%c1) init (%one) -> i64 {
+             %x = memref.load %a[%i, %k] : !m
+             scf.reduce(%x : i64) { ^bb0(%p: i64, %q: i64): %r = arith.addi %p, %q : i64  scf.reduce.return %r : i64 }
+           }
+           scf.for %k = %c0 to %n step %c1 {
+             %x = memref.load %b[%i, %k] : !m
+             %y = arith.muli %x, %sum : i64
+             memref.store %y, %b[%i, %k] : !m
+           }
+         }",
+        "outer loops left scalar",
+    );
+}
+
+#[test]
+fn a_dependence_between_iterations_keeps_its_order() {
+    check(
+        "scf.for %i = %c0 to %n step %c1 {
+           scf.for %j = %c1 to %n step %c1 {
+             %left = arith.subi %j, %c1 : index
+             %x = memref.load %a[%i, %left] : !m
+             %y = memref.load %a[%i, %j] : !m
+             %sum = arith.addi %x, %y : i64
+             memref.store %sum, %a[%i, %j] : !m
+           }
+         }
+         scf.for %i = %c1 to %n step %c1 {
+           %above = arith.subi %i, %c1 : index
+           %x = memref.load %v[%above] : !v
+           %y = arith.addi %x, %one : i64
+           memref.store %y, %v[%i] : !v
+         }",
+        "scf.for",
+    );
+}
+
+fn reductions(term: &str, combine: &str) -> String {
+    format!(
+        "%r:2 = scf.parallel (%i, %j) = (%c0, %c1) to (%n, %n) step (%c1, %c1) init (%one, %zero) -> (i64, i64) {{
+           %x = memref.load %a[%i, %j] : !m
+           %y = {term}
+           memref.store %y, %b[%j, %i] : !m
+           scf.reduce(%x, %y : i64, i64)
+             {{ ^bb0(%p: i64, %q: i64): %r = arith.addi %p, %q : i64  scf.reduce.return %r : i64 }},
+             {{ ^bb0(%p: i64, %q: i64): {combine}  scf.reduce.return %r : i64 }}
+         }}
+         memref.store %r#0, %v[%c0] : !v
+         memref.store %r#1, %a[%c0, %c0] : !m"
+    )
+}
+
+#[test]
+fn parallel_reductions() {
+    check(
+        &reductions("arith.muli %x, %x : i64", "%r = arith.maxsi %p, %q : i64"),
+        "in parts",
+    );
+}
+
+#[test]
+fn a_loop_with_a_call_is_outlined() {
+    let body = reductions(
+        "func.call @twice(%x) : (i64) -> i64",
+        "%r = arith.maxsi %p, %q : i64",
+    );
+    check(&body, "because its body holds `func.call`; parallel");
+    check_with(Compiler::new().strict(true), &body, "on one thread");
+}
+
+#[test]
+fn an_unknown_reduction_is_outlined() {
+    let combine = "%s = arith.addi %p, %q : i64  %r = arith.addi %s, %one : i64";
+    check(
+        &reductions("arith.muli %x, %x : i64", combine),
+        "identity; parallel",
+    );
+}
+
+#[test]
+fn structured_operations_inside_an_outlined_loop() {
+    check(
+        "scf.forall (%i) in (%n) {
+           %row = memref.subview %a[%i, 0] [1, %n] [1, 1] : !m to memref<?xi64, strided<[1], offset: ?>>
+           %column = memref.subview %b[0, %i] [%n, 1] [1, 1] : !m to memref<?xi64, strided<[?], offset: ?>>
+           %sum = memref.alloc(%n) : !v
+           linalg.add ins(%row, %v : memref<?xi64, strided<[1], offset: ?>>, !v) outs(%sum : !v)
+           memref.copy %sum, %column : !v to memref<?xi64, strided<[?], offset: ?>>
+         }",
+        "linalg.add: one of 2 fused",
+    );
+}
+
+#[test]
+fn overlapping_views_stay_on_the_plain_path() {
+    check(
+        "%m = arith.subi %n, %c1 : index
+         %head = memref.subview %v[0] [%m] [1] : !v to memref<?xi64, strided<[1]>>
+         %tail = memref.subview %v[1] [%m] [1] : !v to memref<?xi64, strided<[1], offset: 1>>
+         linalg.add ins(%head, %tail : memref<?xi64, strided<[1]>>, memref<?xi64, strided<[1], offset: 1>>)
+             outs(%tail : memref<?xi64, strided<[1], offset: 1>>)",
+        "linalg.add: plain loops, because an output may overlap",
+    );
+}
