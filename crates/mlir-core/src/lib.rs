@@ -50,7 +50,9 @@ pub use transform::{
 };
 pub use uniqued::{
     AffineExpr, AffineExprKind, AffineMap, AffineOp, Attribute, AttributeKind, Constraint,
-    DenseArray, DenseElement, DenseElements, FloatKind, IntegerSet, Location, LocationKind,
-    Signedness, Type, TypeId, TypeKind,
+    DenseArray, DenseElement, DenseElements, FloatKind, IntegerSet, LlvmStruct, Location,
+    LocationKind, Signedness, Type, TypeId, TypeKind,
 };
-pub use view::{Block, Op, Region, SymbolTable, Use, Value, ValueOwner};
+pub use view::{
+    Block, ContractionLoops, ConvolutionLoops, Op, Region, SymbolTable, Use, Value, ValueOwner,
+};

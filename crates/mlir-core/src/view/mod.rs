@@ -89,6 +89,7 @@ macro_rules! indexed {
 
 mod block;
 mod boundary;
+mod linalg;
 mod op;
 mod region;
 mod symbols;
@@ -96,6 +97,7 @@ mod value;
 mod verify;
 
 pub use block::Block;
+pub use linalg::{ContractionLoops, ConvolutionLoops};
 pub use op::Op;
 pub use region::Region;
 pub use symbols::SymbolTable;
