@@ -95,6 +95,11 @@ impl EngineBuilder {
             level,
         )?;
         let bitcode = unit.module.to_bitcode();
+        let declared = unit.module.functions().into_iter();
+        let externals = declared
+            .filter(|function| function.is_declaration())
+            .filter_map(|function| Some((function.name(), function.lowered_type()?)))
+            .collect();
         let functions = self.add_packed_functions(&mut unit);
         unit.finish(false)?;
         // SAFETY: the caller vouches for the libraries.
@@ -107,6 +112,7 @@ impl EngineBuilder {
         Ok(Engine(Arc::new(EngineParts {
             code,
             functions,
+            externals,
             bitcode,
             target,
             level,
@@ -167,6 +173,8 @@ struct FunctionType {
 struct EngineParts {
     code: Code,
     functions: BTreeMap<String, Arc<FunctionType>>,
+    /// The parameters and result of each function that the module only declares.
+    externals: BTreeMap<String, (Vec<LoweredType>, Option<LoweredType>)>,
     /// The module before it was tied to this process, for object files.
     bitcode: Vec<u8>,
     target: Target,
@@ -198,6 +206,12 @@ impl Engine {
     /// `address` has the type that the IR declares, and stays valid for as long as the engine.
     pub unsafe fn register_symbol(&self, name: &str, address: *const c_void) -> Result<()> {
         self.0.code.register(name, address.expose_provenance())
+    }
+
+    /// The parameters and result of a function that the module declares but does not define.
+    pub fn external_type(&self, name: &str) -> Option<(&[LoweredType], Option<&LoweredType>)> {
+        let (parameters, result) = self.0.externals.get(name)?;
+        Some((parameters, result.as_ref()))
     }
 
     /// Links the code and runs its global constructors, unless that has been done. Lookups do it too.
