@@ -2,6 +2,7 @@
 
 mod commands;
 mod process;
+mod python;
 mod toolchain;
 mod workspace;
 

@@ -62,6 +62,11 @@ impl Workspace {
         command
     }
 
+    pub fn target_directory(&self) -> PathBuf {
+        let named = self.metadata["target_directory"].as_str();
+        named.map_or_else(|| self.root.join("target"), PathBuf::from)
+    }
+
     pub fn has_feature(&self, package: &str, feature: &str) -> bool {
         let mut packages = self.metadata["packages"].as_array().into_iter().flatten();
         packages.any(|found| found["name"] == package && found["features"][feature].is_array())

@@ -5,8 +5,10 @@ mod build;
 mod env;
 mod lint;
 mod llvm;
+mod python;
 mod run;
 mod test;
+mod wheel;
 
 use std::ffi::OsString;
 
@@ -19,6 +21,8 @@ const COMMANDS: &[Command] = &[
     test::COMMAND,
     lint::COMMAND,
     bench::COMMAND,
+    python::COMMAND,
+    wheel::COMMAND,
     env::COMMAND,
 ];
 

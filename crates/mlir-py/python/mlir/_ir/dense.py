@@ -1,0 +1,220 @@
+"""Dense arrays, dense elements and resources. NumPy is imported only when it is needed."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+
+from .. import _native
+from .._native import make
+from .attributes import Attribute, ConcreteAttribute
+from .context import Context
+from .shaped import RankedTensorType, ShapedType
+from .types import ComplexType, FloatType, IntegerType, Type
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+Number = TypeVar("Number", bool, int, float)
+
+
+class _DenseArray(ConcreteAttribute, Generic[Number]):
+    __slots__ = ()
+
+    @classmethod
+    def get(cls, values: Iterable[Number], context: Context | None = None) -> Self:
+        return make(cls._kind, context, values)
+
+    def __len__(self) -> int:
+        return len(self._parts()[0])
+
+    def __getitem__(self, index: int, /) -> Number:
+        return self._parts()[0][index]
+
+    def __iter__(self) -> Iterator[Number]:
+        return iter(self._parts()[0])
+
+    def __add__(self, extra: Iterable[Number], /) -> Self:
+        return self.get([*self, *extra], self.context)
+
+
+class DenseBoolArrayAttr(_DenseArray[bool], name="bool_array"):
+    __slots__ = ()
+
+
+class DenseI8ArrayAttr(_DenseArray[int], name="i8_array"):
+    __slots__ = ()
+
+
+class DenseI16ArrayAttr(_DenseArray[int], name="i16_array"):
+    __slots__ = ()
+
+
+class DenseI32ArrayAttr(_DenseArray[int], name="i32_array"):
+    __slots__ = ()
+
+
+class DenseI64ArrayAttr(_DenseArray[int], name="i64_array"):
+    __slots__ = ()
+
+
+class DenseF32ArrayAttr(_DenseArray[float], name="f32_array"):
+    __slots__ = ()
+
+
+class DenseF64ArrayAttr(_DenseArray[float], name="f64_array"):
+    __slots__ = ()
+
+
+def _static_shaped(type: Type) -> ShapedType:
+    if not (ShapedType.isinstance(type) and ShapedType(type).has_static_shape):
+        raise ValueError(f"Expected a static ShapedType for the shaped_type parameter: {type!r}")
+    return ShapedType(type)
+
+
+def _stored_size(element: Type) -> int:
+    if isinstance(element, ComplexType):
+        return 2 * _stored_size(element.element_type)
+    return -(-element.width // 8) if isinstance(element, (IntegerType, FloatType)) else 8
+
+
+def _of_attributes(items: Sequence[Attribute], type: Type | None) -> Any:
+    if not items:
+        raise ValueError("Attributes list must be non-empty.")
+    if not all(isinstance(item, Attribute) for item in items):
+        raise TypeError("dense elements are made from a buffer, or from a list of attributes")
+    if type is None:
+        type = RankedTensorType.get([len(items)], items[0].type)
+    return make("dense_of_attributes", type, _static_shaped(type), items)
+
+
+def _of_buffer(
+    buffer: Any,
+    signless: bool,
+    type: Type | None,
+    shape: Sequence[int] | None,
+    context: Context | None,
+) -> Any:
+    import numpy as np
+
+    from .._dtypes import element_name
+
+    array = np.asarray(
+        buffer if isinstance(buffer, (np.ndarray, np.generic)) else memoryview(buffer)
+    )
+    if array.dtype.hasobject:
+        raise ValueError("dense elements cannot be made from an array of Python objects")
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    if type is None:
+        if (name := element_name(array.dtype)) is None:
+            raise ValueError(f"unimplemented array format conversion from format: {array.dtype}")
+        if array.dtype.kind in "iu":
+            name = ("" if signless else "s" if array.dtype.kind == "i" else "u") + name.lstrip("u")
+        type = Type.parse(name, context)
+    if not ShapedType.isinstance(type):
+        type = RankedTensorType.get_unchecked(array.shape if shape is None else shape, type)
+    elif shape is not None:
+        raise ValueError("Shape can only be specified explicitly when the type is not shaped.")
+    shaped = _static_shaped(type)
+
+    count, element = math.prod(shaped.shape), shaped.element_type
+    is_raw = array.dtype == np.uint8 and array.size != count
+    if is_raw and str(element) == "i1" and array.size == -(-count // 8):
+        array = np.unpackbits(array, count=count, bitorder="little")
+    elif not is_raw and array.itemsize != _stored_size(element):
+        raise ValueError(f"an array of {array.dtype} cannot be read as elements of {element}")
+    return make("dense_of_bytes", context or shaped, shaped, array.tobytes())
+
+
+class DenseElementsAttr(ConcreteAttribute, _native.UniquedBuffer, name="dense"):
+    """Constant elements. `numpy.array(attr)` and `memoryview(attr)` read them."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def get(
+        array: Any = None,
+        signless: Any = True,
+        type: Type | None = None,
+        shape: Sequence[int] | None = None,
+        context: Context | None = None,
+        *,
+        attrs: Sequence[Attribute] | None = None,
+    ) -> "DenseElementsAttr":
+        """Copy a buffer, or with `get(attrs, type=None)` gather a list of attributes.
+
+        `type` is the element type or the whole shaped type. A buffer's bits are taken as they
+        are, so its items must have the size of that element.
+        """
+        if attrs is None and not isinstance(array, (list, tuple)):
+            return _of_buffer(array, signless, type, shape, context)
+        given = signless if isinstance(signless, Type) else type
+        return _of_attributes(array if attrs is None else attrs, given)
+
+    @staticmethod
+    def get_splat(shaped_type: Type, element_attr: Attribute) -> "DenseElementsAttr":
+        return _of_attributes([element_attr], shaped_type)
+
+    @property
+    def is_splat(self) -> bool:
+        return self._parts()[0]
+
+    def get_splat_value(self) -> Attribute:
+        if not self.is_splat:
+            raise ValueError("get_splat_value called on a non-splat attribute")
+        return self._item(0)
+
+    def __len__(self) -> int:
+        return self._length()
+
+    def _to_array(self) -> "NDArray[Any]":
+        import numpy as np
+
+        from .._dtypes import numpy_dtype
+
+        shaped = ShapedType(self.type)
+        dtype = numpy_dtype(str(shaped.element_type))
+        stored = np.frombuffer(make("dense_bytes", self, self), dtype)
+        if stored.size == 1:
+            return np.broadcast_to(stored.reshape(()), shaped.shape)
+        return stored.reshape(shaped.shape)
+
+    def __array__(
+        self, dtype: "DTypeLike | None" = None, copy: bool | None = None
+    ) -> "NDArray[Any]":
+        """For the element types, such as bf16, that the buffer protocol cannot name."""
+        array = self._to_array()
+        return array.astype(dtype or array.dtype, copy=bool(copy))
+
+
+class DenseIntElementsAttr(DenseElementsAttr, name="dense_int"):
+    __slots__ = ()
+
+    def __getitem__(self, index: int, /) -> int:
+        return self._item(index).value
+
+
+class DenseFPElementsAttr(DenseElementsAttr, name="dense_fp"):
+    __slots__ = ()
+
+    def __getitem__(self, index: int, /) -> float:
+        return self._item(index).value
+
+
+class DenseResourceElementsAttr(ConcreteAttribute, name="builtin.dense_resource_elements"):
+    __slots__ = ()
+
+    @staticmethod
+    def get_from_buffer(
+        array: Any,
+        name: str,
+        type: Type,
+        alignment: int | None = None,
+        is_mutable: bool = False,
+        context: Context | None = None,
+    ) -> "DenseResourceElementsAttr":
+        """Elements that stay in a contiguous buffer, which is held until the context is freed.
+
+        MLIR only ever reads the buffer, whatever `is_mutable` says.
+        """
+        made = _native.dense_resource(array, name, type, alignment, context or type)
+        return DenseResourceElementsAttr(made)

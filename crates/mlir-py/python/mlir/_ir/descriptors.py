@@ -1,0 +1,15 @@
+"""A property of a class."""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class static_property(Generic[T]):
+    def __init__(self, read: Callable[[], T]) -> None:
+        self._read = read
+        self.__doc__ = read.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        return self._read()

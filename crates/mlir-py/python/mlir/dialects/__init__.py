@@ -1,0 +1,1 @@
+"""One module a dialect: op classes and builder functions generated from TableGen, and helpers."""

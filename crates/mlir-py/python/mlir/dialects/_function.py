@@ -1,0 +1,83 @@
+"""What the function-like ops of several dialects share."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+from .. import ir
+from ._ods_common import Loc, get_default_loc_context
+
+Signature: TypeAlias = ir.FunctionType | tuple[Sequence[ir.Type], Sequence[ir.Type]]
+
+
+def signature_attr(signature: Signature | ir.TypeAttr, loc: Loc) -> ir.TypeAttr:
+    if isinstance(signature, ir.TypeAttr):
+        return signature
+    if isinstance(signature, tuple):
+        inputs, results = signature
+        signature = ir.FunctionType.get(inputs, results, get_default_loc_context(loc))
+    return ir.TypeAttr.get(signature)
+
+
+class FunctionLike(ir.OpView):
+    """An op with a symbol name, a function type and a body."""
+
+    @property
+    def is_external(self) -> bool:
+        return len(self.regions[0].blocks) == 0
+
+    @property
+    def body(self) -> ir.Region:
+        return self.regions[0]
+
+    @property
+    def type(self) -> ir.FunctionType:
+        return ir.FunctionType(ir.TypeAttr(self.attributes["function_type"]).value)
+
+    @property
+    def visibility(self) -> ir.Attribute:
+        return self.attributes["sym_visibility"]
+
+    @property
+    def name(self) -> ir.StringAttr:  # type: ignore[override]
+        """The symbol's name. The op's own name is `self.operation.name`."""
+        return ir.StringAttr(self.attributes["sym_name"])
+
+    @property
+    def entry_block(self) -> ir.Block:
+        if self.is_external:
+            raise IndexError("External function does not have a body")
+        return self.regions[0].blocks[0]
+
+    def add_entry_block(self, arg_locs: Sequence[ir.Location] | None = None) -> ir.Block:
+        """Give the function a body, with one block argument for each input."""
+        if not self.is_external:
+            raise IndexError("The function already has an entry block")
+        inputs = self.type.inputs
+        if arg_locs is None:
+            arg_locs = [ir.Location.current or self.location] * len(inputs)
+        return self.regions[0].blocks.append(*inputs, arg_locs=arg_locs)
+
+    @property
+    def arguments(self) -> ir.BlockArgumentList:
+        return self.entry_block.arguments
+
+    @property
+    def arg_attrs(self) -> ir.ArrayAttr:
+        if "arg_attrs" in self.attributes:
+            return ir.ArrayAttr(self.attributes["arg_attrs"])
+        return self._dictionaries([{}] * len(self.type.inputs))
+
+    @arg_attrs.setter
+    def arg_attrs(self, attribute: Iterable[Any]) -> None:
+        self.attributes["arg_attrs"] = self._dictionaries(attribute)
+
+    @property
+    def result_attrs(self) -> ir.ArrayAttr:
+        return ir.ArrayAttr(self.attributes["res_attrs"])
+
+    @result_attrs.setter
+    def result_attrs(self, attribute: Iterable[Any]) -> None:
+        self.attributes["res_attrs"] = self._dictionaries(attribute)
+
+    def _dictionaries(self, items: Iterable[Any]) -> ir.ArrayAttr:
+        return ir.ArrayAttr(ir.AttrBuilder.get("DictArrayAttr")(items, self.context))

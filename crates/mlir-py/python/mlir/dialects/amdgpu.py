@@ -1,0 +1,4 @@
+"""The `amdgpu` dialect."""
+
+from ._amdgpu_enum_gen import *
+from ._amdgpu_ops_gen import *

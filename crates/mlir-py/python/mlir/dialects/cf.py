@@ -1,0 +1,3 @@
+"""The `cf` dialect."""
+
+from ._cf_ops_gen import *

@@ -1,0 +1,3 @@
+"""The `acc` dialect."""
+
+from ._acc_ops_gen import *

@@ -1,0 +1,3 @@
+"""The `omp` dialect."""
+
+from ._omp_ops_gen import *

@@ -1,0 +1,3 @@
+"""The `quant` dialect."""
+
+from ._quant_ops_gen import *

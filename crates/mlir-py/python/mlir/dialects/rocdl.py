@@ -1,0 +1,3 @@
+"""The `rocdl` dialect."""
+
+from ._rocdl_ops_gen import *

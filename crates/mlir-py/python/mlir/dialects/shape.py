@@ -1,0 +1,3 @@
+"""The `shape` dialect."""
+
+from ._shape_ops_gen import *

@@ -1,0 +1,4 @@
+"""The `shard` dialect."""
+
+from ._shard_enum_gen import *
+from ._shard_ops_gen import *

@@ -1,0 +1,4 @@
+"""The `smt` dialect."""
+
+from ._smt_enum_gen import *
+from ._smt_ops_gen import *

@@ -1,0 +1,4 @@
+"""The `spirv` dialect."""
+
+from ._spirv_enum_gen import *
+from ._spirv_ops_gen import *

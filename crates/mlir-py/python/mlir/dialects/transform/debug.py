@@ -1,0 +1,3 @@
+"""The `debug` extension of the transform dialect."""
+
+from .._transform_debug_extension_ops_gen import *

@@ -1,0 +1,3 @@
+"""The `nvgpu` extension of the transform dialect."""
+
+from .._nvgpu_transform_ops_gen import *

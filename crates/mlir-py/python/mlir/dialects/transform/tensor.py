@@ -1,0 +1,15 @@
+"""The `tensor` extension of the transform dialect. Result types may be left out."""
+
+from typing import Any
+
+from .. import _tensor_transform_ops_gen as _gen
+from .._ods_common import Ip, Loc, _cext
+from .._tensor_transform_ops_gen import *
+from .._transform_ops_gen import _Dialect
+from ._handles import any_op, typed_arguments
+
+
+@_cext.register_operation(_Dialect, replace=True)
+class MakeLoopIndependentOp(_gen.MakeLoopIndependentOp):
+    def __init__(self, *arguments: Any, loc: Loc = None, ip: Ip = None) -> None:
+        super().__init__(*typed_arguments(arguments, [any_op(loc)], 2), loc=loc, ip=ip)

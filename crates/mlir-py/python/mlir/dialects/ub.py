@@ -1,0 +1,3 @@
+"""The `ub` dialect."""
+
+from ._ub_ops_gen import *

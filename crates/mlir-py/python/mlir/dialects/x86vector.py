@@ -1,0 +1,3 @@
+"""The `x86vector` dialect."""
+
+from ._x86vector_ops_gen import *

@@ -1,0 +1,1 @@
+"""Conveniences for building IR: `types` and `meta`."""

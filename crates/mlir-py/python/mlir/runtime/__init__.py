@@ -1,0 +1,3 @@
+"""Memref descriptors as ctypes structures, for `mlir.execution_engine`."""
+
+from .np_to_memref import *  # noqa: F403

@@ -1,0 +1,62 @@
+//! What every wrapper of an op, block, region or value holds.
+
+use std::hash::Hash;
+
+use mlir_core::{AnyId, Context};
+use pyo3::prelude::*;
+use pyo3::{PyTraverseError, PyVisit};
+
+use super::{BaseContext, Ctx, Turns};
+
+/// An id that keeps its context alive, and pins its tree for as long as it is valid.
+pub struct Handle<Id: Copy + Into<AnyId>> {
+    context: Py<BaseContext>,
+    pub id: Id,
+}
+
+impl<Id: Copy + Into<AnyId>> Handle<Id> {
+    #[inline]
+    pub fn new(context: &Ctx<'_>, id: Id) -> PyResult<Self> {
+        context.with(|ctx| ctx.pin(id))?;
+        Ok(Self {
+            context: context.clone().unbind(),
+            id,
+        })
+    }
+
+    #[inline]
+    pub fn context<'a, 'py>(&'a self, py: Python<'py>) -> &'a Ctx<'py> {
+        self.context.bind(py)
+    }
+
+    #[inline]
+    pub fn with<R>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Context, Id) -> mlir_core::Result<R>,
+    ) -> PyResult<R> {
+        self.context(py).with(|ctx| work(ctx, self.id))
+    }
+
+    pub fn duplicate(&self, py: Python<'_>) -> PyResult<Self> {
+        Self::new(self.context(py), self.id)
+    }
+
+    pub fn hash(&self) -> u64
+    where
+        Id: Hash,
+    {
+        crate::gil::hash(self.id)
+    }
+
+    pub fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.context)
+    }
+}
+
+impl<Id: Copy + Into<AnyId>> Drop for Handle<Id> {
+    #[inline]
+    fn drop(&mut self) {
+        Python::attach(|py| self.context.get().release(py, self.id.into()));
+    }
+}

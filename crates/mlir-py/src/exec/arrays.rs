@@ -1,0 +1,277 @@
+//! Python's arrays and numbers as a kernel's, and back.
+
+use std::ffi::c_int;
+
+use mlir_exec::{DynBuffer, ElementType, Foreign, ForeignArray, Number, Scalar, Value};
+use num_complex::Complex64;
+use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NPY_TYPES, NpyTypes, PY_ARRAY_API};
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyTuple};
+use pyo3::{IntoPyObjectExt, intern};
+use smallvec::SmallVec;
+
+use crate::gil::wrong_type;
+
+/// An argument that keeps its memory alive.
+pub enum Held<'py> {
+    Scalar(Scalar),
+    Array(HeldArray<'py>),
+}
+
+/// The layout is a copy: once the GIL is released, another thread may reshape the array.
+pub struct HeldArray<'py> {
+    _owner: Bound<'py, PyUntypedArray>,
+    element: ElementType,
+    first: *mut u8,
+    shape: SmallVec<[usize; 4]>,
+    strides: SmallVec<[isize; 4]>,
+    writable: bool,
+    byte_swapped: bool,
+}
+
+impl<'py> Held<'py> {
+    #[inline]
+    pub fn new(value: &Bound<'py, PyAny>, wants_array: bool) -> PyResult<Self> {
+        if wants_array && let Ok(array) = value.cast::<PyUntypedArray>() {
+            return HeldArray::new(array).map(Self::Array);
+        }
+        match number(value)? {
+            Some(scalar) if !wants_array => Ok(Self::Scalar(scalar)),
+            _ => Self::adapt(value, wants_array),
+        }
+    }
+
+    #[cold]
+    fn adapt(value: &Bound<'py, PyAny>, wants_array: bool) -> PyResult<Self> {
+        static ADAPT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let adapted = ADAPT
+            .import(value.py(), "mlir._arrays", "adapt")?
+            .call1((value, wants_array))?;
+        if let Ok(array) = adapted.cast::<PyUntypedArray>() {
+            return HeldArray::new(array).map(Self::Array);
+        }
+        let expected = match wants_array {
+            true => "a NumPy array, or one that offers DLPack or the buffer protocol",
+            false => "a number",
+        };
+        let scalar = number(&adapted)?.or(number(value)?);
+        scalar
+            .map(Self::Scalar)
+            .ok_or_else(|| wrong_type(expected, value))
+    }
+
+    #[inline]
+    pub fn as_foreign(&self) -> Foreign<'_> {
+        match self {
+            Self::Scalar(scalar) => Foreign::Scalar(*scalar),
+            Self::Array(array) => Foreign::Array(array.as_foreign()),
+        }
+    }
+}
+
+impl<'py> HeldArray<'py> {
+    #[inline]
+    pub fn new(array: &Bound<'py, PyUntypedArray>) -> PyResult<Self> {
+        let dtype = array.dtype();
+        // SAFETY: this is a live NumPy array.
+        let fields = unsafe { &*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr()) };
+        let (first, flags) = (fields.data, fields.flags);
+        Ok(Self {
+            _owner: array.clone(),
+            element: element_type(&dtype)?,
+            first: first.cast(),
+            shape: SmallVec::from_slice(array.shape()),
+            strides: SmallVec::from_slice(array.strides()),
+            writable: flags & NPY_ARRAY_WRITEABLE != 0,
+            byte_swapped: dtype.is_native_byteorder() == Some(false),
+        })
+    }
+
+    #[inline]
+    pub fn as_foreign(&self) -> ForeignArray<'_> {
+        // SAFETY: NumPy vouches for the layout and the flag, and `self` holds the array. As with
+        // NumPy's own functions, keeping other threads off the elements is the program's duty.
+        let array = unsafe {
+            ForeignArray::new(self.element, self.first, &self.shape, &self.strides)
+                .writable(self.writable)
+        };
+        array.byte_swapped(self.byte_swapped)
+    }
+}
+
+#[inline]
+fn number(value: &Bound<'_, PyAny>) -> PyResult<Option<Scalar>> {
+    Ok(Some(if let Ok(float) = value.cast::<PyFloat>() {
+        float.value().into()
+    } else if let Ok(flag) = value.cast::<PyBool>() {
+        flag.is_true().into()
+    } else if value.is_instance_of::<PyInt>() {
+        let signed = value.extract::<i64>().map(Scalar::from);
+        let fitted = signed.or_else(|_| value.extract::<u64>().map(Scalar::from));
+        fitted.map_err(|_| PyValueError::new_err("the integer does not fit in 64 bits"))?
+    } else if let Ok(complex) = value.cast::<PyComplex>() {
+        Complex64::new(complex.real(), complex.imag()).into()
+    } else {
+        return Ok(None);
+    }))
+}
+
+#[inline]
+fn element_type(dtype: &Bound<'_, PyArrayDescr>) -> PyResult<ElementType> {
+    use ElementType as E;
+    let builtin = dtype.num() < NPY_TYPES::NPY_USERDEF as c_int;
+    Ok(match (builtin, dtype.kind(), dtype.itemsize()) {
+        (true, b'f', 4) => E::F32,
+        (true, b'f', 8) => E::F64,
+        (true, b'f', 2) => E::F16,
+        (true, b'i', 1) => E::I8,
+        (true, b'i', 2) => E::I16,
+        (true, b'i', 4) => E::I32,
+        (true, b'i', 8) => E::I64,
+        (true, b'u', 1) => E::U8,
+        (true, b'u', 2) => E::U16,
+        (true, b'u', 4) => E::U32,
+        (true, b'u', 8) => E::U64,
+        (true, b'c', 8) => E::Complex32,
+        (true, b'c', 16) => E::Complex64,
+        (true, b'b', 1) => E::Bool,
+        (false, _, 2) if dtype.typeobj().name()? == "bfloat16" => E::BF16,
+        _ => {
+            return Err(PyTypeError::new_err(format!(
+                "a kernel cannot take an array of {dtype}"
+            )));
+        }
+    })
+}
+
+fn dtype(py: Python<'_>, element: ElementType) -> PyResult<Bound<'_, PyArrayDescr>> {
+    use ElementType as E;
+    static BY_NAME: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    Ok(match element {
+        E::F32 => numpy::dtype::<f32>(py),
+        E::F64 => numpy::dtype::<f64>(py),
+        E::I32 => numpy::dtype::<i32>(py),
+        E::I64 | E::Index => numpy::dtype::<i64>(py),
+        _ => {
+            let by_name = BY_NAME.import(py, "mlir._dtypes", "numpy_dtype")?;
+            by_name.call1((element.to_string(),))?.cast_into()?
+        }
+    })
+}
+
+/// A writable NumPy array over this memory, which it does not own.
+///
+/// # Safety
+/// The memory must outlive the array, and be written through it only if that is allowed.
+unsafe fn view<'py>(py: Python<'py>, array: &ForeignArray<'_>) -> PyResult<Bound<'py, PyAny>> {
+    let dtype = dtype(py, array.element())?;
+    // SAFETY: there is a size and a stride for each dimension, and NumPy copies both lists.
+    unsafe {
+        let made = PY_ARRAY_API.PyArray_NewFromDescr(
+            py,
+            npyffi::get_type_object(py, NpyTypes::PyArray_Type),
+            dtype.into_dtype_ptr(),
+            array.shape().len() as c_int,
+            array.shape().as_ptr().cast_mut().cast(),
+            array.byte_strides().as_ptr().cast_mut(),
+            array.as_ptr().cast(),
+            NPY_ARRAY_WRITEABLE,
+            std::ptr::null_mut(),
+        );
+        Bound::from_owned_ptr_or_err(py, made)
+    }
+}
+
+/// The base of an array that a kernel returned. It frees the memory.
+#[pyclass(frozen, module = "mlir._native")]
+struct Allocation(#[expect(dead_code, reason = "held for its destructor")] DynBuffer);
+
+fn owning_array(py: Python<'_>, buffer: DynBuffer) -> PyResult<Bound<'_, PyAny>> {
+    // SAFETY: the buffer becomes the array's base below, and its memory does not move with it.
+    let array = unsafe { view(py, &buffer.as_foreign())? };
+    let base = Bound::new(py, Allocation(buffer))?;
+    // SAFETY: the array is new, so it has no base yet. The call takes over the reference.
+    if unsafe { PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), base.into_ptr()) }
+        != 0
+    {
+        return Err(PyErr::fetch(py));
+    }
+    Ok(array)
+}
+
+fn python_number(py: Python<'_>, scalar: Scalar) -> PyResult<Bound<'_, PyAny>> {
+    match scalar.number() {
+        Number::Bool(value) => value.into_bound_py_any(py),
+        Number::Integer(value) => value.into_bound_py_any(py),
+        Number::Float(value) => value.into_bound_py_any(py),
+        Number::Complex(value) => Ok(PyComplex::from_doubles(py, value.re, value.im).into_any()),
+        _ => Err(PyTypeError::new_err(format!(
+            "Python has no number for {scalar:?}"
+        ))),
+    }
+}
+
+/// `None`, the one result, or a tuple of several.
+#[inline]
+pub fn results(py: Python<'_>, mut values: Vec<Value>) -> PyResult<Bound<'_, PyAny>> {
+    let convert = |value| match value {
+        Value::Scalar(scalar) => python_number(py, scalar),
+        Value::Array(buffer) => owning_array(py, buffer),
+        #[allow(unreachable_patterns, reason = "the enum may grow")]
+        _ => Err(PyTypeError::new_err(
+            "the kernel returned a kind of value that Python lacks",
+        )),
+    };
+    if values.len() < 2 {
+        return values
+            .pop()
+            .map_or_else(|| Ok(py.None().into_bound(py)), convert);
+    }
+    let items = values
+        .into_iter()
+        .map(convert)
+        .collect::<PyResult<Vec<_>>>()?;
+    Ok(PyTuple::new(py, items)?.into_any())
+}
+
+/// Calls a callback with copies of the arrays, since it or a traceback may keep them, and writes
+/// back those that it changed.
+pub fn call_with_copies<'py>(
+    callback: &Bound<'py, PyAny>,
+    arguments: &[Foreign<'_>],
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = callback.py();
+    let bytes = |array: &Bound<'py, PyAny>| array.call_method0(intern!(py, "tobytes"));
+    let (mut given, mut writable) = (Vec::new(), Vec::new());
+    for argument in arguments {
+        given.push(match argument {
+            Foreign::Scalar(scalar) => python_number(py, *scalar)?,
+            Foreign::Array(array) => {
+                // SAFETY: the view is dropped before this function returns, and is never shown.
+                let original = unsafe { view(py, array)? };
+                let copy = original.call_method0(intern!(py, "copy"))?;
+                if array.is_writable() {
+                    writable.push((original, copy.clone(), bytes(&copy)?));
+                } else {
+                    copy.call_method1(intern!(py, "setflags"), (false,))?;
+                }
+                copy
+            }
+            _ => {
+                return Err(PyTypeError::new_err(
+                    "the kernel passed a kind of value that Python lacks",
+                ));
+            }
+        });
+    }
+    let returned = callback.call1(PyTuple::new(py, given)?)?;
+    for (original, copy, before) in writable {
+        if bytes(&copy)?.ne(before)? {
+            original.set_item(py.Ellipsis(), copy)?;
+        }
+    }
+    Ok(returned)
+}

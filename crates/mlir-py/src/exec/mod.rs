@@ -1,0 +1,56 @@
+//! `mlir.jit` and `mlir.execution_engine`.
+
+mod arrays;
+mod engine;
+mod jit;
+
+use mlir_exec::{Error, ErrorKind};
+use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::context::{Raised, plain_error};
+
+#[cold]
+fn translate(py: Python<'_>, error: Error) -> PyErr {
+    let error = match error.into_callback_error() {
+        Ok(cause) => {
+            return cause.downcast::<Raised>().map_or_else(
+                |other| PyRuntimeError::new_err(other.to_string()),
+                |raised| raised.0,
+            );
+        }
+        Err(error) => error,
+    };
+    let message = error.to_string();
+    let of_jit =
+        |made: PyResult<Bound<'_, PyAny>>| made.map_or_else(|other| other, PyErr::from_value);
+    match (error.kind(), error.ir_error()) {
+        (_, Some(cause)) if matches!(cause.kind(), mlir_core::ErrorKind::Stale(_)) => {
+            plain_error(cause)
+        }
+        (ErrorKind::Type | ErrorKind::Unsupported, _) => PyTypeError::new_err(message),
+        (
+            ErrorKind::Shape
+            | ErrorKind::Layout
+            | ErrorKind::ReadOnly
+            | ErrorKind::Range
+            | ErrorKind::InvalidOption,
+            _,
+        ) => PyValueError::new_err(message),
+        (ErrorKind::Io, _) => PyOSError::new_err(message),
+        (ErrorKind::Failed, _) => of_jit(
+            py.import("mlir.jit")
+                .and_then(|jit| jit.call_method1("KernelError", (message,))),
+        ),
+        (ErrorKind::Compile | ErrorKind::Link, _) => of_jit(
+            py.import("mlir.jit")
+                .and_then(|jit| jit.call_method1("CompileError", (message, PyTuple::empty(py)))),
+        ),
+        _ => PyRuntimeError::new_err(message),
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    crate::export!(module: jit::Program, jit::Kernel, engine::Engine, engine::Function;)
+}

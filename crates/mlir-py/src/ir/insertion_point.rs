@@ -1,0 +1,128 @@
+//! The native base of `InsertionPoint`.
+
+use mlir_core::{BlockId, InsertionPoint, OpId};
+use pyo3::exceptions::{PyIndexError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyTuple};
+use pyo3::{PyTraverseError, PyVisit};
+
+use super::{Block, Operation, OperationBase};
+use crate::context::{Ctx, Handle, defaults};
+use crate::gil::wrong_type;
+
+enum Place {
+    End(Handle<BlockId>),
+    Before(Handle<OpId>),
+}
+
+#[pyclass(frozen, subclass, module = "mlir._native")]
+pub struct BaseInsertionPoint(Place);
+
+/// Where a new op goes: to `ip`, nowhere if that is `False`, and else to the current point.
+#[inline]
+pub fn resolve(py: Python<'_>, ip: Option<&Bound<'_, PyAny>>) -> PyResult<InsertionPoint> {
+    match ip {
+        None => defaults::current_insertion_point(py)
+            .map_or(Ok(InsertionPoint::Detached), |point| point.get().place(py)),
+        Some(given) if given.is(PyBool::new(py, false)) => Ok(InsertionPoint::Detached),
+        Some(given) => given
+            .cast::<BaseInsertionPoint>()
+            .map_err(|_| wrong_type("an InsertionPoint or False", given))?
+            .get()
+            .place(py),
+    }
+}
+
+impl BaseInsertionPoint {
+    pub fn context<'a, 'py>(&'a self, py: Python<'py>) -> &'a Ctx<'py> {
+        match &self.0 {
+            Place::End(block) => block.context(py),
+            Place::Before(op) => op.context(py),
+        }
+    }
+
+    #[inline]
+    fn place(&self, py: Python<'_>) -> PyResult<InsertionPoint> {
+        match &self.0 {
+            Place::Before(op) => Ok(InsertionPoint::Before(op.id)),
+            Place::End(block)
+                if block.with(py, |ctx, id| Ok(ctx.block(id)?.terminator().is_some()))? =>
+            {
+                Err(PyIndexError::new_err(
+                    "Cannot insert operation at the end of a block that already has a terminator. \
+                 Use InsertionPoint.at_block_terminator(block) to insert before it.",
+                ))
+            }
+            Place::End(block) => Ok(InsertionPoint::End(block.id)),
+        }
+    }
+}
+
+#[pymethods]
+impl BaseInsertionPoint {
+    #[new]
+    #[pyo3(signature = (block = None, *, beforeOperation = None))]
+    #[expect(non_snake_case, reason = "upstream's signature")]
+    fn new(
+        py: Python<'_>,
+        block: Option<&Bound<'_, PyAny>>,
+        beforeOperation: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Self> {
+        let given = block
+            .or(beforeOperation)
+            .ok_or_else(|| PyTypeError::new_err("InsertionPoint takes a block or an operation"))?;
+        if let Ok(block) = given.cast::<Block>() {
+            return Ok(Self(Place::End(block.get().0.duplicate(py)?)));
+        }
+        let op = given
+            .cast::<OperationBase>()
+            .map_err(|_| wrong_type("a Block or an operation", given))?
+            .get();
+        if op.read(py, |op| Ok(op.block().is_none()))? {
+            return Err(PyValueError::new_err("Detached operations have no parent"));
+        }
+        Ok(Self(Place::Before(op.handle()?.duplicate(py)?)))
+    }
+
+    fn __enter__(slf: Bound<'_, Self>) -> PyResult<Bound<'_, Self>> {
+        defaults::enter(&slf).map(|()| slf)
+    }
+
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(slf: &Bound<'_, Self>, _exception: &Bound<'_, PyTuple>) -> PyResult<()> {
+        defaults::leave(slf)
+    }
+
+    fn insert(&self, py: Python<'_>, operation: &OperationBase) -> PyResult<()> {
+        if operation.read(py, |op| Ok(op.block().is_some()))? {
+            return Err(PyValueError::new_err(
+                "Attempt to insert operation that is already attached",
+            ));
+        }
+        let at = self.place(py)?;
+        operation.handle()?.with(py, |ctx, id| ctx.move_op(id, at))
+    }
+
+    #[getter]
+    fn block<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        match &self.0 {
+            Place::End(block) => Block::wrap(block.context(py), block.id),
+            Place::Before(op) => Operation::wrap(op.context(py), op.id)?.getattr("block"),
+        }
+    }
+
+    #[getter]
+    fn ref_operation<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, Operation>>> {
+        match &self.0 {
+            Place::End(_) => Ok(None),
+            Place::Before(op) => Operation::wrap(op.context(py), op.id).map(Some),
+        }
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        match &self.0 {
+            Place::End(block) => block.traverse(&visit),
+            Place::Before(op) => op.traverse(&visit),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Modules, operations, regions, blocks and values.
+
+mod attribute_map;
+mod block;
+mod create;
+mod insertion_point;
+mod lists;
+mod module;
+mod operation;
+mod print;
+mod value;
+mod view;
+
+use pyo3::prelude::*;
+
+pub use block::Block;
+pub use insertion_point::BaseInsertionPoint;
+pub use module::Module;
+pub use operation::{Operation, OperationBase};
+pub use print::PrintFlags;
+pub use value::Value;
+pub use view::OpView;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    use {attribute_map::*, block::*, lists::*, value::*};
+    crate::export!(module:
+        Module, OperationBase, Operation, OpView, OpAttributeMap, BaseInsertionPoint, print::AsmState,
+        Block, BlockList, Region, OperationList, OperationIterator,
+        Value, OpResult, BlockArgument, OpOperand,
+        Slice, OpOperandList, OpResultList, BlockArgumentList, RegionSequence, OpSuccessors,
+        BlockSuccessors, BlockPredecessors;
+        view::forget_op_classes, set_value_caster, create::infer_results, create::implements_inference)
+}

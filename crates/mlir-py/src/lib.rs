@@ -1,0 +1,37 @@
+//! `mlir._native`: translates between Python and `mlir-core` and `mlir-exec`.
+//!
+//! What a program touches once an op is here. The long tail of classes is Python, over the
+//! primitives in [`uniqued`]. `python/mlir/_native.pyi` describes all of it.
+
+mod capsule;
+mod context;
+mod dialects;
+mod exec;
+mod gil;
+mod ir;
+mod passes;
+mod uniqued;
+
+use pyo3::prelude::*;
+
+// The lock of each context relies on the GIL.
+#[pymodule(gil_used = true)]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    capsule::register(module)?;
+    context::register(module)?;
+    dialects::register(module)?;
+    exec::register(module)?;
+    ir::register(module)?;
+    passes::register(module)?;
+    uniqued::register(module)
+}
+
+/// Adds classes, and then functions, to a module.
+macro_rules! export {
+    ($module:ident: $($class:ty),*; $($function:path),*) => {{
+        $($module.add_class::<$class>()?;)*
+        $($module.add_function(wrap_pyfunction!($function, $module)?)?;)*
+        Ok(())
+    }};
+}
+use export;

@@ -1,0 +1,169 @@
+//! Runs the pipelines that `mlir.passmanager` describes.
+
+mod patterns;
+
+use mlir_core::{Context, IrPrinting, OpId, PassManager};
+use mlir_exec::Signatures;
+use pyo3::prelude::*;
+
+use crate::context::{BaseContext, Failure, Handle, Turns, plain_error};
+use crate::ir::{Operation, OperationBase, PrintFlags};
+
+/// A step of a pipeline, as `mlir.passmanager` holds it.
+#[derive(FromPyObject)]
+enum Step {
+    Text(String),
+    /// A name, the name of the ops to nest on, and a function that says whether it succeeded.
+    Python(String, Option<String>, Py<PyAny>),
+}
+
+#[derive(FromPyObject)]
+struct Pipeline {
+    /// An anchor's name, or a whole pipeline inside its anchor.
+    start: String,
+    start_is_pipeline: bool,
+    steps: Vec<Step>,
+}
+
+#[derive(FromPyObject)]
+struct Printing {
+    print_before_all: bool,
+    print_after_all: bool,
+    print_module_scope: bool,
+    print_after_change: bool,
+    print_after_failure: bool,
+    large_elements_limit: Option<usize>,
+    large_resource_limit: Option<usize>,
+    enable_debug_info: bool,
+    print_generic_op_form: bool,
+}
+
+impl From<Printing> for IrPrinting {
+    fn from(given: Printing) -> Self {
+        let Printing {
+            large_elements_limit,
+            large_resource_limit,
+            enable_debug_info,
+            print_generic_op_form,
+            ..
+        } = given;
+        let mut printing = Self::default();
+        printing.before = given.print_before_all;
+        printing.after = given.print_after_all;
+        printing.whole_tree = given.print_module_scope;
+        printing.only_on_change = given.print_after_change;
+        printing.only_on_failure = given.print_after_failure;
+        printing.options = PrintFlags {
+            large_elements_limit,
+            large_resource_limit,
+            enable_debug_info,
+            print_generic_op_form,
+            ..PrintFlags::default()
+        }
+        .options();
+        printing
+    }
+}
+
+impl Pipeline {
+    fn build<'a>(
+        &'a self,
+        run: &'a impl Fn(&Py<PyAny>, &mut Context, OpId) -> mlir_core::Result<()>,
+    ) -> mlir_core::Result<PassManager<'a>> {
+        let mut manager = match self.start_is_pipeline {
+            true => PassManager::parse(&self.start)?,
+            false => PassManager::new(&self.start),
+        };
+        for step in &self.steps {
+            match step {
+                Step::Text(text) => manager.add_pipeline(text)?,
+                Step::Python(name, None, function) => {
+                    manager.add_pass(name, move |ctx, op| run(function, ctx, op))
+                }
+                Step::Python(name, Some(anchor), function) => {
+                    let mut nested = PassManager::new(anchor);
+                    nested.add_pass(name, move |ctx, op| run(function, ctx, op));
+                    manager.add_nested(nested)?
+                }
+            };
+        }
+        Ok(manager)
+    }
+}
+
+/// The pipeline as MLIR prints it. This also checks it.
+#[pyfunction]
+fn pipeline_text(pipeline: Pipeline) -> PyResult<String> {
+    let manager = pipeline
+        .build(&|_, _, _| Ok(()))
+        .map_err(|error| plain_error(&error))?;
+    Ok(manager.to_string())
+}
+
+/// Notes what a tree's functions take before something lowers them, for `ExecutionEngine`.
+pub fn record_signatures(py: Python<'_>, op: &Handle<OpId>) -> PyResult<()> {
+    let state = &op.context(py).get().state;
+    op.with(py, |ctx, id| {
+        let (root, recorded) = (ctx.op(id)?.root().id(), Signatures::record(ctx.op(id)?));
+        if recorded.iter().next().is_some() {
+            state.with(py, |state| {
+                // Just before the table would grow, so that this takes constant time on average.
+                if state.signatures.len() == state.signatures.capacity() {
+                    state.signatures.retain(|&root, _| ctx.is_valid(root));
+                }
+                state.signatures.entry(root).or_default().merge(recorded);
+            });
+        }
+        Ok(())
+    })
+}
+
+/// Calls `report` with the IR dumps and the timings, whether or not the run succeeds.
+#[pyfunction]
+fn run_passes(
+    pipeline: Pipeline,
+    op: &OperationBase,
+    verify: bool,
+    timing: bool,
+    printing: Option<Printing>,
+    report: &Bound<'_, PyAny>,
+) -> PyResult<()> {
+    const FAILURE: &str = "Failure while executing pass pipeline";
+    let (py, handle) = (report.py(), op.handle()?);
+    record_signatures(py, handle)?;
+    let (context, id) = (handle.context(py), handle.id);
+    let owner = context.as_unbound();
+    let run_python = |function: &Py<PyAny>, ctx: &mut Context, op| {
+        let run = |context: &Bound<'_, _>| {
+            function
+                .bind(context.py())
+                .call1((Operation::wrap(context, op)?,))?
+                .is_truthy()
+        };
+        match BaseContext::lend(owner, ctx, run)? {
+            true => Ok(()),
+            false => Err(mlir_core::Error::callback(crate::context::Signalled)),
+        }
+    };
+    let (result, written) = context.attempt_detached(|ctx| {
+        let mut manager = match pipeline.build(&run_python) {
+            Ok(manager) => manager,
+            Err(error) => return (Err(error), Default::default()),
+        };
+        manager.enable_verifier(verify);
+        if timing {
+            manager.enable_timing();
+        }
+        if let Some(printing) = printing {
+            manager.enable_ir_printing(printing.into());
+        }
+        ctx.collect_all();
+        (manager.run(ctx, id), manager.report().clone())
+    })?;
+    report.call1((written.ir, written.timing))?;
+    result.map_err(|error| context.raise(error, Failure::titled(FAILURE)))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    crate::export!(module: ; pipeline_text, run_passes, patterns::apply_patterns)
+}

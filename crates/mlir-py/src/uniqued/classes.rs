@@ -1,0 +1,314 @@
+//! Which Python class a type or an attribute gets.
+
+use std::ffi::c_void;
+use std::sync::LazyLock;
+
+use hashbrown::HashMap;
+use mlir_core::{Context, TypeId, sys};
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyType;
+
+use super::{Entity, PyTypeId, Uniqued, UniquedBuffer};
+use crate::context::{Ctx, Turns};
+use crate::gil::{self, GilCell};
+
+type IdOf = unsafe extern "C" fn() -> sys::MlirTypeID;
+
+/// Tells apart kinds that share an id, or gathers kinds that do not.
+#[derive(Clone, Copy)]
+enum Test {
+    Type(unsafe extern "C" fn(sys::MlirType) -> bool),
+    Attribute(unsafe extern "C" fn(sys::MlirAttribute) -> bool),
+}
+
+impl Test {
+    /// # Safety
+    /// `pointer` must be that of `entity`, whose context must be alive.
+    unsafe fn passes(self, entity: Entity, ptr: *const c_void) -> bool {
+        // SAFETY: the caller's promise. A test reads only what never changes, so it needs no turn.
+        unsafe {
+            match (self, entity) {
+                (Self::Type(test), Entity::Type(_)) => test(sys::MlirType { ptr }),
+                (Self::Attribute(test), Entity::Attribute(_)) => test(sys::MlirAttribute { ptr }),
+                _ => false,
+            }
+        }
+    }
+}
+
+/// The id and the test of the kind that Python calls `name`. An attribute's name starts with `#`.
+fn kind(name: &str) -> PyResult<(Option<TypeId>, Option<Test>)> {
+    use sys::*;
+    let whole = |id: IdOf| (Some(id), None);
+    let part_of = |id: IdOf, test| (Some(id), Some(Test::Attribute(test)));
+    let (id, test) = match name {
+        "float" => (None, Some(Test::Type(mlirTypeIsAFloat))),
+        "shaped" => (None, Some(Test::Type(mlirTypeIsAShaped))),
+        "builtin.integer" => whole(mlirIntegerTypeGetTypeID),
+        "builtin.index" => whole(mlirIndexTypeGetTypeID),
+        "builtin.none" => whole(mlirNoneTypeGetTypeID),
+        "builtin.bf16" => whole(mlirBFloat16TypeGetTypeID),
+        "builtin.f16" => whole(mlirFloat16TypeGetTypeID),
+        "builtin.f32" => whole(mlirFloat32TypeGetTypeID),
+        "builtin.f64" => whole(mlirFloat64TypeGetTypeID),
+        "builtin.tf32" => whole(mlirFloatTF32TypeGetTypeID),
+        "builtin.f4E2M1FN" => whole(mlirFloat4E2M1FNTypeGetTypeID),
+        "builtin.f6E2M3FN" => whole(mlirFloat6E2M3FNTypeGetTypeID),
+        "builtin.f6E3M2FN" => whole(mlirFloat6E3M2FNTypeGetTypeID),
+        "builtin.f8E3M4" => whole(mlirFloat8E3M4TypeGetTypeID),
+        "builtin.f8E4M3" => whole(mlirFloat8E4M3TypeGetTypeID),
+        "builtin.f8E4M3B11FNUZ" => whole(mlirFloat8E4M3B11FNUZTypeGetTypeID),
+        "builtin.f8E4M3FN" => whole(mlirFloat8E4M3FNTypeGetTypeID),
+        "builtin.f8E4M3FNUZ" => whole(mlirFloat8E4M3FNUZTypeGetTypeID),
+        "builtin.f8E5M2" => whole(mlirFloat8E5M2TypeGetTypeID),
+        "builtin.f8E5M2FNUZ" => whole(mlirFloat8E5M2FNUZTypeGetTypeID),
+        "builtin.f8E8M0FNU" => whole(mlirFloat8E8M0FNUTypeGetTypeID),
+        "builtin.complex" => whole(mlirComplexTypeGetTypeID),
+        "builtin.tuple" => whole(mlirTupleTypeGetTypeID),
+        "builtin.function" => whole(mlirFunctionTypeGetTypeID),
+        "builtin.opaque" => whole(mlirOpaqueTypeGetTypeID),
+        "builtin.vector" => whole(mlirVectorTypeGetTypeID),
+        "builtin.tensor" => whole(mlirRankedTensorTypeGetTypeID),
+        "builtin.unranked_tensor" => whole(mlirUnrankedTensorTypeGetTypeID),
+        "builtin.memref" => whole(mlirMemRefTypeGetTypeID),
+        "builtin.unranked_memref" => whole(mlirUnrankedMemRefTypeGetTypeID),
+        "llvm.ptr" => whole(mlirLLVMPointerTypeGetTypeID),
+        "llvm.struct" => whole(mlirLLVMStructTypeGetTypeID),
+        "pdl.attribute" => whole(mlirPDLAttributeTypeGetTypeID),
+        "pdl.operation" => whole(mlirPDLOperationTypeGetTypeID),
+        "pdl.range" => whole(mlirPDLRangeTypeGetTypeID),
+        "pdl.type" => whole(mlirPDLTypeTypeGetTypeID),
+        "pdl.value" => whole(mlirPDLValueTypeGetTypeID),
+        "transform.any_op" => whole(mlirTransformAnyOpTypeGetTypeID),
+        "transform.any_param" => whole(mlirTransformAnyParamTypeGetTypeID),
+        "transform.any_value" => whole(mlirTransformAnyValueTypeGetTypeID),
+        "transform.op" => whole(mlirTransformOperationTypeGetTypeID),
+        "transform.param" => whole(mlirTransformParamTypeGetTypeID),
+        "#builtin.unit" => whole(mlirUnitAttrGetTypeID),
+        "#builtin.integer" => whole(mlirIntegerAttrGetTypeID),
+        "#bool" => part_of(mlirIntegerAttrGetTypeID, mlirAttributeIsABool),
+        "#builtin.float" => whole(mlirFloatAttrGetTypeID),
+        "#builtin.string" => whole(mlirStringAttrGetTypeID),
+        "#builtin.type" => whole(mlirTypeAttrGetTypeID),
+        "#builtin.symbol_ref" => whole(mlirSymbolRefAttrGetTypeID),
+        "#flat_symbol_ref" => part_of(mlirSymbolRefAttrGetTypeID, mlirAttributeIsAFlatSymbolRef),
+        "#builtin.array" => whole(mlirArrayAttrGetTypeID),
+        "#builtin.dictionary" => whole(mlirDictionaryAttrGetTypeID),
+        "#builtin.affine_map" => whole(mlirAffineMapAttrGetTypeID),
+        "#builtin.integer_set" => whole(mlirIntegerSetAttrGetTypeID),
+        "#builtin.strided_layout" => whole(mlirStridedLayoutAttrGetTypeID),
+        "#builtin.opaque" => whole(mlirOpaqueAttrGetTypeID),
+        "#bool_array" => part_of(mlirDenseArrayAttrGetTypeID, mlirAttributeIsADenseBoolArray),
+        "#i8_array" => part_of(mlirDenseArrayAttrGetTypeID, mlirAttributeIsADenseI8Array),
+        "#i16_array" => part_of(mlirDenseArrayAttrGetTypeID, mlirAttributeIsADenseI16Array),
+        "#i32_array" => part_of(mlirDenseArrayAttrGetTypeID, mlirAttributeIsADenseI32Array),
+        "#i64_array" => part_of(mlirDenseArrayAttrGetTypeID, mlirAttributeIsADenseI64Array),
+        "#f32_array" => part_of(mlirDenseArrayAttrGetTypeID, mlirAttributeIsADenseF32Array),
+        "#f64_array" => part_of(mlirDenseArrayAttrGetTypeID, mlirAttributeIsADenseF64Array),
+        "#dense" => part_of(
+            mlirDenseIntOrFPElementsAttrGetTypeID,
+            mlirAttributeIsADenseElements,
+        ),
+        "#dense_int" => part_of(
+            mlirDenseIntOrFPElementsAttrGetTypeID,
+            mlirAttributeIsADenseIntElements,
+        ),
+        "#dense_fp" => part_of(
+            mlirDenseIntOrFPElementsAttrGetTypeID,
+            mlirAttributeIsADenseFPElements,
+        ),
+        "#builtin.dense_resource_elements" => (
+            None,
+            Some(Test::Attribute(mlirAttributeIsADenseResourceElements)),
+        ),
+        _ => {
+            return Err(PyValueError::new_err(format!(
+                "there is no kind of type or attribute '{name}'"
+            )));
+        }
+    };
+    // SAFETY: these functions take nothing, and give a constant.
+    Ok((id.map(|id| TypeId::from_raw(unsafe { id() })), test))
+}
+
+struct Class {
+    object: Py<PyType>,
+    has_buffer: bool,
+}
+
+#[derive(Default)]
+struct Choices {
+    caster: Option<Py<PyAny>>,
+    /// The last one whose test passes is used.
+    classes: Vec<(Option<Test>, Class)>,
+}
+
+#[derive(Default)]
+struct Registry {
+    bases: HashMap<String, Py<PyType>>,
+    by_id: HashMap<TypeId, Choices>,
+}
+
+static REGISTRY: LazyLock<GilCell<Registry>> = LazyLock::new(GilCell::default);
+
+/// Sets the class of the types, say, that have no more specific one.
+#[pyfunction]
+pub fn bind_base_class(class: Bound<'_, PyType>) -> PyResult<()> {
+    gil::require_subclass::<Uniqued>(&class)?;
+    let name = class.name()?.to_string();
+    drop(REGISTRY.with(class.py(), |registry| {
+        registry.bases.insert(name, class.unbind())
+    }));
+    Ok(())
+}
+
+#[pyfunction]
+pub fn bind_class(name: &str, class: Bound<'_, PyType>) -> PyResult<Option<PyTypeId>> {
+    gil::require_subclass::<Uniqued>(&class)?;
+    let (Some(id), test) = kind(name)? else {
+        return Ok(None);
+    };
+    let (py, has_buffer) = (
+        class.py(),
+        gil::require_subclass::<UniquedBuffer>(&class).is_ok(),
+    );
+    REGISTRY.with(py, |registry| {
+        let classes = &mut registry.by_id.entry(id).or_default().classes;
+        let position = if test.is_some() { classes.len() } else { 0 };
+        classes.insert(
+            position,
+            (
+                test,
+                Class {
+                    object: class.unbind(),
+                    has_buffer,
+                },
+            ),
+        );
+    });
+    Ok(Some(PyTypeId(id)))
+}
+
+#[pyfunction]
+pub fn set_type_caster(typeid: &PyTypeId, caster: Bound<'_, PyAny>, replace: bool) -> PyResult<()> {
+    let replaced = REGISTRY.with(caster.py(), |registry| {
+        let choices = registry.by_id.entry(typeid.0).or_default();
+        let is_free = choices.caster.is_none() && choices.classes.is_empty();
+        (is_free || replace).then(|| choices.caster.replace(caster.clone().unbind()))
+    });
+    replaced
+        .map(drop)
+        .ok_or_else(|| PyRuntimeError::new_err("Type caster is already registered"))
+}
+
+#[pyfunction]
+pub fn is_of_kind(object: &Bound<'_, PyAny>, name: &str) -> PyResult<bool> {
+    let Ok(object) = object.cast::<Uniqued>() else {
+        return Err(gil::wrong_type("an MLIR type or attribute", object));
+    };
+    let ((context, entity), (id, test)) = (object.get().parts(object.py())?, kind(name)?);
+    context.with(|ctx| match test {
+        // SAFETY: the pointer is the entity's, and the context is alive.
+        Some(test) => Ok(unsafe { test.passes(entity, entity.pointer(ctx)?) }),
+        None => Ok(type_id(ctx, entity)? == id),
+    })
+}
+
+#[inline]
+pub fn type_id(ctx: &Context, entity: Entity) -> mlir_core::Result<Option<TypeId>> {
+    match entity {
+        Entity::Type(ty) => ty.type_id(ctx).map(Some),
+        Entity::Attribute(attribute) => attribute.type_id(ctx).map(Some),
+        _ => Ok(None),
+    }
+}
+
+/// An object of the most specific class, or what the caster registered for its id makes of one.
+#[inline]
+pub fn wrap<'py>(context: &Ctx<'py>, entity: impl Into<Entity>) -> PyResult<Bound<'py, PyAny>> {
+    wrap_entity(context, entity.into())
+}
+
+fn wrap_entity<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, PyAny>> {
+    let py = context.py();
+    let (id, pointer) = context.with(|ctx| Ok((type_id(ctx, entity)?, entity.pointer(ctx)?)))?;
+    let Some(id) = id else {
+        return wrap_as_base(context, entity);
+    };
+    let found = REGISTRY.with(py, |registry| {
+        let choices = registry.by_id.get(&id)?;
+        // SAFETY: the pointer is the entity's, and the context is alive.
+        let fits =
+            |test: &Option<Test>| test.is_none_or(|test| unsafe { test.passes(entity, pointer) });
+        let class = choices.classes.iter().rfind(|(test, _)| fits(test));
+        let class = class.map(|(_, class)| (class.object.bind(py).clone(), class.has_buffer));
+        Some((
+            choices
+                .caster
+                .as_ref()
+                .map(|caster| caster.bind(py).clone()),
+            class,
+        ))
+    });
+    match found {
+        Some((Some(caster), _)) => caster.call1((wrap_as_base(context, entity)?,)),
+        Some((None, Some((class, false)))) => fill(gil::blank(&class)?, context, entity),
+        Some((None, Some((class, true)))) => fill(
+            gil::blank::<UniquedBuffer>(&class)?.into_super(),
+            context,
+            entity,
+        ),
+        Some((None, None)) => wrap_as_base(context, entity),
+        None => {
+            import_dialect_of(context, entity)?;
+            REGISTRY.with(py, |registry| _ = registry.by_id.entry(id).or_default());
+            wrap_entity(context, entity)
+        }
+    }
+}
+
+/// Lets the dialect's Python module register its classes and casters.
+#[cold]
+fn import_dialect_of(context: &Ctx<'_>, entity: Entity) -> PyResult<()> {
+    let namespace = context.with(|ctx| {
+        // SAFETY: the handles are live, and a namespace lasts as long as its context.
+        let bytes = unsafe {
+            let name = sys::mlirDialectGetNamespace(match entity {
+                Entity::Type(ty) => sys::mlirTypeGetDialect(ty.as_raw(ctx)?),
+                Entity::Attribute(attribute) => {
+                    sys::mlirAttributeGetDialect(attribute.as_raw(ctx)?)
+                }
+                _ => return Ok(String::new()),
+            });
+            std::slice::from_raw_parts(name.data.cast(), name.length)
+        };
+        Ok(String::from_utf8_lossy(bytes).into_owned())
+    })?;
+    let registry = context.py().import("mlir._ir.registry")?;
+    registry
+        .call_method1("load_dialect_module", (namespace,))
+        .map(drop)
+}
+
+pub fn wrap_as_base<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, PyAny>> {
+    let py = context.py();
+    let class = REGISTRY.with(py, |registry| {
+        Some(registry.bases.get(entity.class_name())?.bind(py).clone())
+    });
+    let class = class.ok_or_else(|| PyRuntimeError::new_err("mlir.ir has not been imported"))?;
+    fill(gil::blank(&class)?, context, entity)
+}
+
+#[inline]
+fn fill<'py>(
+    object: Bound<'py, Uniqued>,
+    context: &Ctx<'py>,
+    entity: Entity,
+) -> PyResult<Bound<'py, PyAny>> {
+    object
+        .get()
+        .0
+        .get_or_init(|| (context.clone().unbind(), entity));
+    Ok(object.into_any())
+}

@@ -1,0 +1,252 @@
+//! Types, attributes, locations and affine objects: one native class, whose subclasses are Python.
+//!
+//! Python builds them with [`make::make`], and reads them with `Uniqued._parts`.
+
+mod argument;
+pub mod classes;
+mod make;
+mod parts;
+mod resource;
+
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+
+use mlir_core::{AffineExpr, AffineMap, Attribute, Context, IntegerSet, Location, Type, TypeId};
+use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PyDict, PyTuple};
+use pyo3::{PyTraverseError, PyVisit, ffi, intern};
+
+pub use argument::Argument;
+pub use classes::wrap;
+pub use parts::Part;
+pub(crate) use parts::tuple;
+
+use crate::capsule::{self, Subject};
+use crate::context::{BaseContext, Ctx, Turns};
+use crate::gil::{self, uninitialized, wrong_type};
+
+macro_rules! entities {
+    ($($kind:ident),*) => {
+        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+        pub enum Entity {
+            $($kind($kind)),*
+        }
+
+        impl Entity {
+            /// The name of its base class in Python.
+            pub fn class_name(self) -> &'static str {
+                match self {
+                    $(Self::$kind(_) => stringify!($kind)),*
+                }
+            }
+
+            #[inline]
+            pub fn pointer(self, ctx: &Context) -> mlir_core::Result<*const c_void> {
+                Ok(match self {
+                    $(Self::$kind(inner) => inner.as_raw(ctx)?.ptr),*
+                })
+            }
+
+            fn to_text(self, ctx: &Context) -> mlir_core::Result<String> {
+                match self {
+                    $(Self::$kind(inner) => inner.to_text(ctx)),*
+                }
+            }
+        }
+
+        $(impl From<$kind> for Entity {
+            #[inline]
+            fn from(inner: $kind) -> Self {
+                Self::$kind(inner)
+            }
+        }
+
+        impl From<$kind> for Part {
+            fn from(inner: $kind) -> Self {
+                Self::Entity(inner.into())
+            }
+        }
+
+        impl Argument for $kind {
+            #[inline]
+            fn extract(given: &Bound<'_, PyAny>) -> PyResult<Self> {
+                match given.cast::<Uniqued>().map(|object| object.get().0.get()) {
+                    Ok(Some(&(_, Entity::$kind(inner)))) => Ok(inner),
+                    _ => Err(wrong_type(concat!("an MLIR ", stringify!($kind)), given)),
+                }
+            }
+        })*
+    };
+}
+entities!(Type, Attribute, Location, AffineExpr, AffineMap, IntegerSet);
+
+#[pyclass(frozen, subclass, module = "mlir._native")]
+#[derive(Default)]
+pub struct Uniqued(OnceLock<(Py<BaseContext>, Entity)>);
+
+impl Uniqued {
+    #[inline]
+    fn parts<'a, 'py>(&'a self, py: Python<'py>) -> PyResult<(&'a Ctx<'py>, Entity)> {
+        let (context, entity) = self
+            .0
+            .get()
+            .ok_or_else(|| uninitialized("Type or Attribute"))?;
+        Ok((context.bind(py), *entity))
+    }
+
+    #[inline]
+    pub fn owner<'a, 'py>(&'a self, py: Python<'py>) -> PyResult<&'a Ctx<'py>> {
+        Ok(self.parts(py)?.0)
+    }
+
+    fn read<'py>(
+        &self,
+        py: Python<'py>,
+        read: impl FnOnce(&Context, Entity) -> mlir_core::Result<Part>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (context, entity) = self.parts(py)?;
+        context.with(|ctx| read(ctx, entity))?.into_python(context)
+    }
+}
+
+#[pymethods]
+impl Uniqued {
+    #[new]
+    #[pyo3(signature = (*_args, **_kwargs), text_signature = "(*args, **kwargs)")]
+    fn new(_args: &Bound<'_, PyTuple>, _kwargs: Option<&Bound<'_, PyDict>>) -> Self {
+        Self::default()
+    }
+
+    fn __init__(&self, py: Python<'_>, source: &Self) -> PyResult<()> {
+        let (context, entity) = source.parts(py)?;
+        let (_, held) = self.0.get_or_init(|| (context.clone().unbind(), entity));
+        if *held == entity {
+            Ok(())
+        } else {
+            Err(uninitialized(entity.class_name()))
+        }
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(self.0.get().map(|(context, _)| context))
+    }
+
+    fn __eq__(&self, other: &Self) -> bool {
+        self.0.get().map(|held| held.1) == other.0.get().map(|held| held.1)
+    }
+
+    fn __hash__(&self) -> u64 {
+        gil::hash(self.0.get().map(|held| held.1))
+    }
+
+    fn __str__(&self, py: Python<'_>) -> PyResult<String> {
+        let (context, entity) = self.parts(py)?;
+        context.with(|ctx| entity.to_text(ctx))
+    }
+
+    fn __repr__(slf: &Bound<'_, Self>) -> PyResult<String> {
+        Ok(format!(
+            "{}({})",
+            slf.get_type().name()?,
+            slf.get().__str__(slf.py())?
+        ))
+    }
+
+    fn dump(&self, py: Python<'_>) -> PyResult<()> {
+        gil::write_stderr(py, &(self.__str__(py)? + "\n"))
+    }
+
+    #[getter]
+    fn context<'py>(&self, py: Python<'py>) -> PyResult<Ctx<'py>> {
+        self.owner(py).cloned()
+    }
+
+    #[getter(_CAPIPtr)]
+    fn capsule<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
+        let (context, entity) = self.parts(py)?;
+        capsule::make(context, Subject::Entity(entity))
+    }
+
+    fn _parts<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.read(py, parts::of)
+    }
+
+    /// The number of elements of an array or of dense elements.
+    fn _length<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.read(py, |ctx, entity| Ok(parts::length(ctx, entity)?.into()))
+    }
+
+    fn _item<'py>(&self, py: Python<'py>, index: isize) -> PyResult<Bound<'py, PyAny>> {
+        let (context, entity) = self.parts(py)?;
+        let item = context.with(|ctx| parts::item(ctx, entity, index))?;
+        let missing =
+            || pyo3::exceptions::PyIndexError::new_err("attempt to access out of bounds element");
+        item.ok_or_else(missing)?.into_python(context)
+    }
+
+    fn _typeid(&self, py: Python<'_>) -> PyResult<Option<PyTypeId>> {
+        let (context, entity) = self.parts(py)?;
+        Ok(context
+            .with(|ctx| classes::type_id(ctx, entity))?
+            .map(PyTypeId))
+    }
+
+    fn _downcast<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let (context, entity) = self.parts(py)?;
+        wrap(context, entity)
+    }
+}
+
+/// Offers the buffer of the array that `_to_array` gives, which Python 3.11 cannot do by itself.
+#[pyclass(frozen, subclass, extends = Uniqued, module = "mlir._native")]
+struct UniquedBuffer;
+
+#[pymethods]
+impl UniquedBuffer {
+    #[new]
+    #[pyo3(signature = (*_args, **_kwargs), text_signature = "(*args, **kwargs)")]
+    fn new(
+        _args: &Bound<'_, PyTuple>,
+        _kwargs: Option<&Bound<'_, PyDict>>,
+    ) -> PyClassInitializer<Self> {
+        PyClassInitializer::from(Uniqued::default()).add_subclass(Self)
+    }
+
+    unsafe fn __getbuffer__(
+        slf: Bound<'_, Self>,
+        view: *mut ffi::Py_buffer,
+        flags: c_int,
+    ) -> PyResult<()> {
+        let array = slf.call_method0(intern!(slf.py(), "_to_array"))?;
+        // SAFETY: the interpreter gave us this view to fill. The array becomes its exporter.
+        match unsafe { ffi::PyObject_GetBuffer(array.as_ptr(), view, flags) } {
+            0 => Ok(()),
+            _ => Err(PyErr::fetch(slf.py())),
+        }
+    }
+}
+
+/// Names a class of types or attributes.
+#[pyclass(frozen, eq, hash, name = "TypeID", module = "mlir.ir")]
+#[derive(PartialEq, Hash)]
+pub struct PyTypeId(pub TypeId);
+
+#[pymethods]
+impl PyTypeId {
+    #[getter(_CAPIPtr)]
+    fn capsule<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyCapsule>> {
+        capsule::holding("TypeID", slf.get().0.as_raw().ptr.cast_mut(), slf)
+    }
+
+    #[staticmethod]
+    #[pyo3(name = "_CAPICreate", signature = (capsule, /))]
+    fn from_capsule<'py>(capsule: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        capsule::from_capsule("TypeID", capsule)
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    use classes::*;
+    crate::export!(module: Uniqued, UniquedBuffer, PyTypeId;
+        make::make, resource::dense_resource, bind_base_class, bind_class, is_of_kind, set_type_caster)
+}

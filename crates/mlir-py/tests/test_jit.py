@@ -1,0 +1,207 @@
+import array
+import ctypes
+import gc
+import io
+import pickle
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import mlir.jit
+from mlir import ir
+
+SOURCE = """
+func.func @square(%a: memref<?xf32>, %out: memref<?xf32>) {
+  linalg.square ins(%a : memref<?xf32>) outs(%out : memref<?xf32>)
+  return
+}
+func.func @twice(%a: tensor<?xbf16>) -> tensor<?xbf16> {
+  %r = arith.addf %a, %a : tensor<?xbf16>
+  return %r : tensor<?xbf16>
+}
+func.func @echo(%b: i1, %n: i8, %x: f32, %z: complex<f64>) -> (i1, i8, f32, complex<f64>) {
+  return %b, %n, %x, %z : i1, i8, f32, complex<f64>
+}
+func.func @pick(%a: memref<?xf32>, %i: index) -> f32 {
+  %v = memref.load %a[%i] : memref<?xf32> loc("pick.src":3:9)
+  return %v : f32
+}"""
+CALLS_BACK = """
+func.func private @host(memref<?xf32>) -> f32
+func.func @relay(%a: memref<?xf32>) -> f32 {
+  %r = call @host(%a) : (memref<?xf32>) -> f32
+  return %r : f32
+}"""
+ANSWER = "func.func @answer() -> i32 {\n%c = arith.constant 42 : i32\nreturn %c : i32 }"
+
+
+@pytest.fixture(scope="module")
+def lib():
+    return mlir.jit.compile(SOURCE, checked=True)
+
+
+class OnlyDLPack:
+    """Offers an array through DLPack alone. With `type_code`, it calls the elements that."""
+
+    def __init__(self, data, type_code=None):
+        self.data, self.type_code = data, type_code
+
+    def __dlpack_device__(self):
+        return self.data.__dlpack_device__()
+
+    def __dlpack__(self, **options):
+        if self.type_code is None:
+            return self.data.__dlpack__(**options)
+        capsule = self.data.__dlpack__()
+        unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        ctypes.c_uint8.from_address(tensor + 20).value = self.type_code
+        return capsule
+
+
+def test_array_forms(lib):
+    base = np.arange(8, dtype="f4")
+    for given in (
+        base[::-1],
+        base.astype(">f4"),
+        np.broadcast_to(base[3], 8),
+        array.array("f", base),
+    ):
+        out = np.zeros(16, "f4")[::2]
+        assert lib.square(given, out) is None
+        assert np.array_equal(out, np.square(given))
+    shifted = base.copy()
+    lib.square(shifted[:-1], shifted[1:])
+    assert np.array_equal(shifted[1:], base[:-1] ** 2)
+    out = array.array("f", base)
+    lib.square(OnlyDLPack(base), out)
+    assert list(out) == list(base**2)
+
+
+def test_bfloat16_results_outlive_the_kernel():
+    x = np.arange(5).astype(ml_dtypes.bfloat16)
+    results = [mlir.jit.compile(SOURCE).twice(given) for given in (x, OnlyDLPack(x.view("u2"), 4))]
+    gc.collect()
+    for result in results:
+        assert result.dtype == x.dtype and result.flags.writeable and np.array_equal(result, x + x)
+
+
+def test_scalars(lib):
+    assert lib.echo(True, -3, 2, 1j) == (True, -3, 2.0, 1j)
+    assert lib.echo(np.False_, np.int64(7), np.array(0.5, "f2"), np.complex64(2)) == (
+        False,
+        7,
+        0.5,
+        2,
+    )
+
+
+def test_refusals_name_the_cause_and_write_nothing(lib):
+    a, out = np.ones(3, "f4"), np.zeros(3, "f4")
+    for call, error, words in [
+        (lambda: lib.square(a), TypeError, "2"),
+        (lambda: lib.square(a.astype("f8"), out), TypeError, "f32"),
+        (lambda: lib.square(a.astype("O"), out), TypeError, "object"),
+        (lambda: lib.square([1.0, 1.0, 1.0], out), TypeError, "list"),
+        (lambda: lib.square(a[:2], out), ValueError, "2"),
+        (lambda: lib.square(a, np.broadcast_to(out, 3)), ValueError, "read-only"),
+        (lambda: lib.echo(True, 300, 0, 0), ValueError, "300"),
+        (lambda: lib.echo(True, 1.5, 0, 0), TypeError, "1.5"),
+        (lambda: lib.pick(a, 3), mlir.jit.KernelError, "pick.src"),
+        (lambda: lib["nothing"], KeyError, "square"),
+        (lambda: lib.nothing, AttributeError, "square"),
+    ]:
+        with pytest.raises(error, match=words):
+            call()
+    assert not out.any()
+
+
+def test_sources(ctx, tmp_path):
+    module, image, path = ir.Module.parse(ANSWER), io.BytesIO(), tmp_path / "my kernel.mlir"
+    before = str(module)
+    module.operation.write_bytecode(image)
+    path.write_text(ANSWER, encoding="utf-8-sig")
+    for source in (path, str(path), image.getvalue(), module, module.body.operations[0]):
+        assert mlir.jit.compile(source).answer() == 42
+    assert str(module) == before
+    for source, error in [
+        (7, TypeError),
+        ("gone.mlir", FileNotFoundError),
+        ("func.", mlir.jit.CompileError),
+    ]:
+        with pytest.raises(error):
+            mlir.jit.compile(source)
+
+
+def test_callbacks_write_keep_and_raise():
+    kept = []
+
+    def host(a):
+        kept.append(a)
+        a += 1
+        return 1 / float(a[0])
+
+    relay = mlir.jit.compile(CALLS_BACK, symbols={"host": host}).relay
+    data = np.array([1, 2], "f4")
+    assert relay(data) == 0.5 and data.tolist() == [2, 3]
+    assert not np.shares_memory(kept[0], data)
+    with pytest.raises(ZeroDivisionError):
+        relay(np.array([-1], "f4"))
+    with pytest.raises(mlir.jit.CompileError, match="host"):
+        mlir.jit.compile(CALLS_BACK)
+
+
+def test_a_running_kernel_releases_the_gil():
+    spin = mlir.jit.compile("""func.func @spin(%flags: memref<2xi32>) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %one = arith.constant 1 : i32
+      %started = memref.atomic_rmw addi %one, %flags[%c0] : (i32, memref<2xi32>) -> i32
+      scf.while : () -> () {
+        %seen = memref.atomic_rmw andi %one, %flags[%c1] : (i32, memref<2xi32>) -> i32
+        %wait = arith.cmpi ne, %seen, %one : i32
+        scf.condition(%wait)
+      } do {
+        scf.yield
+      }
+      return
+    }""").spin
+    flags = np.zeros(2, "i4")
+    thread = threading.Thread(target=spin, args=(flags,))
+    thread.start()
+    while not flags[0]:
+        pass
+    flags[1] = 1
+    thread.join()
+    assert flags.tolist() == [1, 1]
+
+
+def test_pickles_keep_options_and_compile_once(lib):
+    first, second = (pickle.loads(pickle.dumps(lib.pick)) for _ in range(2))
+    assert first is second is pickle.loads(pickle.dumps(lib)).pick
+    with pytest.raises(mlir.jit.KernelError):
+        first(np.ones(1, "f4"), 1)
+
+
+def test_format_1_stays_readable_and_later_ones_are_refused():
+    stored = (
+        b"cmlir.jit\n_load\n(I1\n(dVid\nVstored\nsVsource\nc_codecs\nencode\n"
+        b"(Vfunc.func @same(%x: i32) -> i32 { return %x : i32 }\nVlatin1\ntRsVchecked\nI00\n"
+        b"sVsymbols\n(dsVshared_libs\n(lsVstrict\nI00\nsVoptimize\nI01\nsVmax_vector_bits\nNsVsame\ntR."
+    )
+    assert pickle.loads(stored)(5) == 5
+    with pytest.raises(ValueError, match="format 99"):
+        pickle.loads(stored.replace(b"(I1\n", b"(I99\n"))
+
+
+def test_the_dask_example():
+    example = Path(__file__).parents[1] / "examples" / "dask_blocks.py"
+    done = subprocess.run([sys.executable, example], capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    blocks, error = (float(part.split(":")[1]) for part in done.stdout.split(","))
+    assert blocks == 12 and error < 1e-6

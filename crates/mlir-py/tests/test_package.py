@@ -1,0 +1,22 @@
+import shutil
+import subprocess
+
+import pytest
+
+import mlir
+
+
+@pytest.mark.skipif(not shutil.which("nm"), reason="needs binutils")
+def test_the_library_exports_the_c_api_and_nothing_of_llvm():
+    command = ["nm", "--dynamic", "--defined-only", "--format=just-symbols", mlir.get_c_api_path()]
+    exported = set(
+        subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    )
+    assert {"mlirOperationWalk", "mlirExecutionEngineCreate", "mlirGPUObjectAttrGet"} <= exported
+    assert [name for name in exported if not name.startswith(("mlir", "PyInit"))] == []
+    assert [name for name in exported if name.startswith("mlirCore")] == []
+
+
+def test_building_ir_does_not_import_numpy(run_python):
+    script = "import sys, mlir.dialects.scf, mlir.passmanager; print('numpy' in sys.modules)"
+    assert run_python(script) == "False\n"

@@ -1,0 +1,34 @@
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use super::Command;
+use crate::process::CommandExt;
+use crate::python::{self, JSON_MESSAGES, Python};
+use crate::workspace::Workspace;
+
+pub const COMMAND: Command = Command {
+    name: "python",
+    arguments: "[--release] [PYTHON ARGUMENTS]",
+    summary: "Build the `mlir` package into target/python, and run Python with it if given arguments",
+    run,
+};
+
+fn run(args: &[OsString]) -> Result<()> {
+    let release = args.first().is_some_and(|first| first == "--release");
+    let args = &args[usize::from(release)..];
+    let workspace = Workspace::set_up()?;
+    let mut build = workspace.cargo("build");
+    build.args(["--package", "mlir-py", JSON_MESSAGES]);
+    python::assemble(&workspace, build.args(release.then_some("--release")))?;
+    if args.is_empty() {
+        let folder = python::package_folder(&workspace);
+        println!("PYTHONPATH={}", folder.display());
+        return Ok(());
+    }
+    Python::set_up(&workspace)?
+        .interpreter()
+        .current_dir(std::env::current_dir()?)
+        .args(args)
+        .run()
+}

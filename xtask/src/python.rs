@@ -1,0 +1,138 @@
+//! The Python side of a checkout: `target/venv` with the tools, and the `mlir` package in
+//! `target/python`, put together from links to the sources and what cargo built.
+
+use std::ffi::OsStr;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::process::CommandExt;
+use crate::workspace::{self, Workspace};
+
+const CRATE: &str = "crates/mlir-py";
+/// Makes cargo say where it put things, and still show diagnostics.
+pub const JSON_MESSAGES: &str = "--message-format=json-render-diagnostics";
+
+pub struct Python<'a> {
+    workspace: &'a Workspace,
+    venv: PathBuf,
+}
+
+/// The folder to put on `PYTHONPATH`.
+pub fn package_folder(workspace: &Workspace) -> PathBuf {
+    workspace.target_directory().join("python")
+}
+
+impl<'a> Python<'a> {
+    /// Makes the venv, unless it already has the tools. `PYTHON` chooses the interpreter.
+    pub fn set_up(workspace: &'a Workspace) -> Result<Self> {
+        let python = Self {
+            workspace,
+            venv: workspace.target_directory().join("venv"),
+        };
+        let base = env::var_os("PYTHON").unwrap_or("python3".into());
+        let requirements = workspace.root.join(CRATE).join("requirements-dev.txt");
+        let stamp = python.venv.join("installed.txt");
+        let wanted = format!(
+            "{}\n{}\n{}",
+            base.display(),
+            python.venv.display(),
+            fs::read_to_string(&requirements)?
+        );
+        if fs::read_to_string(&stamp).is_ok_and(|found| found == wanted) {
+            return Ok(python);
+        }
+        workspace::command(&workspace.root, base)
+            .args(["-m", "venv", "--clear"])
+            .arg(&python.venv)
+            .run()?;
+        python
+            .module("pip")
+            .args(["install", "--quiet", "--disable-pip-version-check"])
+            .args(["--no-compile", "--requirement"])
+            .arg(requirements)
+            .run()?;
+        let site = python
+            .interpreter()
+            .args(["-c", "import site; print(site.getsitepackages()[0])"])
+            .read()?;
+        let folder = package_folder(workspace);
+        fs::write(
+            Path::new(&site).join("mlir.pth"),
+            folder.as_os_str().as_encoded_bytes(),
+        )?;
+        fs::write(stamp, wanted)?;
+        Ok(python)
+    }
+
+    /// The venv's interpreter, at the root of the checkout, with the venv's programs on `PATH`.
+    pub fn interpreter(&self) -> Command {
+        let programs = self.venv.join("bin");
+        let mut command = workspace::command(&self.workspace.root, programs.join("python"));
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let folders = [programs].into_iter().chain(env::split_paths(&inherited));
+        if let Ok(path) = env::join_paths(folders) {
+            command.env("PATH", path);
+        }
+        command
+    }
+
+    /// `python -m NAME`.
+    pub fn module(&self, name: &str) -> Command {
+        let mut command = self.interpreter();
+        command.args(["-m", name]);
+        command
+    }
+}
+
+/// Runs `cargo`, which must cover `mlir-py` and have [`JSON_MESSAGES`],
+/// and puts the package together. After a mere check it has no native module, which suits mypy.
+pub fn assemble(workspace: &Workspace, cargo: &mut Command) -> Result<()> {
+    let output = cargo.stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "cargo could not build mlir-py");
+    let (mut generated, mut library) = (None, None);
+    for line in String::from_utf8_lossy(&output.stdout).lines() {
+        let message: Value = serde_json::from_str(line).unwrap_or_default();
+        let package = message["package_id"].as_str().unwrap_or_default();
+        if !package.contains(&format!("{CRATE}#")) {
+            continue;
+        }
+        generated = generated.or(message["out_dir"].as_str().map(PathBuf::from));
+        if message["target"]["kind"][0] == "cdylib" {
+            let file = message["filenames"][0].as_str().map(PathBuf::from);
+            library = file.filter(|file| file.extension() != Some(OsStr::new("rmeta")));
+        }
+    }
+    let generated = generated.context("cargo did not run mlir-py's build script")?;
+
+    let package = package_folder(workspace).join("mlir");
+    let native = package.join("_native.abi3.so");
+    let library = library.or_else(|| fs::read_link(&native).ok());
+    if package.exists() {
+        fs::remove_dir_all(&package)?;
+    }
+    link_tree(&workspace.root.join(CRATE).join("python/mlir"), &package)?;
+    link_tree(&generated.join("dialects"), &package.join("dialects"))?;
+    if let Some(library) = library {
+        symlink(library, native)?;
+    }
+    Ok(())
+}
+
+fn link_tree(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from).with_context(|| format!("cannot read {}", from.display()))? {
+        let entry = entry?;
+        let link = to.join(entry.file_name());
+        if !entry.file_type()?.is_dir() {
+            symlink(entry.path(), link)?;
+        } else if entry.file_name() != "__pycache__" {
+            link_tree(&entry.path(), &link)?;
+        }
+    }
+    Ok(())
+}
