@@ -164,6 +164,8 @@ MlirOperation mlirCorePreviousInBlock(MlirOperation op) {
   return wrap(unwrap(op)->getBlock() ? unwrap(op)->getPrevNode() : nullptr);
 }
 
+MlirOperation mlirCoreDefiningOp(MlirValue value) { return wrap(unwrap(value).getDefiningOp()); }
+
 MlirOperation mlirCoreRegionOwner(MlirRegion region) { return wrap(unwrap(region)->getParentOp()); }
 
 MlirOperation mlirCoreLastInBlock(MlirBlock block) {
@@ -172,8 +174,12 @@ MlirOperation mlirCoreLastInBlock(MlirBlock block) {
 
 bool mlirCoreDestroyIfUnusedLeaf(MlirOperation wrapped) {
   Operation *op = unwrap(wrapped);
-  if (op->getNumRegions() != 0 || !op->use_empty())
+  if (op->getNumRegions() != 0)
     return false;
+  // Not `use_empty`, whose iterator is not inlined.
+  for (unsigned i = 0, count = op->getNumResults(); i < count; ++i)
+    if (!op->getResult(i).use_empty())
+      return false;
   op->erase();
   return true;
 }

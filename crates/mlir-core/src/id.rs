@@ -30,6 +30,11 @@ pub struct ValueId {
 impl ValueId {
     pub(crate) const ARGUMENT: u32 = u32::MAX;
 
+    /// The operation whose result this is, unless it is a block's argument. The id is as valid as this one.
+    pub fn defining_op(self) -> Option<OpId> {
+        (self.result != Self::ARGUMENT).then_some(OpId(self.key))
+    }
+
     pub(crate) fn argument(key: Key) -> Self {
         Self {
             key,

@@ -84,6 +84,8 @@ unsafe extern "C" {
     pub fn mlirCoreAttributes(op: MlirOperation) -> MlirAttribute;
     pub fn mlirCoreNextInPreorder(op: MlirOperation, root: MlirOperation) -> MlirOperation;
     pub fn mlirCorePreviousInBlock(op: MlirOperation) -> MlirOperation;
+    /// Null for a block's argument.
+    pub fn mlirCoreDefiningOp(value: MlirValue) -> MlirOperation;
     pub fn mlirCoreRegionOwner(region: MlirRegion) -> MlirOperation;
     pub fn mlirCoreLastInBlock(block: MlirBlock) -> MlirOperation;
     /// Erases an op that has no regions and no uses, and says whether it did.

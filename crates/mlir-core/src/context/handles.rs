@@ -182,13 +182,13 @@ impl Context {
         let mut at = op;
         let mut known = loop {
             let address = at.as_raw().ptr.expose_provenance();
-            if let Some(key) = table.find(address) {
+            if let Some(key) = table.find(Kind::Op, address) {
                 break Some(key);
             }
             missing.push((Kind::Op, address));
             let Some(block) = at.block() else { break None };
             let address = block.as_raw().ptr.expose_provenance();
-            if let Some(key) = table.find(address) {
+            if let Some(key) = table.find(Kind::Block, address) {
                 break Some(key);
             }
             missing.push((Kind::Block, address));
@@ -211,7 +211,7 @@ impl Context {
         parent: impl FnOnce() -> Key,
     ) -> Key {
         let address = object.expose_provenance();
-        let found = self.table.borrow_mut().find(address);
+        let found = self.table.borrow_mut().find(kind, address);
         found.unwrap_or_else(|| {
             let parent = parent();
             self.table.borrow_mut().insert(kind, address, parent.index)

@@ -54,6 +54,7 @@ pub struct Owner<Tail: ?Sized> {
     pub(crate) scopes: Vec<scope::Scope>,
     pub(crate) diagnostics: diagnostics::Diagnostics,
     pub(crate) depths: RefCell<Depths>,
+    pub(crate) op_kinds: RefCell<crate::edit::op_kinds::OpKinds>,
     pub(crate) checked_inputs: RefCell<CheckedInputs>,
     /// The address of a root that verifies and shares no use with another tree; 0 after any edit.
     pub(crate) sound_root: Cell<usize>,
@@ -82,6 +83,7 @@ impl Context {
             // SAFETY: the context is live, and `drop` destroys it before this field.
             diagnostics: unsafe { diagnostics::Diagnostics::attach(raw, id) },
             depths: RefCell::default(),
+            op_kinds: RefCell::default(),
             checked_inputs: RefCell::default(),
             sound_root: Cell::new(0),
             buffers: RefCell::default(),

@@ -14,6 +14,7 @@ struct Count {
 }
 
 impl Count {
+    #[inline]
     fn pinned(self) -> bool {
         self.direct > 0 || self.pinned_children > 0
     }

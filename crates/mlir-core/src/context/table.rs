@@ -45,7 +45,14 @@ struct Slot {
     cleared_by: StaleCause,
     kind: Kind,
     state: State,
-    queued: bool,
+    /// Which of the lists of unindexed slots hold this one, a bit each.
+    queued: u8,
+}
+
+impl Kind {
+    fn queue(self) -> usize {
+        usize::from(self == Self::Op)
+    }
 }
 
 impl Slot {
@@ -57,12 +64,16 @@ impl Slot {
 pub(crate) struct Table {
     context: ContextId,
     slots: Vec<Slot>,
-    free: Vec<u32>,
+    /// The first free slot. Each names the next in its `parent`, so that erasing never allocates.
+    free: u32,
     by_address: HashTable<u32>,
-    /// Slots to add to `by_address` before the next lookup, so that building never hashes.
-    unindexed: Vec<u32>,
+    /// Slots to add to `by_address` before the next lookup, so that building never hashes an op.
+    /// Ops wait in the second list, since building does look up blocks and arguments.
+    unindexed: [Vec<u32>; 2],
     clock: u32,
     sweep_at: usize,
+    /// The clock at the last sweep. Until it ticks, there is nothing to reclaim.
+    swept: u32,
     roots: usize,
     pub(super) pins: Pins,
 }
@@ -77,11 +88,12 @@ impl Table {
         Self {
             context,
             slots: Vec::new(),
-            free: Vec::new(),
+            free: NO_PARENT,
             by_address: HashTable::new(),
-            unindexed: Vec::new(),
+            unindexed: Default::default(),
             clock: 0,
             sweep_at: FIRST_SWEEP,
+            swept: 0,
             roots: 0,
             pins: Pins::default(),
         }
@@ -131,6 +143,7 @@ impl Table {
             && self.check(key.index)
     }
 
+    #[inline]
     fn slot(&self, index: u32) -> &Slot {
         &self.slots[index as usize]
     }
@@ -178,7 +191,7 @@ impl Table {
     /// Issues a key for an object that has none, under a parent that was just resolved.
     #[inline]
     pub fn insert(&mut self, kind: Kind, address: usize, parent: u32) -> Key {
-        if self.free.is_empty() && self.slots.len() >= self.sweep_at {
+        if self.free == NO_PARENT && self.slots.len() >= self.sweep_at && self.swept != self.clock {
             self.sweep();
         }
         self.roots += usize::from(parent == NO_PARENT);
@@ -192,35 +205,41 @@ impl Table {
             cleared_by: StaleCause::Forgotten,
             kind,
             state: State::Unindexed,
-            queued: true,
+            queued: 1 << kind.queue(),
         };
-        let Some(index) = self.free.pop() else {
+        let index = self.free;
+        let Some(slot) = self.slots.get_mut(index as usize) else {
             let index = self.slots.len() as u32;
             assert!(index != NO_PARENT, "more than 2^32 handles are live");
+            if self.slots.len() == self.slots.capacity() {
+                // Doubling would leave up to half the table unused.
+                self.slots.reserve_exact(self.slots.len() / 4 + 64);
+            }
             self.slots.push(fresh);
-            self.unindexed.push(index);
+            self.unindexed[kind.queue()].push(index);
             return Key {
                 context: self.context,
                 index,
                 generation: 0,
             };
         };
-        let slot = &mut self.slots[index as usize];
-        if !slot.queued {
-            self.unindexed.push(index);
+        self.free = slot.parent;
+        if slot.queued & fresh.queued == 0 {
+            self.unindexed[kind.queue()].push(index);
         }
         *slot = Slot {
             generation: slot.generation,
             history: slot.history,
+            queued: slot.queued | fresh.queued,
             ..fresh
         };
         self.key(index)
     }
 
     /// The key of the object at an address, if it has one. A stale slot at that address is no hit.
-    pub fn find(&mut self, address: usize) -> Option<Key> {
-        if !self.unindexed.is_empty() {
-            self.index_new_slots();
+    pub fn find(&mut self, kind: Kind, address: usize) -> Option<Key> {
+        if !self.unindexed[kind.queue()].is_empty() {
+            self.index_new_slots(kind.queue());
         }
         loop {
             let index = *self
@@ -232,10 +251,10 @@ impl Table {
         }
     }
 
-    fn index_new_slots(&mut self) {
-        for index in std::mem::take(&mut self.unindexed) {
+    fn index_new_slots(&mut self, queue: usize) {
+        for index in std::mem::take(&mut self.unindexed[queue]) {
             let slot = &mut self.slots[index as usize];
-            slot.queued = false;
+            slot.queued &= !(1 << queue);
             if slot.state == State::Unindexed {
                 slot.state = State::Indexed;
                 let (address, slots) = (slot.address, &self.slots);
@@ -247,16 +266,22 @@ impl Table {
         }
     }
 
-    #[inline]
-    fn vacate(&mut self, index: u32, cause: StaleCause) {
-        let slot = &mut self.slots[index as usize];
-        if slot.state == State::Indexed
-            && let Ok(entry) = self
-                .by_address
-                .find_entry(hash(slot.address), |&other| other == index)
+    #[inline(never)]
+    fn unindex(&mut self, index: u32) {
+        if let Ok(entry) = self
+            .by_address
+            .find_entry(hash(self.slot(index).address), |&other| other == index)
         {
             entry.remove();
         }
+    }
+
+    #[inline(always)]
+    fn vacate(&mut self, index: u32, cause: StaleCause) {
+        if self.slot(index).state == State::Indexed {
+            self.unindex(index);
+        }
+        let slot = &mut self.slots[index as usize];
         slot.state = State::Retired;
         slot.generation += 1;
         slot.history = slot.history << 2 | cause as u32;
@@ -269,12 +294,12 @@ impl Table {
         // A slot whose generations have run out is never used again.
         if slot.generation != u32::MAX {
             slot.state = State::Free;
-            self.free.push(index);
+            slot.parent = std::mem::replace(&mut self.free, index);
         }
     }
 
     /// Records the erasure of a valid slot that can have no children.
-    #[inline]
+    #[inline(always)]
     pub fn erase_leaf(&mut self, index: u32) {
         self.drop_pins(index);
         self.vacate(index, StaleCause::Erased);
@@ -296,7 +321,7 @@ impl Table {
             self.slots
                 .iter_mut()
                 .for_each(|slot| (slot.checked, slot.cleared) = (0, 0));
-            self.clock = 0;
+            (self.clock, self.swept) = (0, 0);
         }
         self.clock += 1;
         let slot = &mut self.slots[index as usize];
@@ -321,7 +346,7 @@ impl Table {
                 self.release(index);
             }
         }
-        self.sweep_at = FIRST_SWEEP.max(2 * live);
+        (self.sweep_at, self.swept) = (FIRST_SWEEP.max(2 * live), self.clock);
     }
 
     /// The valid slots of a kind, with their addresses.

@@ -1,10 +1,10 @@
 //! Creating operations.
 
+use super::op_kinds::{Inference, OpKind};
 use crate::ffi::string_ref;
 use crate::native::{self, Name, Property};
 use crate::{
-    Attribute, BlockId, Context, Error, ErrorKind, InsertionPoint, Location, OpId, Result, Type,
-    ValueId, sys,
+    Attribute, BlockId, Context, Error, InsertionPoint, Location, OpId, Result, Type, ValueId, sys,
 };
 use smallvec::SmallVec;
 use std::ops::{Deref, DerefMut};
@@ -76,6 +76,7 @@ const MAX_REGIONS: usize = (1 << 23) - 1;
 /// A spec's checked handles, good until the next edit.
 pub(super) struct Parts {
     pub name: Name,
+    pub inference: Inference,
     location: sys::MlirLocation,
     pub operands: SmallVec<[sys::MlirValue; 4]>,
     pub attributes: SmallVec<[sys::MlirNamedAttribute; 4]>,
@@ -124,49 +125,6 @@ pub(super) fn check_attribute_name(name: &str) -> Result<()> {
 }
 
 impl Context {
-    /// The name of an op that a dialect defines, loading that dialect if need be.
-    #[inline]
-    pub(super) fn registered_name(&self, name: &str) -> Option<Name> {
-        // SAFETY: the context is live.
-        let lookup = || {
-            Some(unsafe { native::mlirCoreRegisteredName(self.raw, string_ref(name)) })
-                .filter(|name| !name.is_null())
-        };
-        lookup().or_else(|| {
-            self.load_dialect(name.split_once('.')?.0)
-                .ok()
-                .and_then(|()| lookup())
-        })
-    }
-
-    /// Whether a dialect defines an op of this name. It loads that dialect.
-    pub fn is_registered_op(&self, name: &str) -> bool {
-        self.registered_name(name).is_some()
-    }
-
-    #[cold]
-    fn unregistered_name(&self, name: &str) -> Result<Name> {
-        if name.is_empty() || name.contains('\0') {
-            return Err(Error::invalid(
-                "an operation's name cannot be empty or hold a null character",
-            ));
-        }
-        // SAFETY: the context is live.
-        let raw = unsafe { native::mlirCoreUnregisteredName(self.raw, string_ref(name)) };
-        if !raw.is_null() {
-            return Ok(raw);
-        }
-        let message = match name.split_once('.') {
-            Some((dialect, _)) if self.load_dialect(dialect).is_ok() => {
-                format!("the '{dialect}' dialect has no operation '{name}'")
-            }
-            _ => format!(
-                "'{name}' is of an unregistered dialect, and the context does not allow those"
-            ),
-        };
-        Err(Error::new(ErrorKind::NotFound, message))
-    }
-
     #[inline]
     pub(super) fn parts(&self, spec: &OpSpec<'_>, location: Location) -> Result<Parts> {
         if spec.regions > MAX_REGIONS {
@@ -174,10 +132,10 @@ impl Context {
                 "an operation can have at most {MAX_REGIONS} regions"
             )));
         }
+        let OpKind { name, inference } = self.op_kind(spec.name)?;
         let mut parts = Parts {
-            name: self
-                .registered_name(spec.name)
-                .map_or_else(|| self.unregistered_name(spec.name), Ok)?,
+            name,
+            inference,
             location: location.as_raw(self)?,
             operands: SmallVec::new(),
             attributes: SmallVec::new(),

@@ -5,11 +5,10 @@
 //! the results; so a probe op with stand-in results is verified, and the first complaint is read.
 
 use super::create::{Parts, RawTypes};
+use super::op_kinds::Inference;
 use crate::native::{self, Property};
 use crate::view::Scratch;
-use crate::{
-    Attribute, AttributeKind, Context, Error, Location, OpSpec, Result, Type, ffi, stack, sys,
-};
+use crate::{Attribute, Context, Error, Location, OpSpec, Result, Type, ffi, stack, sys};
 use hashbrown::HashSet;
 use smallvec::SmallVec;
 use std::ffi::c_void;
@@ -126,14 +125,13 @@ impl Context {
         parts: &Parts,
         types: &mut RawTypes,
     ) -> Result<()> {
-        if let Some(&first) = parts.operands.first()
-            && parts.has(Property::SameOperandsAndResultType)
-            && parts.has(Property::OneResult)
-        {
+        match (parts.inference, parts.operands.first()) {
+            (Inference::None, _) => {}
             // SAFETY: the operand is live.
-            types.push(unsafe { sys::mlirValueGetType(first) });
-        } else if parts.has(Property::InfersTypes) {
-            self.infer_with_hook(spec, parts, types)?;
+            (Inference::SameAsOperands, Some(&first)) => {
+                types.push(unsafe { sys::mlirValueGetType(first) })
+            }
+            _ => self.infer_with_hook(spec, parts, types)?,
         }
         Ok(())
     }
@@ -235,13 +233,13 @@ impl Context {
         );
         for (&(name, attribute), raw) in spec.attributes.iter().zip(&parts.attributes) {
             // Constants differ only in their value, which no hook reads.
+            // SAFETY: the attribute is live.
             let constant = name == "value"
-                && matches!(
-                    attribute.kind(self)?,
-                    AttributeKind::Integer(_)
-                        | AttributeKind::Float(_)
-                        | AttributeKind::DenseElements(_)
-                );
+                && unsafe {
+                    sys::mlirAttributeIsAInteger(raw.attribute)
+                        || sys::mlirAttributeIsAFloat(raw.attribute)
+                        || sys::mlirAttributeIsADenseElements(raw.attribute)
+                };
             let ty = attribute.ty(self)?.filter(|_| constant);
             key.extend([
                 raw.name.ptr.addr(),

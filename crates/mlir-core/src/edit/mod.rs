@@ -6,6 +6,7 @@ mod create;
 pub(crate) mod infer;
 mod linalg;
 mod modify;
+pub(crate) mod op_kinds;
 mod placement;
 mod symbols;
 mod walk;

@@ -154,7 +154,10 @@ impl Context {
     /// Destroys an operation and all inside it, unless something outside still uses any of it.
     #[inline]
     pub fn erase(&mut self, op: OpId) -> Result<()> {
-        let raw = self.op(op)?.as_raw();
+        let address = self.table.get_mut().resolve(op.0, "operation")?;
+        let raw = sys::MlirOperation {
+            ptr: ptr::with_exposed_provenance_mut(address),
+        };
         // SAFETY: the op is live, no view or driver holds it, and its id goes stale next.
         if self.scopes.is_empty() && unsafe { native::mlirCoreDestroyIfUnusedLeaf(raw) } {
             self.sound_root.set(0);

@@ -69,11 +69,10 @@ impl<'c> Value<'c> {
     }
 
     /// The op whose result this is, unless it is a block's argument.
+    #[inline]
     pub fn defining_op(self) -> Option<Op<'c>> {
-        match self.owner() {
-            ValueOwner::Result(op, _) => Some(op),
-            ValueOwner::Argument(..) => None,
-        }
+        // SAFETY: the value is live, and so is the op that defines it.
+        unsafe { Op::nullable(self.ctx, crate::native::mlirCoreDefiningOp(self.raw)) }
     }
 
     /// The uses, most recently added first.
