@@ -351,12 +351,13 @@ impl Table {
 
     /// The valid slots of a kind, with their addresses.
     pub fn live(&mut self, kind: Kind) -> Vec<(Key, usize)> {
-        (0..self.slots.len() as u32)
-            .filter_map(|index| {
-                (self.slot(index).kind == kind && self.check(index))
-                    .then(|| (self.key(index), self.slot(index).address))
-            })
-            .collect()
+        let mut live = Vec::new();
+        for index in 0..self.slots.len() as u32 {
+            if self.slot(index).kind == kind && self.check(index) {
+                live.push((self.key(index), self.slot(index).address));
+            }
+        }
+        live
     }
 
     /// The ops that have no parent, with their addresses.

@@ -127,8 +127,8 @@ impl Context {
     ) -> Result<()> {
         match (parts.inference, parts.operands.first()) {
             (Inference::None, _) => {}
-            // SAFETY: the operand is live.
             (Inference::SameAsOperands, Some(&first)) => {
+                // SAFETY: the operand is live.
                 types.push(unsafe { sys::mlirValueGetType(first) })
             }
             _ => self.infer_with_hook(spec, parts, types)?,

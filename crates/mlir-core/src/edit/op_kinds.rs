@@ -30,8 +30,8 @@ impl Context {
     }
 
     pub(super) fn registered_name(&self, name: &str) -> Option<Name> {
-        // SAFETY: the context is live.
         let lookup = || {
+            // SAFETY: the context is live.
             Some(unsafe { native::mlirCoreRegisteredName(self.raw, string_ref(name)) })
                 .filter(|name| !name.is_null())
         };

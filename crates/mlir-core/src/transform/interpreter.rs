@@ -90,8 +90,8 @@ impl Context {
         drop(symbols);
         // A merge that fails may have renamed symbols, so it is tried on a copy first.
         let merge = |ctx: &Self, into| {
-            // SAFETY: both are live, sound symbol tables. Only clashing symbols of `into` are erased.
             let merge = || {
+                // SAFETY: both are live, sound symbol tables. Only clashing symbols of `into` are erased.
                 stack::for_ir(|| unsafe { sys::mlirMergeSymbolsIntoFromClone(into, raw[1]) }).value
                     != 0
             };

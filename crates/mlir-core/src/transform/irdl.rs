@@ -58,8 +58,8 @@ impl Context {
             }
         }
         let raw = view.as_raw();
-        // SAFETY: the op is a live, sound module, which is only read, and no op uses the new names.
         let load = || {
+            // SAFETY: the op is a live, sound module, which is only read, and no op uses the new names.
             stack::for_ir(|| unsafe {
                 sys::mlirLoadIRDLDialects(sys::mlirModuleFromOperation(raw))
             })

@@ -80,8 +80,8 @@ impl Drop for NativePipeline {
 unsafe fn add_text(pipeline: sys::MlirOpPassManager, text: &str) -> Result<()> {
     let (terminated, mut added) = ([text.as_bytes(), &[0]].concat(), false);
     let text = &terminated[..text.len()];
-    // SAFETY: the caller's promise. The text is terminated, for the sake of the error's source line.
     let add = |write, data| {
+        // SAFETY: the caller's promise. The text is terminated, for the sake of the error's source line.
         added =
             unsafe { sys::mlirOpPassManagerAddPipeline(pipeline, string_ref(text), write, data) }
                 .value
@@ -402,8 +402,8 @@ impl<'a> PassManager<'a> {
 /// The pipeline as text, which [`PassManager::parse`] reads unless it holds a closure.
 impl fmt::Display for PassManager<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // SAFETY: the pipeline is live.
         let text = self.with_native(None, |pipeline, _| {
+            // SAFETY: the pipeline is live.
             ffi::gather(|write, data| unsafe { sys::mlirPrintPassPipeline(pipeline, write, data) })
         });
         f.write_str(&text.map_err(|_| fmt::Error)?)

@@ -154,8 +154,8 @@ impl<'c> Op<'c> {
     /// Whether this op comes before another of the same block.
     pub fn is_before(self, other: Op<'_>) -> Result<bool> {
         match (self.block(), other.block()) {
-            // SAFETY: both are live, and in one block.
             (Some(a), Some(b)) if a == b => {
+                // SAFETY: both are live, and in one block.
                 Ok(unsafe { sys::mlirOperationIsBeforeInBlock(self.raw, other.raw) })
             }
             _ => Err(Error::invalid(
