@@ -13,6 +13,10 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) struct Sites(Vec<Site>);
 
 impl Sites {
+    pub(super) fn next_id(&self) -> i64 {
+        self.0.len() as i64
+    }
+
     pub fn into_vec(self) -> Vec<Site> {
         self.0
     }
@@ -179,7 +183,7 @@ impl<'a> Emitter<'a> {
             parts: parts.iter().map(|&part| part.to_owned()).collect(),
             location,
         });
-        Ok(self.sites.0.len() as i64 - 1)
+        Ok(self.sites.next_id() - 1)
     }
 
     /// Declares a function of the runtime with `text`, unless it is declared. Gives the declaring op's name.

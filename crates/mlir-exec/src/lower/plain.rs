@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use mlir_core::{Attribute, Builder, Context, InsertionPoint, Op, OpId, OpSpec, Type};
+use mlir_core::{
+    Attribute, Builder, Context, FloatKind, InsertionPoint, Op, OpId, OpSpec, Type, TypeKind,
+};
 
 use super::{find, run_passes};
 use crate::Result;
@@ -92,32 +94,65 @@ fn hoist_stack_buffers(ctx: &mut Context, module: OpId) -> Result<()> {
 
 /// Calls the C library for `math.expm1`, which MLIR would lower to `exp(x) - 1` and so lose its point.
 fn call_expm1(ctx: &mut Context, module: OpId) -> Result<()> {
-    for (ty, text, name) in [
-        (Type::f32(ctx), "f32", "expm1f"),
-        (Type::f64(ctx), "f64", "expm1"),
-    ] {
-        for id in find(ctx, module, |op| {
-            op.name() == "math.expm1" && op.results().all(|result| result.ty() == ty)
-        })? {
-            if ctx.op(module)?.lookup_symbol(name).is_none() {
-                let declaration = ctx.parse_op(
-                    format!("func.func private @{name}({text}) -> {text}"),
-                    "runtime",
-                )?;
-                ctx.insert_symbol(module, declaration)?;
+    for id in find(ctx, module, |op| op.name() == "math.expm1")? {
+        let operand = ctx.op(id)?.operand(0)?;
+        let (operand, ty) = (operand.id(), operand.ty());
+        let (shape, element) = (ty.shape(ctx)?, ty.element(ctx)?.unwrap_or(ty));
+        let (name, computed) = match element.kind(ctx)? {
+            TypeKind::Float(FloatKind::F64) => ("expm1", element),
+            TypeKind::Float(FloatKind::F32 | FloatKind::F16 | FloatKind::BF16) => {
+                ("expm1f", Type::f32(ctx))
             }
-            let (operand, callee) = (
-                ctx.op(id)?.operand(0)?.id(),
-                Attribute::symbol_ref(ctx, name),
-            );
-            let call = Builder::new(ctx, InsertionPoint::Before(id)).create_value(
-                OpSpec::new("func.call")
-                    .operands(&[operand])
-                    .attributes(&[("callee", callee)])
-                    .results(&[ty]),
+            _ => continue,
+        };
+        if ctx.op(module)?.lookup_symbol(name).is_none() {
+            let text = computed.to_text(ctx)?;
+            let declaration = ctx.parse_op(
+                format!("func.func private @{name}({text}) -> {text}"),
+                "runtime",
             )?;
-            ctx.replace_op(id, &[call])?;
+            ctx.insert_symbol(module, declaration)?;
         }
+        let callee = [("callee", Attribute::symbol_ref(ctx, name))];
+        let mut builder = Builder::new(ctx, InsertionPoint::Before(id));
+        let mut lanes = vec![operand];
+        if let Some(shape) = &shape {
+            let types = vec![element; shape.iter().product::<i64>() as usize];
+            let split = builder.create(
+                OpSpec::new("vector.to_elements")
+                    .operands(&lanes)
+                    .results(&types),
+            )?;
+            lanes = builder.op(split)?.results().map(|lane| lane.id()).collect();
+        }
+        let steps = [
+            ("arith.extf", computed, &[][..]),
+            ("func.call", computed, &callee),
+            ("arith.truncf", element, &[]),
+        ];
+        for (name, result, attributes) in steps
+            .into_iter()
+            .filter(|step| element != computed || step.0 == "func.call")
+        {
+            for lane in &mut lanes {
+                *lane = builder.create_value(
+                    OpSpec::new(name)
+                        .operands(&[*lane])
+                        .attributes(attributes)
+                        .results(&[result]),
+                )?;
+            }
+        }
+        if shape.is_some() {
+            lanes = vec![
+                builder.create_value(
+                    OpSpec::new("vector.from_elements")
+                        .operands(&lanes)
+                        .results(&[ty]),
+                )?,
+            ];
+        }
+        ctx.replace_op(id, &lanes)?;
     }
     Ok(())
 }

@@ -1,3 +1,21 @@
-//! The tests of mlir-exec, in one binary because each links all of LLVM.
+//! The integration tests, in one binary because each links all of LLVM.
 
+// The tests' one kind of `unsafe` is vouching for their own kernels.
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+mod arguments;
+mod callbacks;
+mod checked;
+#[cfg(feature = "cli")]
+mod command_line;
+mod engine;
+mod failures;
+mod foreign;
+mod kernels;
+mod lowering;
 mod optimizer;
+mod results;
+mod sources;
+mod strides;
+mod support;
+mod threads;

@@ -275,25 +275,31 @@ fn slice(emit: &mut Emitter<'_>, op: &Guarded, position: usize) -> Result<()> {
             [size, zero],
         )?;
         let steps = emit.apply("arith.subi", &[size, one])?;
-        let product =
-            emit.create(OpSpec::new("arith.mulsi_extended").operands(&[steps, stride]))?;
-        let (distance, high) = (
-            emit.ctx.op(product)?.result(0)?.id(),
-            emit.ctx.op(product)?.result(1)?.id(),
-        );
-        // A product that overflows is out of bounds, wherever it wraps to.
-        let (top_bit, far) = (emit.index(63)?, emit.index(i64::MAX)?);
-        let sign = emit.apply("arith.shrsi", &[distance, top_bit])?;
-        let (exact, last) = (
-            emit.compare(high, Compare::Equal, sign)?,
-            emit.apply("arith.addi", &[offset, distance])?,
-        );
-        let last = emit.apply("arith.select", &[exact, last, far])?;
+        let last = saturated_position(emit, offset, steps, stride)?;
         for index in [offset, last] {
             require_inside(emit, op, op.operands[position], axis, index, Some(empty))?;
         }
     }
     Ok(())
+}
+
+/// `offset + steps * stride`, held at the limits of an index so that it cannot wrap into bounds.
+fn saturated_position(
+    emit: &mut Emitter<'_>,
+    offset: ValueId,
+    steps: ValueId,
+    stride: ValueId,
+) -> Result<ValueId> {
+    let (wide, index) = (Type::integer(emit.ctx, 128)?, Type::index(emit.ctx));
+    let mut widen = |value| emit.convert("arith.index_cast", value, wide);
+    let (offset, steps, stride) = (widen(offset)?, widen(steps)?, widen(stride)?);
+    let distance = emit.apply("arith.muli", &[steps, stride])?;
+    let mut position = emit.apply("arith.addi", &[offset, distance])?;
+    for (clamp, limit) in [("arith.minsi", i64::MAX), ("arith.maxsi", i64::MIN)] {
+        let limit = emit.constant(&format!("{limit} : i128"))?;
+        position = emit.apply(clamp, &[position, limit])?;
+    }
+    emit.convert("arith.index_cast", position, index)
 }
 
 /// A `memref.view` must lie inside the bytes that it reinterprets.

@@ -55,31 +55,38 @@ pub(super) fn insert(
     checked: bool,
     sites: &mut Sites,
 ) -> Result<()> {
-    guard_each(ctx, module, sites, sizes::applies, sizes::guard)?;
-    if ctx.op(module)?.lookup_symbol(names::REQUIRE).is_some() {
-        // The size of a result becomes that of an operand, which is known before the op runs.
-        run_passes(ctx, module, &["resolve-ranked-shaped-type-result-dims"])?;
-        hoist::hoist(ctx, &find(ctx, module, is_check)?)?;
-    }
     if checked {
         guard_each(ctx, module, sites, bounds::applies, bounds::guard)?;
     }
-    Ok(())
+    let first_size_check = sites.next_id();
+    guard_each(ctx, module, sites, sizes::applies, sizes::guard)?;
+    if sites.next_id() == first_size_check {
+        return Ok(());
+    }
+    // The size of a result becomes that of an operand, which is known before the op runs.
+    run_passes(ctx, module, &["resolve-ranked-shaped-type-result-dims"])?;
+    let is_size_check = |op: Op<'_>| {
+        is_check(op) && constant_operand(op, 1).is_some_and(|site| site >= first_size_check)
+    };
+    hoist::hoist(ctx, &find(ctx, module, is_size_check)?)
+}
+
+fn constant_operand(op: Op<'_>, index: usize) -> Option<i64> {
+    let constant = op
+        .operand(index)
+        .ok()?
+        .defining_op()
+        .filter(|op| op.name() == "arith.constant")?;
+    constant.attribute("value")?.to_i64(op.context()).ok()
 }
 
 /// Removes the checks whose condition has folded to true.
 pub(super) fn remove_proven(ctx: &mut Context, module: OpId) -> Result<()> {
-    let holds = |check: Op<'_>| {
-        let constant = check
-            .operand(0)
-            .ok()?
-            .defining_op()
-            .filter(|op| op.name() == "arith.constant")?;
-        constant.attribute("value")?.to_bool(check.context()).ok()
-    };
-    find(ctx, module, |op| is_check(op) && holds(op) == Some(true))?
-        .into_iter()
-        .try_for_each(|check| Ok(ctx.erase(check)?))
+    find(ctx, module, |op| {
+        is_check(op) && constant_operand(op, 0).is_some_and(|ok| ok != 0)
+    })?
+    .into_iter()
+    .try_for_each(|check| Ok(ctx.erase(check)?))
 }
 
 /// An op's list of offsets, sizes or strides: the attribute `name`, with its dynamic entries taken from `dynamic`.

@@ -1,0 +1,231 @@
+use fastrand::Rng;
+use half::f16;
+use mlir_exec::{ElementType, ErrorKind, Foreign, ForeignArray, Scalar, Value};
+use num_complex::Complex32;
+
+use crate::support::*;
+
+/// A matrix of `i32` anywhere in a byte buffer.
+#[derive(Clone, Debug)]
+struct Placement {
+    start: usize,
+    shape: [usize; 2],
+    strides: [isize; 2],
+    swapped: bool,
+}
+
+impl Placement {
+    fn random(random: &mut Rng, shape: [usize; 2], may_repeat: bool) -> Self {
+        let step = random.choice([4, 4, 4, 8, -4, 5, 6]).unwrap_or(4isize);
+        let outer = |inner: usize, random: &mut Rng| {
+            (step.abs() * inner as isize + random.choice([0, 0, 4, 1]).unwrap())
+                * random.choice([1, 1, -1]).unwrap()
+        };
+        let mut strides = if random.u8(..4) > 0 {
+            [outer(shape[1], random), step]
+        } else {
+            [step, outer(shape[0], random)]
+        };
+        if may_repeat && random.u8(..6) == 0 {
+            strides[random.usize(..2)] = 0;
+        }
+        let start = 1024 + 4 * random.usize(..60) + usize::from(random.u8(..6) == 0);
+        Self {
+            start,
+            shape,
+            strides,
+            swapped: random.u8(..6) == 0,
+        }
+    }
+
+    fn positions(&self) -> impl Iterator<Item = usize> {
+        let position = |(i, j): (usize, usize)| {
+            self.start
+                .wrapping_add_signed(i as isize * self.strides[0] + j as isize * self.strides[1])
+        };
+        ndarray::indices((self.shape[0], self.shape[1]))
+            .into_iter()
+            .map(position)
+    }
+
+    fn order(&self, value: i32) -> i32 {
+        if self.swapped {
+            value.swap_bytes()
+        } else {
+            value
+        }
+    }
+
+    fn array(&self, memory: *mut u8, writable: bool) -> ForeignArray<'_> {
+        let array = unsafe {
+            ForeignArray::new(
+                ElementType::I32,
+                memory.add(self.start),
+                &self.shape,
+                &self.strides,
+            )
+            .writable(writable)
+        };
+        array.byte_swapped(self.swapped)
+    }
+}
+
+#[test]
+fn any_placement_and_overlap_gives_the_result_of_separate_clean_arrays() {
+    let layouts = [
+        "",
+        ", strided<[?, ?], offset: ?>",
+        ", strided<[2, ?], offset: 3>",
+    ];
+    let function = |(index, layout)| {
+        let t = format!("memref<?x?xi32{layout}>");
+        format!(
+            "func.func @f{index}(%a: {t}, %out: {t}) {{ linalg.add ins(%a, %out : {t}, {t}) outs(%out : {t})\n return }}"
+        )
+    };
+    let (program, random) = (
+        compile(&layouts.iter().enumerate().map(function).collect::<String>()),
+        &mut Rng::with_seed(7),
+    );
+    let kernels = ["f0", "f1", "f2"].map(|name| program.kernel(name).unwrap());
+    for case in 0..3000 {
+        let shape = [random.usize(0..6), random.usize(0..6)];
+        let out = Placement::random(random, shape, false);
+        let a = if case % 10 == 0 {
+            out.clone()
+        } else {
+            Placement::random(random, shape, true)
+        };
+        let mut memory: Vec<u8> = (0..2048).map(|_| random.u8(..)).collect();
+        let read =
+            |position: usize| i32::from_ne_bytes(memory[position..][..4].try_into().unwrap());
+        let mut expected = memory.clone();
+        for (from, to) in a.positions().zip(out.positions()) {
+            let sum = a.order(read(from)).wrapping_add(out.order(read(to)));
+            expected[to..][..4].copy_from_slice(&out.order(sum).to_ne_bytes());
+        }
+        let base = memory.as_mut_ptr();
+        kernels[case % 3]
+            .call_foreign(&[
+                Foreign::Array(a.array(base, random.bool())),
+                Foreign::Array(out.array(base, true)),
+            ])
+            .unwrap();
+        assert!(memory == expected, "case {case}: {a:?} into {out:?}");
+    }
+}
+
+#[test]
+fn what_a_copy_cannot_mend_is_refused() {
+    let f = kernel(
+        "func.func @f(%a: memref<?x2xi32>) { linalg.add ins(%a, %a : memref<?x2xi32>, memref<?x2xi32>) outs(%a : memref<?x2xi32>)\n return }",
+    );
+    let mut memory = [1i32; 16];
+    let base = memory.as_mut_ptr().cast();
+    let clean = Placement {
+        start: 0,
+        shape: [2, 2],
+        strides: [8, 4],
+        swapped: false,
+    };
+    let transposed = Placement {
+        strides: [4, 8],
+        ..clean
+    };
+    refused(f.call_foreign(&[]), ErrorKind::Type, &["given 0"]);
+    refused(
+        f.call_foreign(&[Foreign::Scalar(1.into())]),
+        ErrorKind::Type,
+        &["scalar"],
+    );
+    refused(
+        f.call_foreign(&[Foreign::Array(transposed.array(base, false))]),
+        ErrorKind::ReadOnly,
+        &["read-only"],
+    );
+    refused(
+        f.call_foreign(&[Foreign::Array(
+            Placement {
+                shape: [2, 1],
+                ..transposed
+            }
+            .array(base, true),
+        )]),
+        ErrorKind::Shape,
+        &["[2, 1]"],
+    );
+    let parameter = &f.signature().parameters()[0];
+    parameter.check_foreign(&clean.array(base, true)).unwrap();
+    refused(
+        parameter.check_foreign(&transposed.array(base, true)),
+        ErrorKind::Layout,
+        &["strides"],
+    );
+    refused(
+        parameter.check_foreign(&Placement { start: 1, ..clean }.array(base, true)),
+        ErrorKind::Layout,
+        &["misaligned"],
+    );
+    refused(
+        parameter.check_foreign(
+            &Placement {
+                swapped: true,
+                ..clean
+            }
+            .array(base, true),
+        ),
+        ErrorKind::Layout,
+        &["byte-swapped"],
+    );
+    assert_eq!(memory, [1; 16]);
+}
+
+#[test]
+fn scalars_convert_unless_that_loses_them() {
+    let function = |ty| format!("func.func @\"{ty}\"(%x: {ty}) -> {ty} {{ return %x : {ty} }}");
+    let program = compile(
+        &["i1", "i8", "ui8", "si8", "f16", "complex<f32>"]
+            .map(function)
+            .concat(),
+    );
+    let pass = |ty, scalar: Scalar| {
+        let results = program
+            .kernel(ty)
+            .unwrap()
+            .call_foreign(&[Foreign::Scalar(scalar)])?;
+        let [Value::Scalar(result)] = results[..] else {
+            panic!("{results:?}")
+        };
+        Ok(result)
+    };
+    assert_eq!(pass("i8", 255.into()).unwrap(), (-1i8).into());
+    assert_eq!(pass("i1", 1.into()).unwrap(), true.into());
+    assert_eq!(
+        pass("complex<f32>", 3.into()).unwrap(),
+        Complex32::new(3.0, 0.0).into()
+    );
+    // Just above a tie, which rounding by way of f32 would lose.
+    assert_eq!(
+        pass("f16", (2049.0 + 1e-9).into()).unwrap(),
+        f16::from_f32(2050.0).into()
+    );
+    for (ty, value) in [
+        ("i8", 256),
+        ("i8", -129),
+        ("ui8", -1),
+        ("si8", 128),
+        ("i1", 2),
+    ] {
+        refused(
+            pass(ty, value.into()),
+            ErrorKind::Range,
+            &[&value.to_string()],
+        );
+    }
+    refused(pass("i8", 1.5.into()), ErrorKind::Type, &["i8", "1.5"]);
+    refused(
+        pass("f16", Complex32::I.into()),
+        ErrorKind::Type,
+        &["f16", "complex"],
+    );
+}
