@@ -56,3 +56,7 @@ pub use uniqued::{
 pub use view::{
     Block, ContractionLoops, ConvolutionLoops, Op, Region, SymbolTable, Use, Value, ValueOwner,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/ir.md")]
+struct Manual;
