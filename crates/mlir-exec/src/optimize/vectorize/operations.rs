@@ -241,10 +241,8 @@ impl<'e> Frame<'e> {
         }
         Some(match (a, b, addend) {
             (Datum::Complex(a, b), Datum::Complex(c, d), Datum::Complex(re, im)) => {
-                // Negating the wider factor lets LLVM fold the sign into the instruction.
-                let (b_signed, d_signed) = if b.lanes > d.lanes { (-b, d) } else { (b, -d) };
                 Datum::Complex(
-                    b_signed.mul_add(d_signed, a.mul_add(c, re)),
+                    (-b).mul_add(d, a.mul_add(c, re)),
                     b.mul_add(c, a.mul_add(d, im)),
                 )
             }

@@ -71,7 +71,7 @@ impl<'e> Product<'e> {
         needed: Value<'e>,
         vectors: u32,
     ) {
-        let this = || self.accumulate(block, tile, sums, vectors * self.lanes);
+        let this = || self.accumulate(block, tile, sums, vectors);
         let columns = self.extents[self.column_loop()].known();
         let last = columns.map(|columns| {
             ((columns - 1).max(0) as u64 / u64::from(self.lanes) % u64::from(self.vectors)) as u32
@@ -89,66 +89,48 @@ impl<'e> Product<'e> {
         }
     }
 
-    fn accumulate(&self, block: &Block<'e>, tile: &Tile<'_, 'e>, sums: Value<'e>, columns: u32) {
+    fn accumulate(&self, block: &Block<'e>, tile: &Tile<'_, 'e>, sums: Value<'e>, vectors: u32) {
         let (emitter, shape) = (self.codegen.emitter, self.shape);
-        let (output, accumulator) = self
-            .nest
-            .accumulators()
-            .next()
-            .expect("a contraction accumulates");
-        let (lanes, types) = (Lanes::all(columns), [shape.combiner.ty; TILE_ROWS as usize]);
+        let (output, accumulator) = self.nest.accumulators().next().expect("a contraction accumulates");
+        let (lanes, columns) = (Lanes::all(self.lanes), (0..vectors).map(|vector| i64::from(vector * self.lanes)));
+        let count = TILE_ROWS as usize * columns.len();
+        let types = vec![shape.combiner.ty; count];
         // Rows past the edge repeat the last one.
-        let rows: Vec<_> = (0..TILE_ROWS)
-            .map(|row| tile.table.left((tile.rows.0 + row).min(tile.rows.1 - 1)))
-            .collect();
-        let empty = Datum::flatten(
-            &[tile.frame.identity(&shape.combiner); TILE_ROWS as usize],
-            columns,
-        );
+        let rows: Vec<_> = (0..TILE_ROWS).map(|row| tile.table.left((tile.rows.0 + row).min(tile.rows.1 - 1))).collect();
+        let empty = Datum::flatten(&vec![tile.frame.identity(&shape.combiner); count], lanes.count);
         let left_offset = |step: Value<'e>| match (tile.step_offsets, self.direct) {
             (Some(table), _) => table.offset(Ty::I64, step).load(Ty::I64, 1, None),
             (None, Some(access)) => (block.steps.0 + step) * tile.frame.stride(access, shape.k[0]),
             (None, None) => step,
         };
-        let totals = emitter.fold(
-            (0, block.steps.1 - block.steps.0),
-            1,
-            &empty,
-            |step, carried| {
-                let mut part = step * i64::from(self.right_type.parts()) - 1;
-                let right = Datum::from_parts(self.right_type, || {
-                    part = part + 1;
-                    load(
-                        tile.panel,
-                        self.right_type.computed_as(),
-                        Datum::counting_from(part * self.panel_width),
-                        lanes,
-                    )
-                    .real()
-                });
-                let offset = Datum::Real(left_offset(step));
-                let next = rows
-                    .iter()
-                    .zip(Datum::unflatten(&types, carried))
-                    .map(|(&row, sum)| {
-                        let mut frame = tile.frame.with_lanes(lanes);
-                        frame.bind(shape.left, load(row, self.left_type, offset, lanes));
-                        frame.bind(shape.right, right);
-                        frame.bind(accumulator.current, sum);
-                        frame.get(output.value)
-                    });
-                Datum::flatten(&next.collect::<Vec<_>>(), columns)
-            },
-        );
-        for (row, total) in (0..).zip(Datum::unflatten(&types, &totals)) {
-            for (index, part) in (0..).zip(total.parts(columns)) {
-                store(
-                    sums,
-                    part.ty,
-                    Datum::counting_from(self.slot(emitter.int(row), index)),
-                    Datum::Real(part),
-                    lanes,
-                );
+        let right_at = |step: Value<'e>, column: i64| {
+            let mut part = step * i64::from(self.right_type.parts()) - 1;
+            Datum::from_parts(self.right_type, || {
+                part = part + 1;
+                let offset = Datum::counting_from(part * self.panel_width + column);
+                load(tile.panel, self.right_type.computed_as(), offset, lanes).real()
+            })
+        };
+        let totals = emitter.fold((0, block.steps.1 - block.steps.0), 1, &empty, |step, carried| {
+            let rights: Vec<_> = columns.clone().map(|column| right_at(step, column)).collect();
+            let (offset, mut next) = (Datum::Real(left_offset(step)), Datum::unflatten(&types, carried));
+            for (&row, row_sums) in rows.iter().zip(next.chunks_mut(rights.len())) {
+                let left = load(row, self.left_type, offset, lanes).map(|part| part.splat(lanes.count));
+                for (sum, &right) in row_sums.iter_mut().zip(&rights) {
+                    let mut frame = tile.frame.with_lanes(lanes);
+                    frame.bind(shape.left, left);
+                    frame.bind(shape.right, right);
+                    frame.bind(accumulator.current, *sum);
+                    *sum = frame.get(output.value);
+                }
+            }
+            Datum::flatten(&next, lanes.count)
+        });
+        let places = (0..TILE_ROWS).flat_map(|row| columns.clone().map(move |column| (row, column)));
+        for ((row, column), total) in places.zip(Datum::unflatten(&types, &totals)) {
+            for (index, part) in (0..).zip(total.parts(lanes.count)) {
+                let offset = Datum::counting_from(self.slot(emitter.int(row), index) + column);
+                store(sums, part.ty, offset, Datum::Real(part), lanes);
             }
         }
     }
