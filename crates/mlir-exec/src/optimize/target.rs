@@ -9,8 +9,10 @@ pub(super) struct Target {
     pub registers: u32,
     /// Without it the vector math is not accurate enough, and libm is called instead.
     pub fused_multiply_add: bool,
-    /// Whether `x * 2^n` is one instruction.
-    pub scales_by_exponent: bool,
+    /// Whether a masked load costs no more than a plain one.
+    pub has_masks: bool,
+    /// Whether AVX-512's instructions for `x * 2^n` and for signed minima and maxima are there.
+    pub has_scale_and_range: bool,
     /// The private cache that packed panels should fit in.
     pub level2_bytes: i64,
 }
@@ -21,7 +23,8 @@ impl Target {
             vector_bytes: host.vector_bits as u32 / 8,
             registers: host.vector_registers as u32,
             fused_multiply_add: host.fma,
-            scales_by_exponent: host.has("avx512f"),
+            has_masks: host.has("avx512bw"),
+            has_scale_and_range: host.has("avx512dq"),
             level2_bytes: level2_bytes()
                 .unwrap_or(512 << 10)
                 .clamp(256 << 10, 1 << 20),

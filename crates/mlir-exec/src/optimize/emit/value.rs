@@ -142,6 +142,15 @@ impl<'e> Value<'e> {
         }
     }
 
+    /// Combines the two halves with `pick` until `lanes` are left.
+    pub fn halved_to(mut self, lanes: u32, pick: &dyn Fn(Self, Self) -> Self) -> Self {
+        while self.lanes > lanes {
+            let half = self.lanes / 2;
+            self = pick(self.slice(0, half), self.slice(half, half));
+        }
+        self
+    }
+
     /// Whether any lane is true.
     pub fn any(self) -> Self {
         if self.is_scalar() {

@@ -97,7 +97,7 @@ impl Math<'_> {
 
     /// `x * 2^n`, also where `2^n` is out of range.
     fn scale<'e>(self, x: Value<'e>, n: Value<'e>) -> Value<'e> {
-        if self.target.scales_by_exponent && x.lanes >= self.target.lanes(x.ty) {
+        if self.target.has_scale_and_range && x.lanes >= self.target.lanes(x.ty) {
             return x
                 .emitter
                 .intrinsic("llvm.ldexp", &[x, n.resize(Ty::I32)], x.ty, x.lanes);
@@ -267,6 +267,47 @@ impl Math<'_> {
         };
         x.emitter.choose(large.any(), exact, || vec![result])[0]
     }
+}
+
+/// `arith.maximumf` or `arith.minimumf`, in half the instructions that LLVM takes on AVX-512.
+pub(super) fn extremum<'e>(target: &Target, name: &str, a: Value<'e>, b: Value<'e>) -> Value<'e> {
+    const UNORDERED: i64 = 14;
+    const CURRENT_ROUNDING: i64 = 4;
+    let (lanes, register) = (a.lanes.max(b.lanes), target.lanes(a.ty));
+    if !target.has_scale_and_range || lanes < register {
+        return a.binary(name, b);
+    }
+    let (emitter, a, b) = (a.emitter, a.splat(lanes), b.splat(lanes));
+    let intrinsic = format!(
+        "llvm.x86.avx512.mask.range.{}.512",
+        if a.ty == Ty::F32 { "ps" } else { "pd" }
+    );
+    // The instruction orders signed zeros, but drops a NaN.
+    let [kind, rounding] = [4 + i64::from(name == "arith.maximumf"), CURRENT_ROUNDING]
+        .map(|flag| emitter.int_of(Ty::I32, flag));
+    let one = |start| {
+        let (a, b) = (a.slice(start, register), b.slice(start, register));
+        let operands = [
+            a,
+            b,
+            kind,
+            a,
+            emitter.int_of(Ty::Int(register as u8), -1),
+            rounding,
+        ];
+        a.compare(UNORDERED, b).select(
+            a + b,
+            emitter.intrinsic(&intrinsic, &operands, a.ty, register),
+        )
+    };
+    let mut parts: Vec<_> = (0..lanes).step_by(register as usize).map(one).collect();
+    while parts.len() > 1 {
+        parts = parts
+            .chunks(2)
+            .map(|pair| pair[0].shuffle(pair[1], 0..2 * pair[0].lanes))
+            .collect();
+    }
+    parts[0]
 }
 
 /// Computes the operation `name` one lane at a time, as the plain path would.

@@ -138,7 +138,7 @@ pub(super) struct Scalar {
 }
 
 /// Everything that nests take from the code around them.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Operands {
     pub buffers: Vec<Buffer>,
     pub scalars: Vec<Scalar>,

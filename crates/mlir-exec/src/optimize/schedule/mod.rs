@@ -3,6 +3,7 @@
 mod chain;
 mod contraction;
 mod plan;
+mod search;
 mod single;
 mod stage;
 mod sweep;

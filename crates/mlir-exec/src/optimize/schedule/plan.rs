@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt;
 
+use super::search::Search;
 use super::stage;
 use crate::optimize::emit::Value;
 use crate::optimize::model::{Combiner, Kind, Nest, NodeId, Ty};
@@ -16,6 +17,8 @@ pub(super) struct Plan {
     pub width: Width,
     /// Present if the reduction may be reordered.
     pub combiners: Option<Vec<Combiner>>,
+    /// Present if the reduction picks one of its iterations, and the lanes look for it.
+    pub search: Option<Search>,
     /// The reads to transpose, and the loop that they are contiguous in.
     pub staged: Option<(usize, Vec<NodeId>)>,
 }
@@ -56,13 +59,14 @@ impl Plan {
             vector: None,
             width,
             combiners,
+            search: Search::recognize(nest),
             staged: None,
         };
 
         let free = nest
             .loops()
             .skip(outer.saturating_sub(1))
-            .filter(|&of| plan.combiners.is_some() || !nest.reduces(of));
+            .filter(|&of| plan.combiners.is_some() || plan.search.is_some() || !nest.reduces(of));
         // The last of equally good loops wins, and any of them wins over none.
         let choices = free
             .map(Some)
@@ -72,6 +76,9 @@ impl Plan {
         plan.vector = choices
             .min_by(|a, b| a.0.total_cmp(&b.0))
             .and_then(|best| best.1);
+        if let (Some(search), Some(true)) = (&plan.search, plan.vector.map(|of| nest.reduces(of))) {
+            plan.width = search.width(codegen, nest);
+        }
         if let Some(vector) = plan.vector {
             plan.staged = plan.staging(codegen, nest, vector, outer);
             for last in plan
@@ -218,6 +225,9 @@ impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.vector {
             None => f.write_str("outer loops left scalar")?,
+            Some(_) if self.reduces_lanes() && self.search.is_some() => {
+                write!(f, "search vectorized {} wide", self.width.main)?
+            }
             Some(_) if self.reduces_lanes() => write!(
                 f,
                 "reduction vectorized in {} partial results",

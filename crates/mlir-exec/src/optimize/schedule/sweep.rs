@@ -28,7 +28,16 @@ impl<'e> Sweep<'_, 'e> {
         let outer: Vec<_> = self.plan.parallel.iter().copied().filter(plain).collect();
         fold_loops(frame, &outer, &self.spans, &[], &|frame, _| {
             match self.plan.vector {
-                Some(vector) if self.plan.reduces_lanes() => self.reduce_lanes(frame, vector),
+                Some(vector) if self.plan.reduces_lanes() => match &self.plan.search {
+                    Some(search) => {
+                        let mut spans = self.spans.clone();
+                        spans[vector] =
+                            search.narrow(frame, vector, self.plan.width, spans[vector]);
+                        self.point(frame, &spans, None);
+                    }
+                    None => self.reduce_lanes(frame, vector),
+                },
+
                 Some(vector) => self.across(frame, vector),
                 None => self.point(frame, &self.spans, None),
             }

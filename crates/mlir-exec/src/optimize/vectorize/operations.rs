@@ -240,12 +240,10 @@ impl<'e> Frame<'e> {
             *negated = negated.map(|part| -part);
         }
         Some(match (a, b, addend) {
-            (Datum::Complex(a, b), Datum::Complex(c, d), Datum::Complex(re, im)) => {
-                Datum::Complex(
-                    (-b).mul_add(d, a.mul_add(c, re)),
-                    b.mul_add(c, a.mul_add(d, im)),
-                )
-            }
+            (Datum::Complex(a, b), Datum::Complex(c, d), Datum::Complex(re, im)) => Datum::Complex(
+                (-b).mul_add(d, a.mul_add(c, re)),
+                b.mul_add(c, a.mul_add(d, im)),
+            ),
             _ => Datum::Real(a.real().mul_add(b.real(), addend.real())),
         })
     }
@@ -307,6 +305,9 @@ impl<'e> Frame<'e> {
         match name {
             "arith.cmpi" | "arith.cmpf" => x.compare(opcode.predicate, operands[1]),
             "arith.select" => x.select(operands[1], operands[2]),
+            "arith.maximumf" | "arith.minimumf" => {
+                math::extremum(&self.codegen.target, name, x, operands[1])
+            }
             "math.rsqrt" => x.same(1.0) / x.unary("math.sqrt"),
             "math.isnan" => x.is_nan(),
             "math.isinf" => x.abs().eq(f64::INFINITY),

@@ -2,19 +2,21 @@
 //!
 //! A task packs a block of the right factor into panels that stay in the second-level cache, then
 //! runs a register tile over it for each few rows of the left factor. The left factor is read in
-//! place, unless it must be converted or is not contiguous along the reduction.
+//! place, unless it must be converted or is not contiguous along the reduction. So is the right
+//! factor, when too few rows use it to repay the packing.
 
 mod pack;
 mod shape;
+mod tasks;
+mod thin;
 mod tile;
 
 pub(in crate::optimize) use shape::Contraction;
 
-use super::walk::{unflatten, walk};
+use super::walk::walk;
 use crate::optimize::emit::Value;
 use crate::optimize::model::{Access, Kind, Nest, Ty};
 use crate::optimize::vectorize::{Codegen, Frame, Span};
-use crate::optimize::{PARALLEL_CYCLES, symbols};
 
 /// The rows of a register tile.
 const TILE_ROWS: i64 = 6;
@@ -22,6 +24,8 @@ const TILE_ROWS: i64 = 6;
 const BLOCK_ROWS: i64 = 48;
 /// The most steps of the reduction between visits to the output.
 const BLOCK_DEPTH: i64 = 768;
+/// The steps in a block when a wide right factor is read in place: each is a stream from memory.
+const STREAMED_DEPTH: i64 = 32;
 
 /// Everything that the parts of one contraction's code share.
 struct Product<'e> {
@@ -33,7 +37,10 @@ struct Product<'e> {
     lanes: u32,
     vectors: u32,
     /// The left factor's access, if it is read in place.
-    direct: Option<&'e Access>,
+    left_access: Option<&'e Access>,
+    /// The right factor's access if it can be read in place, and whether it is.
+    right_access: Option<&'e Access>,
+    right_in_place: Value<'e>,
     /// The types in which the factors are packed.
     left_type: Ty,
     right_type: Ty,
@@ -59,76 +66,96 @@ pub(super) fn generate<'e>(
     shape: &'e Contraction,
 ) -> String {
     let product = Product::new(codegen, nest, shape);
-    product.run();
-    format!(
-        "contraction in cache blocks with a {TILE_ROWS}x{} register tile, {} packed, parallel",
-        product.lanes * product.vectors,
-        if product.direct.is_some() {
-            "one factor"
+    let emitter = codegen.emitter;
+    let is_matrix = shape.batch.is_empty() && shape.m.len() == 1 && shape.n.len() == 1;
+    let unless_unit = |of: usize, wanted: bool, general: &dyn Fn()| {
+        let is_unit = if wanted && is_matrix {
+            product.extents[of].eq(1)
         } else {
-            "both factors"
-        },
+            emitter.flag(false)
+        };
+        emitter.branch(
+            is_unit,
+            || thin::generate(codegen, nest, shape, of),
+            general,
+        );
+    };
+    unless_unit(shape.n[0], true, &|| {
+        unless_unit(shape.m[0], product.right_access.is_none(), &|| {
+            product.run()
+        });
+    });
+    let columns = product.lanes * product.vectors;
+    let packed = if product.left_access.is_some() {
+        "one factor"
+    } else {
+        "both factors"
+    };
+    format!(
+        "contraction in cache blocks with a {TILE_ROWS}x{columns} register tile, {packed} packed, parallel"
     )
 }
 
 impl<'e> Product<'e> {
     fn new(codegen: &'e Codegen<'e>, nest: &'e Nest, shape: &'e Contraction) -> Self {
+        let (target, emitter) = (&codegen.target, codegen.emitter);
         let packed = |id| match nest.graph[id].ty {
             Ty::F16 | Ty::BF16 => Ty::F32,
             ty => ty,
         };
-        let (left_type, right_type) = (packed(shape.left), packed(shape.right));
-        let sum = shape.combiner.ty;
-        let lanes = codegen
-            .target
-            .lanes(sum)
-            .min(codegen.target.lanes(right_type));
-        let vectors = (codegen.target.registers / 8 / sum.parts()).max(1);
-        let along_k = |access: &Access| {
-            shape
-                .k
-                .iter()
-                .any(|&of| access.likely_stride(of, codegen.operands) <= 1)
-        };
-        let direct = match &nest.graph[shape.left].kind {
-            Kind::Read(access) if nest.graph[shape.left].ty == left_type && along_k(access) => {
-                Some(access)
-            }
+        let as_stored = |id| match &nest.graph[id].kind {
+            Kind::Read(access) if nest.graph[id].ty == packed(id) => Some(access),
             _ => None,
         };
-        let extents: Vec<_> = nest
-            .extents
-            .iter()
-            .map(|extent| codegen.size(extent))
-            .collect();
+        let (right_type, sum) = (packed(shape.right), shape.combiner.ty);
+        let lanes = target.lanes(sum).min(target.lanes(right_type));
+        let vectors = (target.registers / 8 / sum.parts()).max(1);
+        let is_near = |access: &Access, of| access.likely_stride(of, codegen.operands) <= 1;
+        let extents: Vec<_> = nest.extents.iter().map(|size| codegen.size(size)).collect();
+        let widest = i64::from(lanes * vectors);
         let columns = extents[shape.n[shape.n.len() - 1]];
-        let panel_width = columns
-            .max(1)
-            .round_up(i64::from(lanes))
-            .min(i64::from(lanes * vectors));
-        let steps = codegen
-            .product(shape.k.iter().map(|&of| extents[of]))
-            .max(1);
-        let most = BLOCK_DEPTH.min(
-            codegen.target.level2_bytes
-                / 4
-                / (i64::from(lanes * vectors) * right_type.bytes()).max(256)
-                * 2,
-        );
-        let depth = steps.div_ceil(steps.div_ceil(most));
-        Self {
+        let mut product = Self {
             codegen,
             nest,
             shape,
             extents,
             lanes,
             vectors,
-            direct,
-            left_type,
+            left_access: as_stored(shape.left)
+                .filter(|access| shape.k.iter().any(|&of| is_near(access, of))),
+            right_access: None,
+            right_in_place: emitter.flag(false),
+            left_type: packed(shape.left),
             right_type,
-            panel_width,
-            depth,
+            panel_width: columns.max(1).round_up(i64::from(lanes)).min(widest),
+            depth: emitter
+                .int(BLOCK_DEPTH.min(target.level2_bytes / 2 / (widest * right_type.bytes()))),
+        };
+        let simple = shape.k.len() == 1 && !right_type.is_complex();
+        if let Some(access) =
+            as_stored(shape.right).filter(|access| simple && is_near(access, product.column_loop()))
+        {
+            product.consider_in_place(access);
         }
+        // Blocks of equal depth, so that none is too short to repay its visit to the output.
+        let steps = product.total(&shape.k).max(1);
+        product.depth = steps.div_ceil(steps.div_ceil(product.depth));
+        product
+    }
+
+    /// Reads the right factor in place if it is as compact as a panel, or is used by very few rows.
+    fn consider_in_place(&mut self, access: &'e Access) {
+        let frame = Frame::new(self.codegen, self.nest);
+        let rows = self.total(&self.shape.m);
+        let mut possible = frame.stride(access, self.column_loop()).eq(1);
+        if !self.codegen.target.has_masks {
+            possible = possible & (self.extents[self.column_loop()] % i64::from(self.lanes)).eq(0);
+        }
+        let compact = (frame.stride(access, self.shape.k[0]) * self.right_type.bytes()).lt(513);
+        let most_rows = compact.select(rows.same(2 * BLOCK_ROWS), 2 * TILE_ROWS);
+        self.right_access = Some(access);
+        self.right_in_place = possible & !rows.gt(most_rows);
+        self.depth = (self.right_in_place & !compact).select(rows.same(STREAMED_DEPTH), self.depth);
     }
 
     fn extents_of(&self, loops: &[usize]) -> Vec<Value<'e>> {
@@ -180,112 +207,28 @@ impl<'e> Product<'e> {
         );
     }
 
-    /// Cuts the output into tasks. The cut never changes the order of any sum.
-    fn run(&self) {
-        let (emitter, shape) = (self.codegen.emitter, self.shape);
-        let (batches, rows, steps) = (
-            self.total(&shape.batch),
-            self.total(&shape.m),
-            self.total(&shape.k),
-        );
-        let panels = self.codegen.product(self.panel_space());
-        let tiles = rows.div_ceil(TILE_ROWS);
-        let parts = i64::from(shape.combiner.ty.parts());
-        let step_cycles =
-            self.panel_width / i64::from(self.lanes) * (TILE_ROWS / 2 * parts * parts);
-        let cycles = batches * panels * (tiles + 1) * (steps + 16) * step_cycles;
-
-        emitter.when((batches * panels * rows).gt(0), || {
-            let ask = || vec![emitter.ask_runtime(symbols::THREADS, Ty::I64)];
-            let threads = emitter.choose(
-                cycles.lt(PARALLEL_CYCLES as i64),
-                || vec![emitter.int(1)],
-                ask,
-            )[0];
-            let fitting =
-                (emitter.int(self.codegen.target.level2_bytes / 2) / self.panel_bytes()).max(1);
-            let fewest = panels.div_ceil(fitting);
-            // Cutting the rows balances best, but each cut packs the right factor again.
-            let tall = rows.gt(threads * 96);
-            let enough = tall | batches.gt(threads * 4);
-            let column_parts = enough.select(fewest, fewest.round_up(threads).min(panels));
-            let columns = batches * column_parts;
-            let fine = threads * (rows / (threads * 512)).max(1).min(8);
-            let row_parts = tall.select(fine, threads.div_ceil(columns)).min(tiles);
-            let row_parts =
-                (threads.eq(1) | columns.gt(threads * 8)).select(emitter.int(1), row_parts);
-
-            let right_bytes = panels.div_ceil(column_parts) * self.panel_bytes();
-            let left_rows = if self.direct.is_some() {
-                emitter.int(0)
-            } else {
-                rows.min(BLOCK_ROWS)
-            };
-            let scratch_bytes =
-                right_bytes + left_rows * self.left_stride() * self.left_type.bytes();
-            let space = [
-                vec![row_parts],
-                self.extents_of(&shape.batch),
-                vec![column_parts],
-            ]
-            .concat();
-            let tasks = row_parts * columns;
-            emitter.parallel(tasks, cycles / tasks, |first, end| {
-                emitter.with_scratch(scratch_bytes, |scratch| {
-                    emitter.each((first, end), 1, |task| {
-                        let at = unflatten(&space, task);
-                        let cut = |total: Value<'e>, dim: usize| {
-                            (
-                                total * at[dim] / space[dim],
-                                total * (at[dim] + 1) / space[dim],
-                            )
-                        };
-                        let (first_tile, end_tile) = cut(tiles, 0);
-                        let own_rows = (first_tile * TILE_ROWS, (end_tile * TILE_ROWS).min(rows));
-                        let frame =
-                            Frame::new(self.codegen, self.nest).at_all(&shape.batch, &at[1..]);
-                        let panels = cut(panels, space.len() - 1);
-                        // An empty reduction must still write its initial values.
-                        emitter.each((0, steps.max(1)), self.depth, |step| {
-                            let steps = (step, (step + self.depth).min(steps));
-                            let packed_left = scratch.offset(Ty::BYTE, right_bytes);
-                            self.multiply(
-                                &Block {
-                                    frame,
-                                    steps,
-                                    panels,
-                                    packed_right: scratch,
-                                    packed_left,
-                                },
-                                own_rows,
-                            );
-                        });
-                    });
-                });
-            });
-        });
-    }
-
     fn multiply(&self, block: &Block<'e>, rows: Span<'e>) {
-        self.pack_right(block);
+        let emitter = self.codegen.emitter;
+        emitter.when(!self.right_in_place, || self.pack_right(block));
         let step_offsets = self.step_offsets(block);
-        self.codegen.emitter.blocks(rows, BLOCK_ROWS, |start, end| {
-            let table = self.prepare_rows(block, (start, end));
-            self.codegen
-                .emitter
-                .blocks((0, end - start), TILE_ROWS, |first, end| {
-                    self.each_panel(block, |frame, columns, panel| {
-                        let tile = tile::Tile {
+        emitter.blocks(rows, BLOCK_ROWS, |start, end| {
+            let table = &self.prepare_rows(block, (start, end));
+            emitter.blocks((0, end - start), TILE_ROWS, |first, end| {
+                self.each_panel(block, |frame, columns, panel| {
+                    let rows = (first, end);
+                    self.run_tile(
+                        block,
+                        &tile::Tile {
                             frame,
-                            table: &table,
-                            rows: (first, end),
+                            table,
+                            rows,
                             columns,
                             panel,
                             step_offsets,
-                        };
-                        self.run_tile(block, &tile);
-                    });
+                        },
+                    );
                 });
+            });
         });
     }
 }

@@ -52,75 +52,61 @@ impl<'e> Product<'e> {
         let (emitter, k) = (self.codegen.emitter, &self.shape.k);
         let loops = [k[k.len() - 1], self.column_loop()];
         let staged = self.to_stage(self.shape.right, loops);
-        let part_type = self.right_type.computed_as();
         let row_length = self.panel_width * i64::from(self.right_type.parts());
-        let main = if staged.is_empty() {
-            self.lanes * self.vectors
+        let (vectors, together) = if staged.is_empty() {
+            (self.vectors, STREAMS)
         } else {
-            self.lanes
+            (1, BLOCK_DEPTH)
         };
-        let together = if staged.is_empty() {
-            STREAMS
-        } else {
-            BLOCK_DEPTH
+        let width = Width {
+            main: self.lanes * vectors,
+            tail: self.lanes,
         };
-        emitter.blocks(block.steps, together, |first, end| {
-            self.each_panel(block, |frame, columns, panel| {
-                walk(
-                    &self.extents_of(k),
-                    (first, end),
-                    |coordinates, run, flat| {
-                        let frame = frame.at_all(k, coordinates);
-                        stage::tiles(
-                            &frame,
-                            &staged,
-                            loops,
-                            [run, columns],
-                            |frame, steps, tile_columns| {
-                                emitter.each(steps, 1, |step| {
-                                    let row = (flat - block.steps.0 + step - run.0) * row_length
-                                        - columns.0;
-                                    Width {
-                                        main,
-                                        tail: self.lanes,
-                                    }
-                                    .each(
-                                        tile_columns,
-                                        &|column, lanes| {
-                                            let value = frame
-                                                .at(loops[0], step)
-                                                .across(loops[1], column, lanes)
-                                                .get(self.shape.right);
-                                            // Whole vectors are stored, so the tile never meets stale values.
-                                            for (index, part) in
-                                                (0_i64..).zip(value.parts(lanes.count))
-                                            {
-                                                let offset = Datum::counting_from(
-                                                    row + column + self.panel_width * index,
-                                                );
-                                                store(
-                                                    panel,
-                                                    part_type,
-                                                    offset,
-                                                    Datum::Real(part),
-                                                    Lanes::all(lanes.count),
-                                                );
-                                            }
-                                        },
-                                    );
-                                });
-                            },
-                        );
+        let pack = |frame: &Frame<'e>, steps: Span<'e>, columns: Span<'e>, panel: Value<'e>| {
+            walk(&self.extents_of(k), steps, |coordinates, run, flat| {
+                let frame = frame.at_all(k, coordinates);
+                stage::tiles(
+                    &frame,
+                    &staged,
+                    loops,
+                    [run, columns],
+                    |frame, steps, part| {
+                        emitter.each(steps, 1, |step| {
+                            let row =
+                                (flat - block.steps.0 + step - run.0) * row_length - columns.0;
+                            let frame = frame.at(loops[0], step);
+                            width.each(part, &|column, lanes| {
+                                self.pack_vector(
+                                    frame.across(loops[1], column, lanes),
+                                    panel,
+                                    row + column,
+                                );
+                            });
+                        });
                     },
                 );
             });
+        };
+        emitter.blocks(block.steps, together, |first, end| {
+            self.each_panel(block, |frame, columns, panel| {
+                pack(frame, (first, end), columns, panel)
+            });
         });
+    }
+
+    /// Stores whole vectors, so that a tile never meets stale values.
+    fn pack_vector(&self, mut frame: Frame<'e>, panel: Value<'e>, offset: Value<'e>) {
+        let lanes = Lanes::all(frame.lanes.count);
+        for (index, part) in (0_i64..).zip(frame.get(self.shape.right).parts(lanes.count)) {
+            let offset = Datum::counting_from(offset + self.panel_width * index);
+            store(panel, part.ty, offset, Datum::Real(part), lanes);
+        }
     }
 
     /// The offset of each step in the left factor, if it is read in place through several loops.
     pub(super) fn step_offsets(&self, block: &Block<'e>) -> Option<Value<'e>> {
         let (emitter, k) = (self.codegen.emitter, &self.shape.k);
-        let access = self.direct.filter(|_| k.len() > 1)?;
+        let access = self.left_access.filter(|_| k.len() > 1)?;
         let table = emitter.stack(8 * BLOCK_DEPTH);
         let strides: Vec<_> = k.iter().map(|&of| block.frame.stride(access, of)).collect();
         walk(
@@ -158,7 +144,7 @@ impl<'e> Product<'e> {
                     .offset(self.left_type, number(position) * stride)
             };
             emitter.each(run, 1, |position| {
-                let start = self.direct.map_or_else(
+                let start = self.left_access.map_or_else(
                     || packed(position),
                     |access| frame.at(m[m.len() - 1], position).address(access),
                 );
@@ -168,7 +154,7 @@ impl<'e> Product<'e> {
                     table.slot(number(position), field).store(value, None);
                 }
             });
-            if self.direct.is_none() {
+            if self.left_access.is_none() {
                 self.pack_left(block, &frame, run, &packed);
             }
         });

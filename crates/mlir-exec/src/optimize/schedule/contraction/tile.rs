@@ -1,7 +1,7 @@
 //! The register tile: a few rows by one panel, summed over one block of the reduction.
 
 use super::pack::RowTable;
-use super::{Block, Product, TILE_ROWS};
+use super::{Block, Product, STREAMED_DEPTH, TILE_ROWS};
 use crate::optimize::emit::Value;
 use crate::optimize::model::Ty;
 use crate::optimize::schedule::sweep::{initial_values, write_sums};
@@ -24,7 +24,8 @@ impl<'e> Product<'e> {
         let sums = emitter.stack(
             self.slot(emitter.int(TILE_ROWS), 0).known().unwrap_or(0) * sum.computed_as().bytes(),
         );
-        self.prefetch_output(tile);
+        // A short block ends before a prefetch would arrive.
+        emitter.when(self.depth.gt(STREAMED_DEPTH), || self.prefetch_output(tile));
         let needed = (tile.columns.1 - tile.columns.0).div_ceil(i64::from(self.lanes));
         let most = self
             .panel_width
@@ -89,44 +90,101 @@ impl<'e> Product<'e> {
         }
     }
 
+    /// Where the right factor's first step is, and the distance between steps.
+    fn right_rows(&self, block: &Block<'e>, tile: &Tile<'_, 'e>) -> (Value<'e>, Value<'e>) {
+        let packed = (
+            tile.panel,
+            self.panel_width * i64::from(self.right_type.parts()),
+        );
+        let Some(access) = self.right_access else {
+            return packed;
+        };
+        let loops = [self.shape.k[0], self.column_loop()];
+        let corner = tile.frame.at_all(&loops, &[block.steps.0, tile.columns.0]);
+        let in_place = self.right_in_place;
+        (
+            in_place.select(corner.address(access), packed.0),
+            in_place.select(corner.stride(access, loops[0]), packed.1),
+        )
+    }
+
     fn accumulate(&self, block: &Block<'e>, tile: &Tile<'_, 'e>, sums: Value<'e>, vectors: u32) {
         let (emitter, shape) = (self.codegen.emitter, self.shape);
-        let (output, accumulator) = self.nest.accumulators().next().expect("a contraction accumulates");
-        let (lanes, columns) = (Lanes::all(self.lanes), (0..vectors).map(|vector| i64::from(vector * self.lanes)));
+        let (output, accumulator) = self
+            .nest
+            .accumulators()
+            .next()
+            .expect("a contraction accumulates");
+        let (lanes, columns) = (
+            Lanes::all(self.lanes),
+            (0..vectors).map(|vector| i64::from(vector * self.lanes)),
+        );
         let count = TILE_ROWS as usize * columns.len();
         let types = vec![shape.combiner.ty; count];
         // Rows past the edge repeat the last one.
-        let rows: Vec<_> = (0..TILE_ROWS).map(|row| tile.table.left((tile.rows.0 + row).min(tile.rows.1 - 1))).collect();
-        let empty = Datum::flatten(&vec![tile.frame.identity(&shape.combiner); count], lanes.count);
-        let left_offset = |step: Value<'e>| match (tile.step_offsets, self.direct) {
+        let rows: Vec<_> = (0..TILE_ROWS)
+            .map(|row| tile.table.left((tile.rows.0 + row).min(tile.rows.1 - 1)))
+            .collect();
+        let empty = Datum::flatten(
+            &vec![tile.frame.identity(&shape.combiner); count],
+            lanes.count,
+        );
+        let left_offset = |step: Value<'e>| match (tile.step_offsets, self.left_access) {
             (Some(table), _) => table.offset(Ty::I64, step).load(Ty::I64, 1, None),
             (None, Some(access)) => (block.steps.0 + step) * tile.frame.stride(access, shape.k[0]),
             (None, None) => step,
         };
+        let (panel, stride) = self.right_rows(block, tile);
+        let last = i64::from((vectors - 1) * self.lanes);
+        let may_overrun = self.right_access.is_some() && self.codegen.target.has_masks;
+        let edge = if may_overrun {
+            Lanes::first(tile.columns.1 - tile.columns.0 - last, self.lanes)
+        } else {
+            lanes
+        };
         let right_at = |step: Value<'e>, column: i64| {
-            let mut part = step * i64::from(self.right_type.parts()) - 1;
+            let mut offset = step * stride + column - self.panel_width;
             Datum::from_parts(self.right_type, || {
-                part = part + 1;
-                let offset = Datum::counting_from(part * self.panel_width + column);
-                load(tile.panel, self.right_type.computed_as(), offset, lanes).real()
+                offset = offset + self.panel_width;
+                let lanes = if column == last { edge } else { lanes };
+                load(
+                    panel,
+                    self.right_type.computed_as(),
+                    Datum::counting_from(offset),
+                    lanes,
+                )
+                .real()
             })
         };
-        let totals = emitter.fold((0, block.steps.1 - block.steps.0), 1, &empty, |step, carried| {
-            let rights: Vec<_> = columns.clone().map(|column| right_at(step, column)).collect();
-            let (offset, mut next) = (Datum::Real(left_offset(step)), Datum::unflatten(&types, carried));
-            for (&row, row_sums) in rows.iter().zip(next.chunks_mut(rights.len())) {
-                let left = load(row, self.left_type, offset, lanes).map(|part| part.splat(lanes.count));
-                for (sum, &right) in row_sums.iter_mut().zip(&rights) {
-                    let mut frame = tile.frame.with_lanes(lanes);
-                    frame.bind(shape.left, left);
-                    frame.bind(shape.right, right);
-                    frame.bind(accumulator.current, *sum);
-                    *sum = frame.get(output.value);
+        let totals = emitter.fold(
+            (0, block.steps.1 - block.steps.0),
+            1,
+            &empty,
+            |step, carried| {
+                let rights: Vec<_> = columns
+                    .clone()
+                    .map(|column| right_at(step, column))
+                    .collect();
+                let (offset, mut next) = (
+                    Datum::Real(left_offset(step)),
+                    Datum::unflatten(&types, carried),
+                );
+                for (&row, row_sums) in rows.iter().zip(next.chunks_mut(rights.len())) {
+                    let left = load(row, self.left_type, offset, lanes)
+                        .map(|part| part.splat(lanes.count));
+                    for (sum, &right) in row_sums.iter_mut().zip(&rights) {
+                        let mut frame = tile.frame.with_lanes(lanes);
+                        frame.bind(shape.left, left);
+                        frame.bind(shape.right, right);
+                        frame.bind(accumulator.current, *sum);
+                        *sum = frame.get(output.value);
+                    }
                 }
-            }
-            Datum::flatten(&next, lanes.count)
-        });
-        let places = (0..TILE_ROWS).flat_map(|row| columns.clone().map(move |column| (row, column)));
+                Datum::flatten(&next, lanes.count)
+            },
+        );
+        let places =
+            (0..TILE_ROWS).flat_map(|row| columns.clone().map(move |column| (row, column)));
         for ((row, column), total) in places.zip(Datum::unflatten(&types, &totals)) {
             for (index, part) in (0..).zip(total.parts(lanes.count)) {
                 let offset = Datum::counting_from(self.slot(emitter.int(row), index) + column);

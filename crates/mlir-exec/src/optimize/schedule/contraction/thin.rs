@@ -1,0 +1,48 @@
+//! A product with one row or one column is a plain reduction, bound by memory.
+
+use super::Contraction;
+use crate::optimize::model::{Nest, Size};
+use crate::optimize::schedule::single;
+use crate::optimize::vectorize::Codegen;
+
+/// Writes the code for `nest`, given that its loop `unit` has one iteration.
+pub(super) fn generate(codegen: &Codegen<'_>, nest: &Nest, shape: &Contraction, unit: usize) {
+    let (mut operands, mut views) = (codegen.operands.clone(), codegen.views.clone());
+    for access in nest.accesses() {
+        let buffer = &mut operands.buffers[access.buffer];
+        let Some(dim) = access.dim_of(unit) else {
+            continue;
+        };
+        buffer.shape[dim] = Size::Known(1);
+        if let (true, 1.., Some(stride)) = (buffer.dense, dim, buffer.strides[dim]) {
+            buffer.strides[dim - 1] = Some(stride);
+            let view = views[access.buffer]
+                .as_mut()
+                .expect("buffers in use are bound");
+            view.strides[dim - 1] = codegen.emitter.int(stride);
+        }
+    }
+    let scalars = codegen.scalars.clone();
+    let codegen = Codegen {
+        operands: &operands,
+        views,
+        scalars,
+        cost: 0.0.into(),
+        ..*codegen
+    };
+
+    let mut product = nest.clone();
+    let epilogue = product.epilogue.take();
+    product.remove_loop(unit);
+    single::generate(&codegen, &product);
+    if let Some(mut epilogue) = epilogue {
+        for of in nest
+            .loops()
+            .rev()
+            .filter(|of| *of == unit || shape.k.contains(of))
+        {
+            epilogue.remove_loop(of);
+        }
+        single::generate(&codegen, &epilogue);
+    }
+}
