@@ -25,6 +25,63 @@ fn is_row_major(shape: &[usize], strides: &[isize]) -> bool {
     fits
 }
 
+/// The usual demands of a parameter in one flat record, so that a call can test them in a few
+/// instructions. It never passes what [`Parameter::fit`] would refuse; what it does not pass goes there.
+#[derive(Clone, Debug)]
+pub(crate) struct QuickCheck {
+    accepted: u32,
+    written: bool,
+    any_strides: bool,
+    /// `None` for a scalar.
+    rank: Option<u8>,
+    misalignment: usize,
+    /// For each dimension, the bits in which a size must equal that in `sizes`: all, or none.
+    fixed: [usize; Self::MOST_DIMENSIONS],
+    sizes: [usize; Self::MOST_DIMENSIONS],
+}
+
+impl QuickCheck {
+    const MOST_DIMENSIONS: usize = 4;
+
+    pub fn new(parameter: &Parameter) -> Self {
+        let ty = &parameter.ty;
+        let shape = ty
+            .shape()
+            .filter(|shape| shape.len() <= Self::MOST_DIMENSIONS);
+        let any_strides = matches!(&ty.layout, Layout::Strided { strides, .. } if strides.iter().all(Option::is_none));
+        let is_usual = shape.is_some() && (any_strides || ty.layout == Layout::Contiguous);
+        let size = |axis: usize| *shape?.get(axis)?;
+        Self {
+            accepted: if is_usual { ty.accepted } else { 0 },
+            written: parameter.is_written(),
+            any_strides,
+            rank: shape
+                .filter(|_| ty.is_array())
+                .map(|shape| shape.len() as u8),
+            misalignment: parameter.alignment - 1,
+            fixed: std::array::from_fn(|axis| size(axis).map_or(0, |_| usize::MAX)),
+            sizes: std::array::from_fn(|axis| size(axis).unwrap_or(0)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn passes(&self, argument: &Argument<'_>) -> bool {
+        let accepted = self.accepted & argument.element().bit() != 0;
+        let Some((address, shape, strides)) = argument.geometry() else {
+            return accepted && self.rank.is_none();
+        };
+        let mut wrong_bits = address & self.misalignment;
+        for (size, (expected, fixed)) in shape.iter().zip(self.sizes.iter().zip(&self.fixed)) {
+            wrong_bits |= (size ^ expected) & fixed;
+        }
+        accepted
+            && self.rank.map(usize::from) == Some(shape.len())
+            && wrong_bits == 0
+            && (argument.is_writable() || !self.written)
+            && (is_row_major(shape, strides) || self.any_strides)
+    }
+}
+
 impl Parameter {
     #[inline(always)]
     pub(crate) fn fit(&self, argument: &Argument<'_>) -> Result<(), Misfit> {
@@ -131,7 +188,7 @@ impl Parameter {
 }
 
 impl Signature {
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) fn check(&self, arguments: &[Argument<'_>]) -> Result<(), Error> {
         self.check_count(arguments.len())?;
         for (index, (argument, parameter)) in arguments.iter().zip(&self.parameters).enumerate() {

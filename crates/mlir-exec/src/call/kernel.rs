@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::check::QuickCheck;
 use super::results::Returned;
 use super::{Argument, Arguments, BoundCallback, Results, Value};
 use crate::engine::{Code, entry_name};
@@ -61,6 +62,7 @@ impl Program {
         let result_words = signature.results.iter().map(ValueType::words).sum();
         Ok(Kernel {
             entry,
+            quick_checks: signature.parameters.iter().map(QuickCheck::new).collect(),
             result_words,
             keeps_buffers: self.0.keeps_buffers,
             signature,
@@ -99,6 +101,7 @@ type Entry = unsafe extern "C" fn(arguments: *const Argument<'_>, results: *mut 
 #[derive(Clone)]
 pub struct Kernel {
     entry: Entry,
+    quick_checks: Box<[QuickCheck]>,
     result_words: usize,
     keeps_buffers: bool,
     signature: Signature,
@@ -141,7 +144,13 @@ impl Kernel {
         arguments.lend(
             #[inline(always)]
             |arguments| {
-                self.signature.check(arguments)?;
+                let mut passes = arguments.len() == self.quick_checks.len();
+                for (index, argument) in arguments.iter().enumerate() {
+                    passes = passes && self.quick_checks[index].passes(argument);
+                }
+                if !passes {
+                    self.signature.check(arguments)?;
+                }
                 // SAFETY: the arguments were just checked.
                 unsafe { self.run(arguments) }
             },
@@ -160,12 +169,33 @@ impl Kernel {
     /// The arguments fit the signature.
     #[inline(always)]
     pub(super) unsafe fn run<R: Results>(&self, arguments: &mut [Argument<'_>]) -> Result<R> {
-        let mut storage: SmallVec<[u64; 16]>;
-        let mut words: &mut [u64] = &mut [];
-        if self.result_words > 0 {
-            storage = SmallVec::from_elem(0, self.result_words);
-            words = &mut storage;
+        if self.result_words == 0 {
+            // SAFETY: the caller's promise is passed on.
+            return unsafe { self.run_into(arguments, &mut []) };
         }
+        // SAFETY: as above.
+        unsafe { self.run_with_results(arguments) }
+    }
+
+    /// Apart from [`run`](Self::run), so that its storage costs other calls nothing.
+    ///
+    /// # Safety
+    /// The arguments fit the signature.
+    #[inline(never)]
+    unsafe fn run_with_results<R: Results>(&self, arguments: &mut [Argument<'_>]) -> Result<R> {
+        let mut words = SmallVec::<[u64; 16]>::from_elem(0, self.result_words);
+        // SAFETY: there is room for the results.
+        unsafe { self.run_into(arguments, &mut words) }
+    }
+
+    /// # Safety
+    /// The arguments fit the signature, and `words` has room for the results.
+    #[inline(always)]
+    unsafe fn run_into<R: Results>(
+        &self,
+        arguments: &mut [Argument<'_>],
+        words: &mut [u64],
+    ) -> Result<R> {
         let call = CallState::default();
         // SAFETY: whoever compiled the program vouched for it on arguments that fit.
         call.run(|| unsafe { (self.entry)(arguments.as_ptr(), words.as_mut_ptr()) });

@@ -47,6 +47,10 @@ impl<'a> Returned<'a> {
         }
     }
 
+    fn rest(&mut self) -> Result<Vec<Value>> {
+        (0..self.types.len()).map(|_| self.next()).collect()
+    }
+
     /// Results may share a block, so every value must be kept until the last one has been read.
     fn next(&mut self) -> Result<Value> {
         let ty = self
@@ -199,11 +203,11 @@ impl Results for Vec<Value> {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(mut returned: Returned<'_>) -> Result<Self> {
         match returned.types.len() {
             0 => Ok(Vec::new()),
-            count => (0..count).map(|_| returned.next()).collect(),
+            _ => returned.rest(),
         }
     }
 }

@@ -24,6 +24,7 @@ impl Sites {
 
 /// A location as a person would write it, unless it is unknown.
 pub(super) fn describe_location(ctx: &Context, location: Location) -> Result<Option<String>> {
+    let location = crate::optimize::original_location(ctx, location)?;
     let position = location.position(ctx)?.map(|position| position.to_string());
     Ok(match (location.kind(ctx)?, position) {
         (LocationKind::Name { name, .. }, Some(position)) => Some(format!("{name}, {position}")),

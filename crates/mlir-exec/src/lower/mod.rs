@@ -79,12 +79,20 @@ impl Lowering<'_> {
         run_passes(ctx, module, &["convert-elementwise-to-linalg"])?;
         checks::insert(ctx, module, options.checked, sites)?;
         if scheduled {
+            let had_linalg = ctx
+                .op(module)?
+                .descendants()
+                .any(|op| op.name().starts_with("linalg."));
             embedded
                 .into_iter()
                 .try_for_each(|library| schedule::apply_library(ctx, module, library))?;
             steps.iter().try_for_each(|step| step.run(ctx, module))?;
             prepare::inline(ctx, module)?;
             schedule::decompose(ctx, module)?;
+            // Ops that the steps made from a higher dialect have had no checks yet.
+            if !had_linalg {
+                checks::insert(ctx, module, false, sites)?;
+            }
         }
         run_passes(ctx, module, &["canonicalize", "cse"])?;
         checks::remove_proven(ctx, module)?;

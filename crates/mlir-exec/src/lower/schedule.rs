@@ -1,6 +1,9 @@
 //! Pass pipelines and transform-dialect schedules.
 
-use mlir_core::{Context, InsertionPoint, Op, OpId, PassManager, TransformOptions};
+use mlir_core::{
+    Attribute, Builder, Context, InsertionPoint, Op, OpId, OpSpec, PassManager, TransformOptions,
+    Type, TypeKind,
+};
 
 use super::find;
 use crate::{Error, Result};
@@ -69,7 +72,44 @@ pub(super) fn take_embedded(ctx: &mut Context, module: OpId) -> Result<Option<Op
     Ok(Some(library))
 }
 
-/// Rewrites the linalg ops on tensors that no pass lowers into ones that do.
+/// Makes a `linalg.softmax` on memrefs work on tensors, the only form that MLIR can decompose.
+fn move_to_tensors(ctx: &mut Context, softmax: OpId) -> Result<()> {
+    let op = ctx.op(softmax)?;
+    let (input, output, location) = (op.operand(0)?, op.operand(1)?.id(), op.location());
+    let (TypeKind::MemRef { shape, element, .. }, Some(dimension)) =
+        (input.ty().kind(ctx)?, op.attribute("dimension"))
+    else {
+        return Ok(());
+    };
+    let (input, ty, unit) = (
+        input.id(),
+        [Type::tensor(ctx, &shape, element)?],
+        Attribute::unit(ctx),
+    );
+    let mut builder = Builder::new(ctx, InsertionPoint::Before(softmax));
+    builder.set_location(location);
+    let input = builder.create_value(
+        OpSpec::new("bufferization.to_tensor")
+            .operands(&[input])
+            .attributes(&[("restrict", unit)])
+            .results(&ty),
+    )?;
+    let result = builder.create_value(
+        OpSpec::new("linalg.softmax")
+            .operands(&[input, input])
+            .attributes(&[("dimension", dimension)])
+            .results(&ty),
+    )?;
+    builder.create(
+        OpSpec::new("bufferization.materialize_in_destination")
+            .operands(&[result, output])
+            .attributes(&[("writable", unit)])
+            .results(&[]),
+    )?;
+    Ok(ctx.erase(softmax)?)
+}
+
+/// Rewrites the linalg ops that no pass lowers into ones that do.
 pub(super) fn decompose(ctx: &mut Context, module: OpId) -> Result<()> {
     const ANY: &str = "!transform.any_op";
     const REWRITES: [(&str, &str); 3] = [
@@ -89,13 +129,13 @@ pub(super) fn decompose(ctx: &mut Context, module: OpId) -> Result<()> {
                 !transform.op<"tensor.extract_slice">)"#,
         ),
     ];
+    for softmax in find(ctx, module, |op| {
+        op.name() == "linalg.softmax" && op.result_count() == 0
+    })? {
+        move_to_tensors(ctx, softmax)?;
+    }
     for (name, rewrite) in REWRITES {
-        let ops = find(ctx, module, |op| op.name() == name)?;
-        if ops.is_empty()
-            || ops
-                .iter()
-                .any(|&op| ctx.op(op).is_ok_and(|op| op.result_count() == 0))
-        {
+        if find(ctx, module, |op| op.name() == name)?.is_empty() {
             continue;
         }
         let schedule = format!(

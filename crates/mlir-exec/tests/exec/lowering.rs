@@ -1,7 +1,7 @@
 //! Ops that only the plain lowering handles.
 
 use half::{bf16, f16};
-use mlir_exec::Compiler;
+use mlir_exec::{Compiler, ErrorKind};
 use ndarray::{Array1, Array2, Axis, array, concatenate, s};
 use num_complex::Complex64;
 
@@ -114,6 +114,16 @@ fn tensor_ops_run() {
            %r = linalg.softmax dimension(1) ins(%a : !m) outs(%a : !m) -> !m
            return %r : !m
          }
+         func.func @in_place(%a: memref<?x?xf32>, %out: memref<?x?xf32>) {
+           linalg.softmax dimension(1) ins(%a : memref<?x?xf32>) outs(%a : memref<?x?xf32>)
+           linalg.softmax dimension(0) ins(%a : memref<?x?xf32>) outs(%out : memref<?x?xf32>)
+           return
+         }
+         func.func @reshape(%a: !m, %rows: i32, %columns: i32) -> !m {
+           %sizes = tensor.from_elements %rows, %columns : tensor<2xi32>
+           %r = tensor.reshape %a(%sizes) : (!m, tensor<2xi32>) -> !m
+           return %r : !m
+         }
          func.func @repack(%a: tensor<2x4xf32>) -> (tensor<8xf32>, tensor<2x4xf32>) {
            %tiles = tensor.empty() : tensor<1x2x2x2xf32>
            %packed = linalg.pack %a inner_dims_pos = [0, 1] inner_tiles = [2, 2] into %tiles : tensor<2x4xf32> -> tensor<1x2x2x2xf32>
@@ -143,6 +153,29 @@ fn tensor_ops_run() {
             .call_as::<Array2<f32>>((&Array2::<f32>::ones((3, 4)),))
             .unwrap(),
         Array2::from_elem((3, 4), 0.25)
+    );
+    let (mut rows, mut columns) = (Array2::<f32>::ones((2, 4)), Array2::<f32>::ones((2, 4)));
+    refused(
+        kernel("in_place").call((&mut rows, &mut array![[0f32]])),
+        ErrorKind::Shape,
+        &["2", "1"],
+    );
+    assert_eq!(rows.sum(), 8.0);
+    kernel("in_place").call((&mut rows, &mut columns)).unwrap();
+    assert_eq!(
+        [rows, columns],
+        [0.25, 0.5].map(|x| Array2::from_elem((2, 4), x))
+    );
+    assert_eq!(
+        kernel("reshape")
+            .call_as::<Array2<f32>>((&a, 4, 2))
+            .unwrap(),
+        a.to_shape((4, 2)).unwrap()
+    );
+    refused(
+        kernel("reshape").call((&a, 4, 3)),
+        ErrorKind::Shape,
+        &["8 elements into 12"],
     );
     let repacked: (Array1<f32>, Array2<f32>) = kernel("repack").call_as((&a,)).unwrap();
     assert_eq!(

@@ -146,6 +146,28 @@ fn a_users_pipeline_runs_first_and_may_lower_all_the_way() {
 }
 
 #[test]
+fn a_pipeline_brings_in_a_higher_dialect() {
+    let source = "
+        func.func @f(%a: tensor<1x?x?xf32>, %b: tensor<1x?x?xf32>) -> tensor<1x?x?xf32> {
+          %zero = \"tosa.const\"() {values = dense<0.0> : tensor<1xf32>} : () -> tensor<1xf32>
+          %c = tosa.matmul %a, %b, %zero, %zero : (tensor<1x?x?xf32>, tensor<1x?x?xf32>, tensor<1xf32>, tensor<1xf32>) -> tensor<1x?x?xf32>
+          return %c : tensor<1x?x?xf32>
+        }";
+    let f = compile_with(
+        Compiler::new().pipeline("func.func(tosa-to-linalg-named,tosa-to-arith)"),
+        source,
+    )
+    .kernel("f")
+    .unwrap();
+    let (row, column) = (array![[[1f32, 2.0]]], array![[[3f32], [4.0]]]);
+    assert_eq!(
+        f.call_as::<ndarray::Array3<f32>>((&row, &column)).unwrap(),
+        array![[[11.0]]]
+    );
+    refused(f.call((&row, &row)), ErrorKind::Shape, &["is 2", "is 1"]);
+}
+
+#[test]
 fn a_schedule_applies_whether_given_or_in_the_source() {
     let schedule = r#"
         module attributes {transform.with_named_sequence} {

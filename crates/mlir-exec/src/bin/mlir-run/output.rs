@@ -1,11 +1,13 @@
 //! Printing values, and saving files whole or not at all.
 
+use std::fmt::{Display, Formatter};
 use std::fs::Permissions;
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use mlir_exec::{DynBuffer, Value};
+use mlir_exec::ndarray::ArrayViewD;
+use mlir_exec::{DynBuffer, Element, Number, Scalar, Value};
 use tempfile::NamedTempFile;
 
 use crate::Result;
@@ -50,6 +52,27 @@ pub fn row_major_copy(value: &Value) -> Result<Value> {
     }
 }
 
+/// An element that takes an exponent where its digits would run on.
+#[repr(transparent)]
+struct Shown<T>(T);
+
+impl<T: Element + Display> Display for Shown<T> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> std::fmt::Result {
+        let scalar = Scalar::from(self.0);
+        match scalar.number() {
+            Number::Float(value) if value != 0.0 && !(1e-4..1e16).contains(&value.abs()) => {
+                scalar.fmt(f)
+            }
+            _ => Display::fmt(&self.0, f),
+        }
+    }
+}
+
+fn abridged<T: Element + Display>(view: ArrayViewD<'_, T>) -> String {
+    // SAFETY: `Shown<T>` has the layout of `T`, and `view` is borrowed meanwhile.
+    unsafe { view.raw_view().cast::<Shown<T>>().deref_into_view() }.to_string()
+}
+
 /// A value with its type. ndarray leaves out the middle of a large array.
 pub fn describe(label: &str, value: &Value) -> String {
     match value {
@@ -60,7 +83,7 @@ pub fn describe(label: &str, value: &Value) -> String {
                 .iter()
                 .map(|size| format!("{size}x"))
                 .collect();
-            let elements = with_element_type!(array.element(), T => array.view::<T>().map(|view| view.to_string()));
+            let elements = with_element_type!(array.element(), T => array.view::<T>().map(|view| abridged(view)));
             let separator = if array.shape().len() > 1 { '\n' } else { ' ' };
             format!(
                 "{label}: {sizes}{} ={separator}{}\n",
@@ -82,7 +105,7 @@ pub struct Destination {
 /// A file that is complete, but not yet in its place.
 pub struct Staged(Option<(NamedTempFile, PathBuf)>);
 
-fn unwritable(path: &Path, cause: impl std::fmt::Display) -> mlir_exec::BoxError {
+fn unwritable(path: &Path, cause: impl Display) -> mlir_exec::BoxError {
     format!("cannot write {}: {cause}", path.display()).into()
 }
 

@@ -20,6 +20,8 @@ pub(super) fn applies(op: Op<'_>) -> bool {
                 | "memref.cast"
                 | "tensor.cast"
                 | "tensor.concat"
+                | "memref.reshape"
+                | "tensor.reshape"
                 | "tensor.insert_slice"
                 | "tensor.parallel_insert_slice"
                 | "memref.expand_shape"
@@ -44,6 +46,7 @@ pub(super) fn guard(emit: &mut Emitter<'_>, op: &Guarded) -> Result<()> {
         "memref.cast" | "tensor.cast" => cast(emit, op),
         "tensor.insert_slice" | "tensor.parallel_insert_slice" => insert_slice(emit, op),
         "memref.expand_shape" | "tensor.expand_shape" => expand_shape(emit, op),
+        "memref.reshape" | "tensor.reshape" => reshape(emit, op),
         _ => structured(emit, op),
     }
 }
@@ -315,6 +318,54 @@ fn expand_shape(emit: &mut Emitter<'_>, op: &Guarded) -> Result<()> {
         require_size(emit, op, Axis { operand: 0, axis }, product)?;
     }
     Ok(())
+}
+
+/// A reshape keeps the number of elements.
+fn reshape(emit: &mut Emitter<'_>, op: &Guarded) -> Result<()> {
+    let (source, sizes, result) = (
+        op.operands[0],
+        op.operands[1],
+        emit.ctx.op(op.id)?.result(0)?.id(),
+    );
+    let (Some(old), Some(new)) = (emit.shape(source)?, emit.shape(result)?) else {
+        return Ok(());
+    };
+    let (index, stored) = (Type::index(emit.ctx), emit.ty(sizes)?.element(emit.ctx)?);
+    let read = if emit.dialect_of(sizes)? == "memref" {
+        "memref.load"
+    } else {
+        "tensor.extract"
+    };
+    let mut counts = [emit.index(1)?; 2];
+    for axis in 0..old.len() {
+        let size = emit.size(source, axis)?;
+        counts[0] = emit.apply("arith.muli", &[counts[0], size])?;
+    }
+    for (axis, size) in new.into_iter().enumerate() {
+        let mut value = emit.index(if size == Type::DYNAMIC {
+            axis as i64
+        } else {
+            size
+        })?;
+        if size == Type::DYNAMIC {
+            value = emit.value(
+                OpSpec::new(read)
+                    .operands(&[sizes, value])
+                    .results(stored.as_slice()),
+            )?;
+            if stored != Some(index) {
+                value = emit.convert("arith.index_cast", value, index)?;
+            }
+        }
+        counts[1] = emit.apply("arith.muli", &[counts[1], value])?;
+    }
+    let ok = emit.compare(counts[0], Compare::Equal, counts[1])?;
+    emit.require(
+        ok,
+        ErrorKind::Shape,
+        &[&format!("{} cannot make ", op.name), " elements into ", ""],
+        counts,
+    )
 }
 
 /// A cast promises a rank, sizes and strides that its operand's type leaves open.
