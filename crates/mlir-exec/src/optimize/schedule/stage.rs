@@ -5,7 +5,7 @@ use crate::optimize::model::{Access, Kind, NodeId, Operands, Ty};
 use crate::optimize::vectorize::{Frame, Lanes, Span, Staged};
 
 /// A tile's length along the loop that its source is contiguous in.
-pub(super) const ROWS: i64 = 32;
+pub(super) const ROWS: i64 = 64;
 /// A tile's length along the lanes.
 pub(super) const COLUMNS: i64 = 64;
 /// More staged reads would crowd the first-level cache and the stack.
@@ -89,6 +89,9 @@ fn transpose<'e>(
         emitter.each((0, rows), step, |row| {
             let corner = source.offset(ty, column * stride + row);
             let whole = || {
+                // The processor does not follow this many streams by itself.
+                let ahead = corner.offset(ty, ROWS);
+                (0..step).for_each(|line| ahead.offset(ty, stride * line).prefetch());
                 (0..step)
                     .map(|line| corner.offset(ty, stride * line).load(ty, side, None))
                     .collect()

@@ -68,23 +68,11 @@ pub(super) fn generate<'e>(
     let product = Product::new(codegen, nest, shape);
     let emitter = codegen.emitter;
     let is_matrix = shape.batch.is_empty() && shape.m.len() == 1 && shape.n.len() == 1;
-    let unless_unit = |of: usize, wanted: bool, general: &dyn Fn()| {
-        let is_unit = if wanted && is_matrix {
-            product.extents[of].eq(1)
-        } else {
-            emitter.flag(false)
-        };
-        emitter.branch(
-            is_unit,
-            || thin::generate(codegen, nest, shape, of),
-            general,
-        );
+    let unless_unit = |of: usize, general: &dyn Fn()| {
+        let is_unit = emitter.flag(is_matrix).select(product.extents[of].eq(1), 0);
+        emitter.branch(is_unit, || thin::generate(codegen, nest, shape, of), general);
     };
-    unless_unit(shape.n[0], true, &|| {
-        unless_unit(shape.m[0], product.right_access.is_none(), &|| {
-            product.run()
-        });
-    });
+    unless_unit(shape.n[0], &|| unless_unit(shape.m[0], &|| product.run()));
     let columns = product.lanes * product.vectors;
     let packed = if product.left_access.is_some() {
         "one factor"
@@ -152,7 +140,7 @@ impl<'e> Product<'e> {
             possible = possible & (self.extents[self.column_loop()] % i64::from(self.lanes)).eq(0);
         }
         let compact = (frame.stride(access, self.shape.k[0]) * self.right_type.bytes()).lt(513);
-        let most_rows = compact.select(rows.same(2 * BLOCK_ROWS), 2 * TILE_ROWS);
+        let most_rows = compact.select(rows.same(2 * BLOCK_ROWS), 4 * TILE_ROWS);
         self.right_access = Some(access);
         self.right_in_place = possible & !rows.gt(most_rows);
         self.depth = (self.right_in_place & !compact).select(rows.same(STREAMED_DEPTH), self.depth);
