@@ -14,6 +14,14 @@ struct Dispatch : RewritePattern {
   Rewrite rewrite;
   void *data;
 };
+
+// Of the innermost pipeline on this thread, if it can be halted.
+thread_local const bool *halted = nullptr;
+
+void runUnlessHalted(function_ref<void()> transform, const tracing::Action &) {
+  if (!halted || !*halted)
+    transform();
+}
 } // namespace
 
 extern "C" {
@@ -52,10 +60,21 @@ MlirOpPassManager mlirCorePipelineCreate(MlirStringRef anchor) { return wrap(new
 
 void mlirCorePipelineDestroy(MlirOpPassManager pipeline) { delete unwrap(pipeline); }
 
+void mlirCoreOtherAnchorOf(MlirStringRef name, MlirStringRef options, MlirStringRef anchor,
+                           MlirStringCallback write, void *data) {
+  const PassPipelineInfo *info = PassPipelineInfo::lookup(unwrap(name));
+  OpPassManager anywhere;
+  if (info && succeeded(info->addToPipeline(anywhere, unwrap(options), [](const Twine &) { return failure(); })))
+    for (Pass &pass : anywhere.getPasses())
+      if (auto needed = pass.getOpName(); needed && *needed != unwrap(anchor))
+        return write(wrap(*needed), data);
+}
+
 struct MlirCoreRunOptions {
   MlirStringCallback write;
   void *dumps, *timing;
   MlirOpPrintingFlags flags;
+  const bool *halted;
   bool verify, printBefore, printAfter, printWholeTree, onlyOnChange, onlyOnFailure;
 };
 
@@ -74,6 +93,15 @@ bool mlirCorePipelineRun(MlirOpPassManager pipeline, MlirOperation op, const Mli
     timer->setOutput(createOutputStrategy(DefaultTimingManager::OutputFormat::Text, timing));
     manager.enableTiming(std::move(timer));
   }
-  return succeeded(manager.run(unwrap(op)));
+  MLIRContext *context = manager.getContext();
+  bool installs = options->halted && !context->hasActionHandler();
+  if (installs)
+    context->registerActionHandler(runUnlessHalted);
+  const bool *outer = std::exchange(halted, options->halted);
+  bool passed = succeeded(manager.run(unwrap(op)));
+  halted = outer;
+  if (installs)
+    context->registerActionHandler(nullptr);
+  return passed;
 }
 }

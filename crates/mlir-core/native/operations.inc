@@ -226,36 +226,6 @@ void mlirCoreDropReferences(MlirOperation op) { unwrap(op)->dropAllReferences();
 
 void mlirCoreDropBlockReferences(MlirBlock block) { unwrap(block)->dropAllReferences(); }
 
-bool mlirCoreVerifyOwnInvariants(MlirOperation wrapped) {
-  auto name = unwrap(wrapped)->getRegisteredInfo();
-  return !name || succeeded(name->verifyInvariants(unwrap(wrapped)));
-}
-
-bool mlirCoreVerifyBlockEnds(MlirOperation wrapped) {
-  Operation *op = unwrap(wrapped);
-  for (Region &region : op->getRegions())
-    for (Block &block : region) {
-      bool optional = region.hasOneBlock() && op->mightHaveTrait<OpTrait::NoTerminator>();
-      if (!optional && !block.mightHaveTerminator())
-        return op->emitOpError("has a block with no terminator"), false;
-    }
-  // An isolated op's region verifier reads its whole body, which would make rewriting quadratic.
-  auto name = op->getRegisteredInfo();
-  return !name || op->hasTrait<OpTrait::IsIsolatedFromAbove>() || succeeded(name->verifyRegionInvariants(op));
-}
-
-bool mlirCoreVerifyDominance(MlirOperation wrapped) {
-  Operation *op = unwrap(wrapped);
-  DominanceInfo dominance;
-  auto holds = [&](OpOperand &use) {
-    Operation *user = use.getOwner();
-    if (!dominance.isReachableFromEntry(user->getBlock()) || dominance.properlyDominates(use.get(), user))
-      return true;
-    return user->emitError("operand #") << use.getOperandNumber() << " does not dominate this use", false;
-  };
-  return llvm::all_of(op->getOpOperands(), holds) && llvm::all_of(op->getUses(), holds);
-}
-
 bool mlirCoreParseInto(MlirModule holder, MlirStringRef source, MlirStringRef name) {
   // The lexer reads one byte past the text, and bytecode sections are aligned within the buffer.
   auto buffer = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(source.length, unwrap(name), llvm::Align(4096));

@@ -1,4 +1,4 @@
-// What the C API lacks, as stateless primitives. `src/native.rs` declares and documents them;
+// What the C API lacks, as small primitives. `src/native.rs` declares and documents them;
 // every rule about when they may be called lives in Rust. One translation unit, because MLIR's
 // headers take most of the compile time.
 
@@ -8,11 +8,14 @@
 #include "mlir/CAPI/Support.h"
 #include "mlir/CAPI/Utils.h"
 #include "mlir/IR/AsmState.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassRegistry.h"
 #include "mlir/Support/Timing.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -22,4 +25,6 @@ using namespace mlir;
 
 #include "drivers.inc"
 #include "operations.inc"
+#include "soundness.inc"
+#include "standard_error.inc"
 #include "uniqued.inc"

@@ -11,6 +11,11 @@ void mlirCoreVisitParts(const void *opaque, bool isType, void (*visit)(const voi
     Attribute::getFromOpaquePointer(opaque).walkImmediateSubElements(attribute, type);
 }
 
+bool mlirCoreIsDefined(MlirContext context, MlirStringRef name, bool isType) {
+  return isType ? AbstractType::lookup(unwrap(name), unwrap(context)).has_value()
+                : AbstractAttribute::lookup(unwrap(name), unwrap(context)).has_value();
+}
+
 bool mlirCoreIsLayout(MlirAttribute attribute) { return isa<MemRefLayoutAttrInterface>(unwrap(attribute)); }
 
 MlirAttribute mlirCoreIntegerAttr(MlirType type, unsigned width, const uint64_t *words, size_t count) {

@@ -54,6 +54,19 @@ pub(crate) fn gather(print: impl FnOnce(MlirStringCallback, *mut c_void)) -> Str
     into_text(gather_bytes(print))
 }
 
+/// Runs native code, and gives what LLVM would have written to standard error.
+pub(crate) fn gather_errors(mut work: impl FnMut()) -> String {
+    unsafe extern "C" fn call(work: *mut c_void) {
+        // SAFETY: `work` is what was passed below.
+        unsafe { (*work.cast::<&mut dyn FnMut()>())() }
+    }
+    let mut work: &mut dyn FnMut() = &mut work;
+    // SAFETY: each callback gets the data that it expects.
+    gather(|write, buffer| unsafe {
+        crate::native::mlirCoreDivertErrors(call, data(&mut work), write, buffer)
+    })
+}
+
 pub(crate) fn into_text(bytes: Vec<u8>) -> String {
     String::from_utf8(bytes)
         .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())

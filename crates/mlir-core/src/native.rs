@@ -47,6 +47,8 @@ pub(crate) struct RunOptions {
     /// Null turns timing off.
     pub timing: *mut c_void,
     pub flags: MlirOpPrintingFlags,
+    /// Once this reads true, no further pass runs. Null unless the run stays on the calling thread.
+    pub halted: *const bool,
     pub verify: bool,
     pub print_before: bool,
     pub print_after: bool,
@@ -103,9 +105,21 @@ unsafe extern "C" {
     /// Nulls every operand and successor inside, so the op is fit only to be destroyed.
     pub fn mlirCoreDropReferences(op: MlirOperation);
     pub fn mlirCoreDropBlockReferences(block: MlirBlock);
+    /// Loads the dialects that attribute names refer to, and reports what would crash a verifier:
+    /// cycles of uses, unchecked constants, and whatever `inspect` finds in ops that have operand
+    /// segments, an unranked tensor, or three operands of which the first is a vector or tensor.
+    pub fn mlirCoreScreen(
+        op: MlirOperation,
+        deep: bool,
+        inspect: unsafe extern "C" fn(MlirOperation, Data) -> bool,
+        data: Data,
+    ) -> bool;
+    pub fn mlirCoreComplain(op: MlirOperation, message: MlirStringRef);
+    /// Gives each null operand inside a placeholder, and points each null successor at its own block.
+    pub fn mlirCoreFillDroppedUses(op: MlirOperation);
     /// The op's own verifier, without its regions'. It may read the op's parent.
     pub fn mlirCoreVerifyOwnInvariants(op: MlirOperation) -> bool;
-    /// Checks the terminators of an op whose own invariants and whose children's hold.
+    /// Checks the terminators in and beside an op whose own invariants and whose children's hold.
     pub fn mlirCoreVerifyBlockEnds(op: MlirOperation) -> bool;
     /// Checks the op's operands and uses, which must all lie in its own tree.
     pub fn mlirCoreVerifyDominance(op: MlirOperation) -> bool;
@@ -129,6 +143,8 @@ unsafe extern "C" {
         visit: unsafe extern "C" fn(*const c_void, bool, Data),
         data: Data,
     );
+    /// Whether a loaded dialect defines the type or attribute, such as `llvm.ptr`.
+    pub fn mlirCoreIsDefined(context: MlirContext, name: MlirStringRef, is_type: bool) -> bool;
     pub fn mlirCoreIsLayout(attribute: MlirAttribute) -> bool;
     /// `words` is little-endian two's complement, cut to `width`, which must be the type's.
     pub fn mlirCoreIntegerAttr(
@@ -167,6 +183,21 @@ unsafe extern "C" {
     pub fn mlirCoreNotify(listener: Data, change: Change, op: MlirOperation);
     pub fn mlirCorePipelineCreate(anchor: MlirStringRef) -> MlirOpPassManager;
     pub fn mlirCorePipelineDestroy(pipeline: MlirOpPassManager);
+    /// Writes the op that a pass of a named pipeline is restricted to, if that is not `anchor`.
+    pub fn mlirCoreOtherAnchorOf(
+        name: MlirStringRef,
+        options: MlirStringRef,
+        anchor: MlirStringRef,
+        write: MlirStringCallback,
+        data: Data,
+    );
+    /// Calls `work`, and sends what LLVM writes to standard error on this thread meanwhile to `write`.
+    pub fn mlirCoreDivertErrors(
+        work: unsafe extern "C" fn(Data),
+        job: Data,
+        write: MlirStringCallback,
+        data: Data,
+    );
     /// Takes the passes out of the pipeline, which is then fit only to be destroyed.
     pub fn mlirCorePipelineRun(
         pipeline: MlirOpPassManager,

@@ -18,6 +18,7 @@ const LINTS: &str = "#[allow(unused_mut, unused_variables, unused_imports, non_c
 
 pub fn generate(llvm: &Llvm) -> Result<()> {
     let (mut enums, mut source, mut checks) = (Enums::default(), String::new(), String::new());
+    let mut required_groups = BTreeMap::new();
     for &(dialect, files) in sources::DIALECTS {
         if env::var_os(format!("CARGO_FEATURE_{}", dialect.to_uppercase())).is_none() {
             continue;
@@ -35,6 +36,9 @@ pub fn generate(llvm: &Llvm) -> Result<()> {
         for op in ops.values() {
             source += &(builders::source(op, &mut names) + &accessors::source(op, &mut names));
             checks += &format!("({:?}, {}),\n", op.name, op.infers_results);
+            if op.sized_operands {
+                required_groups.insert(op.name.clone(), op.required_operand_groups());
+            }
         }
         source += "}\n";
     }
@@ -42,6 +46,11 @@ pub fn generate(llvm: &Llvm) -> Result<()> {
     source += &format!(
         "/// Each op, and whether its builder leaves its result types to MLIR.\n#[cfg(test)]\nconst OPS: &[(&str, bool)] = &[{checks}];\n"
     );
+    source += "const REQUIRED_OPERAND_GROUPS: &[(&str, &[usize])] = &[\n";
+    for (name, groups) in required_groups {
+        source += &format!("({name:?}, &{groups:?}),\n");
+    }
+    source += "];\n";
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
     Ok(fs::write(out.join("dialects.rs"), source)?)
 }

@@ -146,6 +146,14 @@ impl Op {
         })
     }
 
+    /// The positions of the operand groups that hold exactly one value.
+    pub fn required_operand_groups(&self) -> Vec<usize> {
+        let groups = self.operands().enumerate();
+        groups
+            .filter_map(|(index, group)| (group.arity == Arity::One).then_some(index))
+            .collect()
+    }
+
     pub fn attributes(&self) -> impl Iterator<Item = &NamedAttribute> {
         self.arguments.iter().filter_map(|argument| {
             if let Argument::Attribute(attribute) = argument {

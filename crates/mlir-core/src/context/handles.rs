@@ -146,6 +146,10 @@ impl Context {
     ) -> Result<T> {
         let view = self.op(op)?;
         self.check_can_run_on(view)?;
+        // A scope finds a use of its tree through the user's id, which is about to go stale.
+        if !self.scopes.is_empty() {
+            view.check_unshared(view.root())?;
+        }
         let raw = view.as_raw();
         self.invalidate_inside(op)?;
         Ok(edit(raw))

@@ -8,6 +8,8 @@ mod pins;
 pub(crate) mod scope;
 pub(crate) mod table;
 
+pub(crate) use pins::destroy_roots;
+
 use crate::edit::infer::CheckedInputs;
 use crate::ffi::string_ref;
 use crate::uniqued::depth::Depths;
@@ -192,7 +194,7 @@ impl<Tail: ?Sized> Drop for Owner<Tail> {
             .collect();
         // SAFETY: these are all the trees, so nothing else uses them or, after them, the context.
         unsafe {
-            pins::destroy_roots(&roots);
+            destroy_roots(&roots);
             sys::mlirContextDestroy(self.raw);
         }
     }

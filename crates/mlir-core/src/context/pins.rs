@@ -211,9 +211,12 @@ impl Context {
 ///
 /// # Safety
 /// Each must be a distinct live op with no parent, that no other op uses and no valid id names.
-pub(super) unsafe fn destroy_roots(roots: &[sys::MlirOperation]) {
+pub(crate) unsafe fn destroy_roots(roots: &[sys::MlirOperation]) {
     stack::for_data(|| {
-        if roots.len() > 1 {
+        // MLIR destroys an op's regions one by one, whatever the later ones use of the earlier.
+        // SAFETY: the root is live.
+        let several_regions = |&root| unsafe { sys::mlirOperationGetNumRegions(root) } > 1;
+        if roots.len() > 1 || roots.iter().any(several_regions) {
             // SAFETY: the roots are live, and are destroyed next.
             roots
                 .iter()

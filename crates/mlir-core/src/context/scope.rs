@@ -6,7 +6,9 @@
 
 use crate::error::guard;
 use crate::native::{self, Change};
+use crate::view::Extent;
 use crate::{Context, Error, ErrorKind, Op, OpId, Result, stack, sys};
+use hashbrown::HashSet;
 use std::ffi::c_void;
 
 pub(crate) struct Scope {
@@ -14,7 +16,7 @@ pub(crate) struct Scope {
     fence: sys::MlirOperation,
     /// The greedy driver's listener, or null in a pass.
     listener: *mut c_void,
-    /// What a pattern changed, anywhere, so that only that needs checking.
+    /// What a pattern changed, or a pass changed in other trees, so that only that needs checking.
     touched: Vec<(OpId, Change)>,
     pub edited: bool,
 }
@@ -66,16 +68,21 @@ impl Context {
 
     fn check_scope(&self, scope: &Scope) -> Result<()> {
         let (root, fence) = self.bounds(scope);
-        if scope.listener.is_null() {
-            if scope.edited || self.table.borrow().root_count() > 1 {
-                fence.check_unshared(root)?;
-            }
-            return if scope.edited { fence.verify() } else { Ok(()) };
-        }
         let touched = scope
             .touched
             .iter()
             .filter_map(|&(id, change)| Some((self.op(id).ok()?, change)));
+        if scope.listener.is_null() {
+            let others: HashSet<_> = touched.map(|(op, _)| op).collect();
+            for op in others.into_iter().filter(|op| op.root() != root) {
+                op.check_uses_nothing_of(root)?;
+            }
+            if !scope.edited {
+                return Ok(());
+            }
+            fence.check_unshared(root)?;
+            return fence.verify();
+        }
         let (inside, outside): (Vec<_>, Vec<_>) = touched.partition(|&(op, _)| fence.contains(op));
         for &(op, _) in inside
             .iter()
@@ -94,8 +101,13 @@ impl Context {
                     let mut ops = inside.clone();
                     ops.sort_by_cached_key(|(op, _)| op.depth());
                     ops.iter().all(|&(op, change)| match change {
-                        Change::Inserted => sys::mlirOperationVerify(op.as_raw()),
-                        _ => native::mlirCoreVerifyOwnInvariants(op.as_raw()),
+                        Change::Inserted => {
+                            op.screen(Extent::Nested) && sys::mlirOperationVerify(op.as_raw())
+                        }
+                        _ => {
+                            op.screen(Extent::Own)
+                                && native::mlirCoreVerifyOwnInvariants(op.as_raw())
+                        }
                     }) && ops.iter().rev().all(|&(op, _)| {
                         (op == fence || native::mlirCoreVerifyDominance(op.as_raw()))
                             && native::mlirCoreVerifyBlockEnds(op.as_raw())
@@ -179,20 +191,29 @@ impl Context {
             let fence = self.bounds(&self.scopes[index]).1;
             let inside = fence.contains(op);
             let mut touched = Vec::new();
-            if !listener.is_null() {
+            if !listener.is_null() || !inside {
                 touched.push((op.id(), change));
-                if inside && op != fence {
-                    // SAFETY: the driver is running, and the op is in its region.
-                    stack::for_data(|| unsafe { native::mlirCoreNotify(listener, change, raw) });
-                    touched.extend(
-                        op.parent()
-                            .filter(|_| op.next().is_none())
-                            .map(|op| (op.id(), Change::Modified)),
-                    );
-                }
+            }
+            if !listener.is_null() && inside && op != fence {
+                // SAFETY: the driver is running, and the op is in its region.
+                stack::for_data(|| unsafe { native::mlirCoreNotify(listener, change, raw) });
+                let around = if change == Change::Inserted && op.successor_count() > 0 {
+                    Some(Change::Inserted)
+                } else {
+                    op.next().is_none().then_some(Change::Modified)
+                };
+                touched.extend(around.and_then(|change| Some((op.parent()?.id(), change))));
             }
             self.scopes[index].touched.append(&mut touched);
             self.scopes[index].edited |= inside;
+        }
+    }
+
+    /// Call when the blocks of an op are linked or ordered anew, which can break any use inside it.
+    pub(crate) fn record_new_flow(&mut self, owner: OpId) {
+        let patterns = self.scopes.iter_mut();
+        for scope in patterns.filter(|scope| !scope.listener.is_null()) {
+            scope.touched.push((owner, Change::Inserted));
         }
     }
 

@@ -111,6 +111,8 @@ impl Context {
             .map(Op::as_raw)
             .collect();
         let (raw, ops): (_, Vec<_>) = (view.as_raw(), view.ops().map(Op::as_raw).collect());
+        self.record_new_flow(view.owner().id());
+        self.record_new_flow(region.op);
         self.table
             .get_mut()
             .set_parent(block.0.index, region.op.0.index);
@@ -157,6 +159,9 @@ impl Context {
             view.owner().as_raw(),
             view.ops().map(Op::as_raw).collect(),
         );
+        if view.region().first_block() == Some(view) {
+            self.record_new_flow(view.owner().id());
+        }
         self.table.get_mut().erase(block.0.index);
         // SAFETY: nothing outside uses the block, and its ids are stale.
         unsafe {

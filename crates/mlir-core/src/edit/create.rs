@@ -80,7 +80,7 @@ pub(super) struct Parts {
     location: sys::MlirLocation,
     pub operands: SmallVec<[sys::MlirValue; 4]>,
     pub attributes: SmallVec<[sys::MlirNamedAttribute; 4]>,
-    successors: SmallVec<[sys::MlirBlock; 2]>,
+    pub successors: SmallVec<[sys::MlirBlock; 2]>,
     pub regions: usize,
 }
 

@@ -7,8 +7,8 @@
 use super::create::{Parts, RawTypes};
 use super::op_kinds::Inference;
 use crate::native::{self, Property};
-use crate::view::Scratch;
-use crate::{Attribute, Context, Error, Location, OpSpec, Result, Type, ffi, stack, sys};
+use crate::view::{Extent, Scratch};
+use crate::{Attribute, Context, Error, Location, Op, OpSpec, Result, Type, ffi, stack, sys};
 use hashbrown::HashSet;
 use smallvec::SmallVec;
 use std::ffi::c_void;
@@ -31,7 +31,10 @@ pub(crate) struct CheckedInputs(HashSet<SmallVec<[usize; 8]>>);
 
 const REMEMBERED_INPUTS: usize = 4096;
 
-const INPUT_COMPLAINTS: [&str; 9] = [
+const INPUT_COMPLAINTS: [&str; 12] = [
+    "requires one region",
+    " regions",
+    " successor",
     "operand #",
     "operand group",
     "requires attribute",
@@ -187,18 +190,21 @@ impl Context {
         }
         let stand_in = Type::none(self).as_raw(self)?;
         for result_count in [1, 0, 2, 3, 4, 5, 6, 7, 8] {
-            let scratch = Scratch::new(self);
+            let (scratch, mut screened) = (Scratch::new(self), true);
             // SAFETY: the parts are good, and the probe is destroyed with the module that holds it.
             let (_, mut complaints) = self.capture(|| unsafe {
                 let probe = parts.create(&vec![stand_in; result_count]);
                 scratch.hold(probe);
-                stack::for_data(|| native::mlirCoreVerifyOwnInvariants(probe))
+                stack::for_data(|| {
+                    screened = Op::new(self, probe).screen(Extent::Own);
+                    screened && native::mlirCoreVerifyOwnInvariants(probe)
+                })
             });
             let message = complaints
                 .first()
                 .map_or("", |complaint| &complaint.message);
             if !message.contains("result")
-                && INPUT_COMPLAINTS.iter().any(|words| message.contains(words))
+                && (!screened || INPUT_COMPLAINTS.iter().any(|words| message.contains(words)))
             {
                 // The note would show the probe, which is not the user's op.
                 complaints
@@ -222,8 +228,12 @@ impl Context {
     }
 
     fn inputs_key(&self, spec: &OpSpec<'_>, parts: &Parts) -> Result<SmallVec<[usize; 8]>> {
-        let mut key =
-            SmallVec::from_slice(&[parts.name.addr(), parts.operands.len(), parts.regions]);
+        let mut key = SmallVec::from_slice(&[
+            parts.name.addr(),
+            parts.operands.len(),
+            parts.regions,
+            parts.successors.len(),
+        ]);
         // SAFETY: the operands are live.
         key.extend(
             parts

@@ -59,6 +59,9 @@ impl Context {
             in_range("successor", index, view.successor_count())?,
         );
         self.check_can_edit(view)?;
+        if let Some(owner) = view.parent().map(Op::id) {
+            self.record_new_flow(owner);
+        }
         // SAFETY: both are live, and the index is in range.
         unsafe {
             sys::mlirOperationSetSuccessor(raw, index, block);

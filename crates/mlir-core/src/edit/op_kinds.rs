@@ -29,7 +29,7 @@ impl Context {
         self.registered_name(name).is_some()
     }
 
-    pub(super) fn registered_name(&self, name: &str) -> Option<Name> {
+    pub(crate) fn registered_name(&self, name: &str) -> Option<Name> {
         let lookup = || {
             // SAFETY: the context is live.
             Some(unsafe { native::mlirCoreRegisteredName(self.raw, string_ref(name)) })

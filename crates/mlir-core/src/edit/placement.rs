@@ -1,5 +1,6 @@
 //! Inserting, moving and erasing operations.
 
+use crate::context::destroy_roots;
 use crate::context::table::{Kind, NO_PARENT};
 use crate::native::{self, Change};
 use crate::{Block, BlockId, Context, Error, ErrorKind, MAX_NESTING, Op, OpId, Result, stack, sys};
@@ -180,7 +181,7 @@ impl Context {
                 sys::mlirOperationRemoveFromParent(raw);
             }
             self.record(Change::Removed, raw);
-            stack::for_data(|| sys::mlirOperationDestroy(raw));
+            destroy_roots(&[raw]);
         }
         Ok(())
     }

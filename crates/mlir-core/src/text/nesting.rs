@@ -2,6 +2,7 @@
 //!
 //! Depth comes from brackets, from chains of affine operators, and from aliases that name one another.
 
+use super::traps::Traps;
 use crate::stack::{self, MAX_SOURCE_NESTING};
 use crate::{Error, ErrorKind, Result};
 use hashbrown::HashMap;
@@ -40,6 +41,8 @@ struct Scanner<'t> {
     aliases: HashMap<&'t [u8], usize>,
     defining: Option<&'t [u8]>,
     deepest: usize,
+    traps: Traps,
+    trapped: Option<&'static str>,
 }
 
 fn depth(text: &[u8]) -> Result<usize> {
@@ -51,17 +54,23 @@ fn depth(text: &[u8]) -> Result<usize> {
         aliases: HashMap::new(),
         defining: None,
         deepest: 0,
+        traps: Traps::default(),
+        trapped: None,
     };
     while scanner.at < text.len() {
         if scanner.step() && scanner.measure() > MAX_SOURCE_NESTING {
-            let line = 1 + text[..scanner.at]
-                .iter()
-                .filter(|&&byte| byte == b'\n')
-                .count();
+            let line = scanner.line();
             let message = format!(
                 "the text nests deeper than the limit of {MAX_SOURCE_NESTING} levels, at line {line}"
             );
             return Err(Error::new(ErrorKind::TooDeep, message));
+        }
+        if let Some(cause) = scanner.trapped {
+            let message = format!(
+                "the text could not be parsed, at line {}: {cause}",
+                scanner.line()
+            );
+            return Err(Error::new(ErrorKind::Parse, message));
         }
     }
     Ok(scanner.deepest)
@@ -75,6 +84,11 @@ impl<'t> Scanner<'t> {
     fn measure(&mut self) -> usize {
         self.deepest = self.deepest.max(self.outer.len() + self.level.depth());
         self.deepest
+    }
+
+    fn line(&self) -> usize {
+        let read = &self.text[..self.at];
+        1 + read.iter().filter(|&&byte| byte == b'\n').count()
     }
 
     fn peek(&self) -> Option<u8> {
@@ -127,10 +141,9 @@ impl<'t> Scanner<'t> {
             (b'0'..=b'9', _) => self.skip_while(|byte| byte.is_ascii_digit()),
             _ if is_word_byte(byte) => {
                 self.skip_while(is_word_byte);
-                return matches!(
-                    &self.text[start..self.at],
-                    b"mod" | b"floordiv" | b"ceildiv"
-                ) && self.add_operator();
+                let (word, rest) = self.text[start..].split_at(self.at - start);
+                self.trapped = self.traps.check(word, rest, self.outer.len());
+                return matches!(word, b"mod" | b"floordiv" | b"ceildiv") && self.add_operator();
             }
             _ => {}
         }

@@ -129,7 +129,8 @@ impl Patterns<'_> {
     /// Says whether that point was reached within the options' limits.
     ///
     /// The tree must verify before, and after each pattern. Ids inside the op go stale, and so do
-    /// those that a pattern gets, when it returns.
+    /// those that a pattern gets, when it returns. Patterns that undo one another run for ever,
+    /// unless [`GreedyOptions::max_rewrites`] is set.
     pub fn apply_greedily(
         &mut self,
         ctx: &mut Context,
@@ -170,6 +171,7 @@ impl Patterns<'_> {
             converged
         });
         let result = run.error.map_or(Ok(converged), Err);
+        ctx.take_back(root)?;
         let converged = ctx.conclude(result, ctx.diagnostics.take_since(mark))?;
         ctx.op(root)?.verify().map(|()| converged)
     }

@@ -1,6 +1,8 @@
 //! The transform dialect's interpreter.
 
-use crate::{Context, Error, ErrorKind, InsertionPoint, OpId, Result, stack, sys};
+use crate::context::{destroy_roots, global::register_passes};
+use crate::{Context, Error, ErrorKind, InsertionPoint, Op, OpId, Result, stack, sys};
+use std::mem::ManuallyDrop;
 
 /// How a transform script is run. Set the fields of [`TransformOptions::default`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,12 +20,59 @@ impl Default for TransformOptions {
     }
 }
 
+/// These replace the op that they are given. The first takes the payload if it is given none.
+const REPLACING: [&str; 3] = [
+    "transform.alternatives",
+    "transform.loop.outline",
+    "transform.structured.replace",
+];
+
+fn check_keeps_root(script: Op<'_>) -> Result<()> {
+    let root = script.body()?.argument(0)?;
+    let replaces_root = |op: &Op<'_>| {
+        REPLACING.contains(&op.name()) && op.operands().next().is_none_or(|given| given == root)
+    };
+    script
+        .descendants()
+        .find(replaces_root)
+        .map_or(Ok(()), |op| {
+            Err(Error::invalid(format!(
+                "{} would replace the root of the payload",
+                op.describe()
+            )))
+        })
+}
+
+/// Copies the symbol table around a sequence. Gives a root that holds the copy, for the caller to
+/// destroy; the copy of the sequence; and a library that completes it.
+fn copy_script(
+    script: Op<'_>,
+    library: Op<'_>,
+) -> Result<(sys::MlirOperation, sys::MlirOperation, sys::MlirOperation)> {
+    let table = script.parent().filter(|table| table.is_module());
+    let table = table.ok_or_else(|| Error::invalid("the sequence must be directly in a module"))?;
+    let position = table.children().take_while(|&op| op != script).count();
+    let (holder, copy) = table.scratch_copy();
+    // SAFETY: the copy is live, and no id is asked of it.
+    let sequence = unsafe { Op::new(script.context(), copy) }
+        .children()
+        .nth(position);
+    let sequence = sequence.expect("a copy has the same children").as_raw();
+    let library = if library.contains(script) {
+        copy
+    } else {
+        library.as_raw()
+    };
+    Ok((ManuallyDrop::new(holder).op(), sequence, library))
+}
+
 impl Context {
     /// Applies a `transform.named_sequence`, which may include others of `library`, to a payload op.
     ///
     /// A script can reach and erase anything in the payload's tree, whose root must be a module. So
     /// every id in that tree goes stale, but the root's. MLIR's checks for stale transform handles are
-    /// always on, since a script could otherwise read freed ops.
+    /// always on, since a script could otherwise read freed ops. The script runs from a copy of its
+    /// module, and must not replace the root of the payload's tree.
     pub fn apply_transform(
         &mut self,
         payload: OpId,
@@ -49,26 +98,34 @@ impl Context {
         }
         script.check_sound_tree()?;
         symbols.check_sound_tree()?;
-        let (root, raw) = (
-            target.root().id(),
-            [target, script, symbols].map(|op| op.as_raw()),
-        );
-        self.hand_over(root)?;
-        // SAFETY: the ops are live, sound and of the right kinds, and no id names anything that the
-        // script can erase. The options are destroyed after their use.
-        self.require(ErrorKind::Pass, "the transform script failed", || unsafe {
-            let native = sys::mlirTransformOptionsCreate();
-            sys::mlirTransformOptionsEnableExpensiveChecks(native, true);
-            sys::mlirTransformOptionsEnforceSingleTopLevelTransformOp(
-                native,
-                options.single_top_level_op,
-            );
-            let applied = stack::for_ir(|| {
-                sys::mlirTransformApplyNamedSequence(raw[0], raw[1], raw[2], native)
+        if target.block().is_none() {
+            check_keeps_root(script)?;
+        }
+        register_passes();
+        let (root, target) = (target.root().id(), target.as_raw());
+        // MLIR merges the library into the script's module, and a script can erase its own tree.
+        let (holder, script, symbols) = copy_script(script, symbols)?;
+        let applied = self.hand_over(root).and_then(|_| {
+            // SAFETY: the ops are live, sound and of the right kinds, and no id names anything that
+            // the script can erase. The options are destroyed after their use.
+            let applied = self.require(ErrorKind::Pass, "the transform script failed", || unsafe {
+                let native = sys::mlirTransformOptionsCreate();
+                sys::mlirTransformOptionsEnableExpensiveChecks(native, true);
+                sys::mlirTransformOptionsEnforceSingleTopLevelTransformOp(
+                    native,
+                    options.single_top_level_op,
+                );
+                let applied = stack::for_ir(|| {
+                    sys::mlirTransformApplyNamedSequence(target, script, symbols, native)
+                });
+                sys::mlirTransformOptionsDestroy(native);
+                applied.value != 0
             });
-            sys::mlirTransformOptionsDestroy(native);
-            applied.value != 0
-        })
+            self.take_back(root).and(applied)
+        });
+        // SAFETY: the copy is a root that no id names and nothing uses.
+        unsafe { destroy_roots(&[holder]) };
+        applied
     }
 
     /// Copies the symbols of `library` into `target`, renaming private ones that clash, and filling

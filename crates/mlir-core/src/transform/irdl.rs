@@ -1,6 +1,39 @@
 //! Dialects defined in IRDL.
 
-use crate::{Context, Error, ErrorKind, OpId, Result, stack, sys};
+use crate::ffi::string_ref;
+use crate::{Context, Error, ErrorKind, Op, OpId, Result, native, stack, sys};
+
+/// MLIR finds these faults only once it has defined part of a dialect, or not at all.
+fn check_loadable(op: Op<'_>) -> Result<()> {
+    let ctx = op.context();
+    if op.name() == "irdl.c_pred" {
+        return Err(Error::invalid(format!(
+            "{} holds C++, which cannot be loaded",
+            op.describe()
+        )));
+    }
+    let Some(base) = op
+        .attribute("base_name")
+        .filter(|_| op.name() == "irdl.base")
+    else {
+        return Ok(());
+    };
+    let base = base.to_str(ctx)?;
+    let name = base.get(1..).unwrap_or_default();
+    let loaded = name
+        .split_once('.')
+        .is_some_and(|(dialect, _)| ctx.load_dialect(dialect).is_ok());
+    // SAFETY: the context is live.
+    if loaded
+        && unsafe { native::mlirCoreIsDefined(ctx.raw, string_ref(name), base.starts_with('!')) }
+    {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{} names {base}, which no dialect defines",
+        op.describe()
+    )))
+}
 
 impl Context {
     /// Loads the dialects that a module's `irdl.dialect` ops define. The module is not needed afterwards.
@@ -21,6 +54,7 @@ impl Context {
             ));
         }
         view.check_sound_tree()?;
+        view.descendants().try_for_each(check_loadable)?;
         let mut names = Vec::new();
         for name in view
             .descendants()
@@ -37,7 +71,7 @@ impl Context {
         // Registering a name frees the record that unregistered ops of that name point to.
         for root in self.roots() {
             let root = self.op(root)?;
-            let of_new_dialect = |op: &crate::Op<'_>| {
+            let of_new_dialect = |op: &Op<'_>| {
                 names.iter().any(|name| {
                     op.name()
                         .strip_prefix(name)

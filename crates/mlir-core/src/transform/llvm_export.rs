@@ -1,7 +1,8 @@
 //! Translation to LLVM IR.
 
-use crate::{Error, ErrorKind, Op, Result, stack, sys};
+use crate::{Error, ErrorKind, Op, Result, ffi, stack, sys};
 use std::ffi::{CStr, c_char};
+use std::ptr;
 
 unsafe extern "C" {
     fn LLVMContextCreate() -> sys::LLVMContextRef;
@@ -51,16 +52,22 @@ impl Op<'_> {
         ctx.load_dialect("llvm")?;
         // Translation adds blocks and rewrites attributes in its input.
         let (_holder, copy) = self.scratch_copy();
-        ctx.attempt(
-            ErrorKind::Export,
-            "the module could not be translated to LLVM IR",
-            || {
+        let mut module = ptr::null_mut();
+        let (complaints, diagnostics) = ctx.capture(|| {
+            stack::for_ir(|| {
                 // SAFETY: the copy is a live module that verifies, and the caller vouches for the LLVM context.
-                Some(stack::for_ir(|| unsafe {
-                    sys::mlirTranslateModuleToLLVMIR(copy, context)
-                }))
-                .filter(|module| !module.is_null())
-            },
-        )
+                ffi::gather_errors(|| {
+                    module = unsafe { sys::mlirTranslateModuleToLLVMIR(copy, context) }
+                })
+            })
+        });
+        let translated = Some(module)
+            .filter(|module| !module.is_null())
+            .ok_or_else(|| {
+                let message =
+                    format!("the module could not be translated to LLVM IR\n{complaints}");
+                Error::new(ErrorKind::Export, message.trim_end())
+            });
+        ctx.conclude(translated, diagnostics)
     }
 }

@@ -1,5 +1,6 @@
 //! Passes, rewrites and whatever else hands IR to native code to transform or translate.
 
+mod anchors;
 mod greedy;
 mod interpreter;
 mod irdl;
@@ -14,7 +15,7 @@ pub use passes::{IrPrinting, PassManager, PassReport};
 pub use patterns::Patterns;
 pub use pdl::{PdlFunctions, PdlValue};
 
-use crate::{Context, ErrorKind, OpId, Result, sys};
+use crate::{Context, ErrorKind, OpId, Result, native, sys};
 
 impl Context {
     /// Checks that native code may transform an isolated op, and makes the ids inside it stale.
@@ -37,5 +38,12 @@ impl Context {
         let raw = view.as_raw();
         self.invalidate_inside(op)?;
         Ok(raw)
+    }
+
+    /// Call after native code may have left an op unsound: it can null operands, which views trust.
+    fn take_back(&mut self, op: OpId) -> Result<()> {
+        // SAFETY: the op is live. This only adds ops and uses inside it.
+        unsafe { native::mlirCoreFillDroppedUses(self.op(op)?.as_raw()) };
+        Ok(())
     }
 }

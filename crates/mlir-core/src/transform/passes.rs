@@ -1,14 +1,13 @@
 //! Pass pipelines.
 
+use super::anchors::{self, ANY};
 use crate::context::global::register_passes;
 use crate::ffi::{self, string_ref};
 use crate::text::{nesting::with_room_for, print::Flags};
-use crate::{Context, Error, ErrorKind, OpId, PrintOptions, Result, native, stack, sys};
+use crate::{Context, Error, ErrorKind, Op, OpId, PrintOptions, Result, native, stack, sys};
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::{fmt, ptr};
-
-const ANY: &str = "any";
 
 type PassFn<'a> = dyn FnMut(&mut Context, OpId) -> Result<()> + 'a;
 
@@ -80,19 +79,26 @@ impl Drop for NativePipeline {
 unsafe fn add_text(pipeline: sys::MlirOpPassManager, text: &str) -> Result<()> {
     let (terminated, mut added) = ([text.as_bytes(), &[0]].concat(), false);
     let text = &terminated[..text.len()];
-    let add = |write, data| {
+    let mut add = |write, data| {
         // SAFETY: the caller's promise. The text is terminated, for the sake of the error's source line.
         added =
             unsafe { sys::mlirOpPassManagerAddPipeline(pipeline, string_ref(text), write, data) }
                 .value
                 != 0
     };
-    let complaint = with_room_for(text, || ffi::gather(add))?;
+    let mut complaint = String::new();
+    let of_options = with_room_for(text, || {
+        ffi::gather_errors(|| complaint = ffi::gather(&mut add))
+    })?;
     if !added {
-        return Err(Error::new(
-            ErrorKind::Pipeline,
-            format!("invalid pass pipeline: {}", complaint.trim()),
-        ));
+        let message = format!(
+            "invalid pass pipeline: {}\n{}",
+            complaint.trim(),
+            of_options
+                .split_once(": for the ")
+                .map_or(&*of_options, |(_, cause)| cause)
+        );
+        return Err(Error::new(ErrorKind::Pipeline, message.trim_end()));
     }
     Ok(())
 }
@@ -102,6 +108,8 @@ struct Run {
     ctx: *mut Context,
     subject: OpId,
     error: Cell<Option<Error>>,
+    /// A manager goes on to an op's siblings after a failure, but the IR may now be unfit to touch.
+    halted: Cell<bool>,
 }
 
 /// The user data of a closure's native pass. `run` is `None` in a pipeline that is only printed.
@@ -118,20 +126,17 @@ unsafe extern "C" fn run_closure(
     // SAFETY: `data` is a call that outlives the run.
     let call = unsafe { &*data.cast::<Call<'_, '_>>() };
     let Some(run) = call.run else { return };
-    // A manager goes on to an op's siblings after a failure, but the IR may now be unfit to touch.
-    let error = run.error.take().or_else(|| {
-        // SAFETY: threading is off, so this is the thread that lent the context for the run. The op is
-        // the subject or inside it, where every id is stale.
-        let outcome = unsafe {
-            (*run.ctx).in_scope(run.subject, op, ptr::null_mut(), |ctx| {
-                let anchor = ctx.op_from_raw(op)?;
-                (call.pass.borrow_mut())(ctx, anchor)
-            })
-        };
-        outcome.result.err()
-    });
-    if error.is_some() {
-        run.error.set(error);
+    // SAFETY: threading is off, so this is the thread that lent the context for the run. The op is
+    // the subject or inside it, where every id is stale.
+    let outcome = unsafe {
+        (*run.ctx).in_scope(run.subject, op, ptr::null_mut(), |ctx| {
+            let anchor = ctx.op_from_raw(op)?;
+            (call.pass.borrow_mut())(ctx, anchor)
+        })
+    };
+    if let Err(error) = outcome.result {
+        run.error.set(Some(error));
+        run.halted.set(true);
         // SAFETY: the pass is running.
         unsafe { sys::mlirExternalPassSignalFailure(pass) };
     }
@@ -206,6 +211,9 @@ impl<'a> PassManager<'a> {
     pub fn add_pipeline(&mut self, text: &str) -> Result<&mut Self> {
         if !text.trim().is_empty() {
             let trial = NativePipeline::new(&self.anchor);
+            with_room_for(text.as_bytes(), || {
+                anchors::check_named_pipelines(text, &self.anchor)
+            })??;
             // SAFETY: the pipeline is live.
             unsafe { add_text(trial.0, text) }?;
             self.steps.push(Step::Pipeline(text.to_owned()));
@@ -274,6 +282,17 @@ impl<'a> PassManager<'a> {
     fn depth(&self) -> usize {
         1 + stack::with(64 << 10, || {
             self.nested().map(Self::depth).max().unwrap_or(0)
+        })
+    }
+
+    fn check_reach(&self, anchor: &str, subject: Op<'_>) -> Result<()> {
+        subject.context().is_registered_op(anchor);
+        self.steps.iter().try_for_each(|step| match step {
+            Step::Pipeline(text) => anchors::check_reach(text, anchor, subject),
+            Step::Closure(..) => Ok(()),
+            Step::Nested(nested) => {
+                stack::with(64 << 10, || nested.check_reach(&nested.anchor, subject))
+            }
         })
     }
 
@@ -349,10 +368,11 @@ impl<'a> PassManager<'a> {
                 &message,
             ));
         }
+        self.check_reach(view.name(), view)?;
         let (raw, mark) = (ctx.hand_over(op)?, ctx.diagnostics.mark());
         let (mut ir, mut timing, printing) = (Vec::new(), Vec::new(), &self.printing);
         let flags = Flags::new(&printing.options, None);
-        let options = native::RunOptions {
+        let mut options = native::RunOptions {
             write: Some(ffi::append),
             dumps: ffi::data(&mut ir),
             timing: if self.timing {
@@ -361,6 +381,7 @@ impl<'a> PassManager<'a> {
                 ptr::null_mut()
             },
             flags: flags.0,
+            halted: ptr::null(),
             verify: self.verify_each,
             print_before: printing.before,
             print_after: printing.after,
@@ -372,10 +393,14 @@ impl<'a> PassManager<'a> {
             ctx: ptr::from_mut(ctx),
             subject: op,
             error: Cell::new(None),
+            halted: Cell::new(false),
         };
         // SAFETY: the tree is sound, and no id names anything inside the op. With closures, the context
         // is reached only through `run` and only on this thread.
         let succeeded = self.with_native(Some(&run), |pipeline, closures| unsafe {
+            if closures > 0 {
+                options.halted = run.halted.as_ptr();
+            }
             let work = || native::mlirCorePipelineRun(pipeline, raw, &options);
             if closures > 0 || printing.before || printing.after {
                 work()
@@ -392,7 +417,9 @@ impl<'a> PassManager<'a> {
             (None, Ok(false)) => Err(Error::new(ErrorKind::Pass, "the pass pipeline failed")),
             (None, Ok(true)) => Ok(()),
         };
-        if result.is_ok() && self.verify_each && ctx.op(op)?.block().is_none() {
+        if result.is_err() || !self.verify_each {
+            ctx.take_back(op)?;
+        } else if ctx.op(op)?.block().is_none() {
             ctx.sound_root.set(raw.ptr.addr());
         }
         ctx.conclude(result, ctx.diagnostics.take_since(mark))

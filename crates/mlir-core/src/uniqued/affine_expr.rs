@@ -92,7 +92,12 @@ impl AffineExpr {
         {
             return Err(Error::invalid("an affine expression cannot divide by zero"));
         }
+        // MLIR divides the parts of the left side by the right, which traps for `i64::MIN` and -1.
+        let negates = matches!(op, AffineOp::FloorDiv | AffineOp::CeilDiv)
+            && rhs.kind(ctx)? == AffineExprKind::Constant(-1)
+            && matches!(lhs.kind(ctx)?, AffineExprKind::Binary(..));
         let get = match op {
+            _ if negates => sys::mlirAffineMulExprGet,
             AffineOp::Add => sys::mlirAffineAddExprGet,
             AffineOp::Mul => sys::mlirAffineMulExprGet,
             AffineOp::Mod => sys::mlirAffineModExprGet,
@@ -275,8 +280,24 @@ impl AffineExpr {
     }
 
     /// Simplifies an expression over this many dimensions and symbols.
+    ///
+    /// One with several divisors that are not positive constants is left as it is.
     pub fn simplify(self, ctx: &Context, dims: usize, symbols: usize) -> Result<Self> {
         let raw = Self::check_inputs(ctx, &[self], dims, symbols)?[0];
+        let mut variable_divisors = 0;
+        self.replace(ctx, |_, kind| {
+            if let AffineExprKind::Binary(op, _, divisor) = kind
+                && !matches!(op, AffineOp::Add | AffineOp::Mul)
+                && !matches!(divisor.kind(ctx)?, AffineExprKind::Constant(1..))
+            {
+                variable_divisors += 1;
+            }
+            Ok(None)
+        })?;
+        // MLIR can crash where one such division is inside another.
+        if variable_divisors > 1 {
+            return Ok(self);
+        }
         // SAFETY: the expression is live, and names only inputs below the counts.
         Ok(stack::for_ir(|| unsafe {
             Self::nullable(

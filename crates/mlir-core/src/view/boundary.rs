@@ -118,6 +118,14 @@ impl<'c> Op<'c> {
         found.map_or(Ok(()), |(owner, user)| Err(uses_another_tree(owner, user)))
     }
 
+    /// Refuses if anything in this op uses a value or block of the tree that a pass is running in.
+    pub(crate) fn check_uses_nothing_of(self, root: Self) -> Result<()> {
+        let found = self.find_outside_definition(|owner, _, _| owner.root() == root);
+        found.map_or(Ok(()), |pair| {
+            Err(still_used("go on transforming the IR", pair))
+        })
+    }
+
     /// Refuses if this op is inside `fence` and shares a use with what is outside, or the other way round.
     pub(crate) fn check_stays_on_its_side_of(self, fence: Self) -> Result<()> {
         let inside = fence.contains(self);

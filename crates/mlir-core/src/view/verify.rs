@@ -1,7 +1,9 @@
 //! Verification, with the checks that MLIR's verifier lacks.
 
+use super::Extent;
 use super::boundary::uses_another_tree;
 use crate::{Context, Error, ErrorKind, Op, Result, native, stack, sys};
+use hashbrown::HashSet;
 use std::marker::PhantomData;
 
 /// A module that no id names, destroyed with whatever it still holds.
@@ -76,21 +78,30 @@ impl<'c> Op<'c> {
 
     pub(crate) fn run_verifier(self) -> bool {
         let (ctx, root) = (self.context(), self.root());
-        let ancestors: Vec<_> = self.ancestors().map(Op::as_raw).collect();
-        // Verifiers read their op's parent without checking that there is one, or that it is well formed.
-        let parent = (!root.is_isolated_from_above()).then(|| Scratch::new(ctx));
-        // SAFETY: the ops are live, nothing inside `self` uses another tree, and the root leaves the
-        // scratch module before anything else can see it there.
+        let ancestors: Vec<_> = self.ancestors().collect();
+        // Verifiers read the parent of their op, and of its users, without checking that there is one.
+        let mut orphans = HashSet::new();
+        orphans.extend((!root.is_isolated_from_above()).then_some(root));
+        if ctx.table.borrow().root_count() > 1 {
+            self.visit_outside_users(|_, user| {
+                orphans.extend(user.block().is_none().then_some(user));
+                true
+            });
+        }
+        let parent = (!orphans.is_empty()).then(|| Scratch::new(ctx));
+        // SAFETY: the ops are live, nothing inside `self` uses another tree, and the roots leave the
+        // scratch module before anything else can see them there.
         stack::for_ir(|| unsafe {
-            parent.iter().for_each(|parent| parent.hold(root.as_raw()));
-            let verified = ancestors
-                .iter()
-                .rev()
-                .all(|&op| native::mlirCoreVerifyOwnInvariants(op))
+            if let Some(parent) = &parent {
+                orphans.iter().for_each(|op| parent.hold(op.as_raw()));
+            }
+            let verified = ancestors.iter().rev().all(|op| {
+                op.screen(Extent::Own) && native::mlirCoreVerifyOwnInvariants(op.as_raw())
+            }) && self.screen(Extent::Nested)
                 && ctx.with_threads(true, || sys::mlirOperationVerify(self.as_raw()));
-            parent
+            orphans
                 .iter()
-                .for_each(|_| sys::mlirOperationRemoveFromParent(root.as_raw()));
+                .for_each(|op| sys::mlirOperationRemoveFromParent(op.as_raw()));
             verified
         })
     }

@@ -3,11 +3,13 @@
 mod attributes;
 mod dialects;
 mod edits;
+mod malformed;
 mod model;
 mod nesting;
 mod ownership;
 mod passes;
 mod patterns;
+mod runs;
 mod text;
 mod types;
 

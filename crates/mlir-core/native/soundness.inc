@@ -1,0 +1,143 @@
+// Checks that MLIR's verifier needs made before it runs, or does not make op by op.
+
+namespace {
+using Inspector = bool (*)(MlirOperation, void *);
+
+bool declaresEffects(Operation *op) {
+  return op->getName().hasInterface<MemoryEffectOpInterface>() || op->hasTrait<OpTrait::HasRecursiveMemoryEffects>();
+}
+
+// Verifiers and folders follow operands through ops whose effects they know, and trust that to end.
+class CycleFinder {
+  llvm::DenseMap<Operation *, bool> finished;
+
+public:
+  bool findsNoneFrom(Operation *start) {
+    SmallVector<std::pair<Operation *, unsigned>> path;
+    auto enter = [&](Operation *op) {
+      if (!op || !declaresEffects(op))
+        return true;
+      auto [entry, isNew] = finished.try_emplace(op, false);
+      if (isNew)
+        path.push_back({op, 0});
+      else if (!entry->second)
+        return op->emitOpError("depends on its own result, which does not dominate this use"), false;
+      return true;
+    };
+    if (!enter(start))
+      return false;
+    while (!path.empty()) {
+      auto [op, index] = path.back();
+      ++path.back().second;
+      if (index == op->getNumOperands())
+        finished[op] = true, path.pop_back();
+      else if (!enter(op->getOperand(index).getDefiningOp()))
+        return false;
+    }
+    return true;
+  }
+};
+
+bool screenDefinition(Operation *definition, Operation *user, Operation *top, CycleFinder &cycles) {
+  Block *home = definition->getBlock();
+  Operation *at = user;
+  while (at != top && at->getBlock() != home)
+    at = at->getParentOp();
+  bool beside = home && at->getBlock() == home;
+  bool earlier = beside && definition != at && definition->isBeforeInBlock(at);
+  // The verifier meets such a definition before its user, and every cycle has a step of another kind.
+  if (earlier && at != top)
+    return true;
+  if (definition->hasTrait<OpTrait::ConstantLike>() && failed(definition->getName().verifyInvariants(definition)))
+    return false;
+  bool followed = (beside && !earlier) || top->isAncestor(definition) || user->getName().getDialectNamespace() == "affine";
+  return !followed || cycles.findsNoneFrom(definition);
+}
+
+bool isUnusual(Operation *op) {
+  for (unsigned i = 0, count = op->getNumResults(); i < count; ++i)
+    if (isa<UnrankedTensorType>(op->getResult(i).getType()))
+      return true;
+  for (OpOperand &use : op->getOpOperands())
+    if (isa<UnrankedTensorType>(use.get().getType()))
+      return true;
+  return (op->getNumOperands() == 3 && isa<VectorType, RankedTensorType>(op->getOperand(0).getType())) ||
+         op->hasTrait<OpTrait::AttrSizedOperandSegments>();
+}
+
+void loadDialectsOfAttributes(Operation *op) {
+  for (NamedAttribute attribute : op->getRawDictionaryAttrs())
+    if (auto [prefix, rest] = attribute.getName().strref().split('.'); !rest.empty() && !attribute.getNameDialect())
+      op->getContext()->getOrLoadDialect(prefix);
+}
+} // namespace
+
+extern "C" {
+
+bool mlirCoreScreen(MlirOperation wrapped, bool deep, Inspector inspect, void *data) {
+  CycleFinder cycles;
+  for (MlirOperation at = wrapped; at.ptr; at = deep ? mlirCoreNextInPreorder(at, wrapped) : MlirOperation{nullptr}) {
+    Operation *op = unwrap(at);
+    loadDialectsOfAttributes(op);
+    if (isUnusual(op) && !inspect(at, data))
+      return false;
+    for (OpOperand &use : op->getOpOperands())
+      if (Operation *definition = use.get().getDefiningOp())
+        if (!screenDefinition(definition, op, unwrap(wrapped), cycles))
+          return false;
+  }
+  return true;
+}
+
+void mlirCoreComplain(MlirOperation op, MlirStringRef message) { unwrap(op)->emitOpError(unwrap(message).str()); }
+
+void mlirCoreFillDroppedUses(MlirOperation root) {
+  MLIRContext *context = unwrap(root)->getContext();
+  for (MlirOperation at = root; (at = mlirCoreNextInPreorder(at, root)).ptr;) {
+    Operation *op = unwrap(at);
+    for (OpOperand &use : op->getOpOperands())
+      if (!use.get()) {
+        OpBuilder builder(op);
+        Type none = NoneType::get(context);
+        use.set(UnrealizedConversionCastOp::create(builder, op->getLoc(), none, ValueRange()).getResult(0));
+      }
+    for (BlockOperand &use : op->getBlockOperands())
+      if (!use.get())
+        use.set(op->getBlock());
+  }
+}
+
+bool mlirCoreVerifyOwnInvariants(MlirOperation wrapped) {
+  auto name = unwrap(wrapped)->getRegisteredInfo();
+  return !name || succeeded(name->verifyInvariants(unwrap(wrapped)));
+}
+
+bool mlirCoreVerifyBlockEnds(MlirOperation wrapped) {
+  Operation *op = unwrap(wrapped);
+  if (op->getBlock())
+    for (Operation *end : {op->getPrevNode(), op})
+      if (end && end->getNextNode() && (end->getNumSuccessors() || end->hasTrait<OpTrait::IsTerminator>()))
+        return end->emitOpError("must be the last operation in the parent block"), false;
+  for (Region &region : op->getRegions())
+    for (Block &block : region) {
+      bool optional = region.hasOneBlock() && op->mightHaveTrait<OpTrait::NoTerminator>();
+      if (!optional && !block.mightHaveTerminator())
+        return op->emitOpError("has a block with no terminator"), false;
+    }
+  // An isolated op's region verifier reads its whole body, which would make rewriting quadratic.
+  auto name = op->getRegisteredInfo();
+  return !name || op->hasTrait<OpTrait::IsIsolatedFromAbove>() || succeeded(name->verifyRegionInvariants(op));
+}
+
+bool mlirCoreVerifyDominance(MlirOperation wrapped) {
+  Operation *op = unwrap(wrapped);
+  DominanceInfo dominance;
+  auto holds = [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (!dominance.isReachableFromEntry(user->getBlock()) || dominance.properlyDominates(use.get(), user))
+      return true;
+    return user->emitError("operand #") << use.getOperandNumber() << " does not dominate this use", false;
+  };
+  return llvm::all_of(op->getOpOperands(), holds) && llvm::all_of(op->getUses(), holds);
+}
+}
