@@ -61,3 +61,7 @@ pub(crate) use options::{Options, Target};
 pub use signatures::{Element, ElementType, Layout, Parameter, Signature, Signatures, ValueType};
 pub use source::Source;
 pub use {half, mlir_core, ndarray, num_complex};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/kernels.md")]
+struct Manual;

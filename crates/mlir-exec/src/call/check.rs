@@ -175,14 +175,19 @@ impl Parameter {
             }
             _ => "pass an array with the strides in the type",
         };
-        match &self.ty.shape {
-            Some(shape) if !self.ty.is_tensor() => {
-                let strides = comma_separated(shape.iter().map(|_| "?"));
-                format!(
-                    "{copy}, or give the parameter the layout `strided<[{strides}], offset: ?>`"
-                )
-            }
-            _ => copy.to_owned(),
+        let Some(shape) = &self.ty.shape else {
+            return copy.to_owned();
+        };
+        let any = format!(
+            "strided<[{}], offset: ?>",
+            comma_separated(shape.iter().map(|_| "?"))
+        );
+        if self.ty.is_tensor() {
+            format!(
+                "{copy}, or give the parameter the attribute `{{bufferization.buffer_layout = {any}}}`"
+            )
+        } else {
+            format!("{copy}, or give the parameter the layout `{any}`")
         }
     }
 }

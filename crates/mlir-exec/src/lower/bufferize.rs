@@ -55,9 +55,7 @@ pub(super) fn protect_tensor_arguments(ctx: &mut Context, module: OpId) -> Resul
                 _ => Vec::new(),
             };
             if is_tensor(ctx, input) && function.body().is_ok() {
-                // The signature promises a contiguous array, so another layout would misread it.
-                entries
-                    .retain(|&(name, _)| name != mark.0 && name != "bufferization.buffer_layout");
+                entries.retain(|&(name, _)| name != mark.0);
             }
             if is_tensor(ctx, input) && entries.iter().all(|&(name, _)| name != mark.0) {
                 entries.push(mark);

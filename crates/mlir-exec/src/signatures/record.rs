@@ -108,6 +108,25 @@ fn function_type(function: Op<'_>) -> Result<(Vec<Type>, Vec<Type>)> {
     ))
 }
 
+/// The memref that a tensor parameter becomes, where the source chooses its layout.
+fn chosen_buffer_type(function: Op<'_>, index: usize, ty: Type) -> Option<Type> {
+    let ctx = function.context();
+    let attributes = *function
+        .attribute("arg_attrs")?
+        .to_array(ctx)
+        .ok()?
+        .get(index)?;
+    let (AttributeKind::Dictionary(entries), TypeKind::Tensor { shape, element, .. }) =
+        (attributes.kind(ctx).ok()?, ty.kind(ctx).ok()?)
+    else {
+        return None;
+    };
+    let (_, layout) = entries
+        .into_iter()
+        .find(|&(name, _)| name == "bufferization.buffer_layout")?;
+    Type::memref_with(ctx, &shape, element, Some(layout), None).ok()
+}
+
 impl Parameter {
     /// Takes on what the function's own code assumes about `argument`.
     fn refine(&mut self, argument: Value<'_>) {
@@ -164,7 +183,14 @@ impl<'c, 'a> Recorder<'c, 'a> {
         let (inputs, results) = function_type(function)?;
         let mut parameters = inputs
             .into_iter()
-            .map(|ty| describe(ty).map(Parameter::reading))
+            .enumerate()
+            .map(|(index, ty)| {
+                let mut described = describe(ty)?;
+                if let Some(buffer) = chosen_buffer_type(function, index, ty) {
+                    described.layout = describe(buffer)?.layout;
+                }
+                Ok(Parameter::reading(described))
+            })
             .collect::<Result<Vec<_>>>()?;
         for (parameter, argument) in parameters.iter_mut().zip(
             function

@@ -317,6 +317,63 @@ fn casts_check_what_they_promise() {
 }
 
 #[test]
+fn a_cast_in_a_branch_holds_only_there() {
+    let f = kernel(
+        "func.func @f(%a: tensor<?xf32>, %four: tensor<4xf32>, %special: i1) -> tensor<?xf32> {
+           %twice = arith.addf %a, %a : tensor<?xf32>
+           %r = scf.if %special -> tensor<?xf32> {
+             %known = tensor.cast %twice : tensor<?xf32> to tensor<4xf32>
+             %sum = arith.addf %known, %four : tensor<4xf32>
+             %any = tensor.cast %sum : tensor<4xf32> to tensor<?xf32>
+             scf.yield %any : tensor<?xf32>
+           } else {
+             scf.yield %twice : tensor<?xf32>
+           }
+           return %r : tensor<?xf32>
+         }",
+    );
+    let ones = Array1::<f32>::ones;
+    assert_eq!(
+        f.call_as::<Array1<f32>>((&ones(4), &ones(4), true))
+            .unwrap(),
+        ones(4) * 3.0
+    );
+    assert_eq!(
+        f.call_as::<Array1<f32>>((&ones(7), &ones(4), false))
+            .unwrap(),
+        ones(7) * 2.0
+    );
+    refused(
+        f.call((&ones(7), &ones(4), true)),
+        ErrorKind::Shape,
+        &["4", "7"],
+    );
+}
+
+#[test]
+fn a_tensor_takes_strides_once_the_source_says_so() {
+    let program = compile(
+        "!t = tensor<?x?xi32>
+         func.func @dense(%a: !t) -> !t { return %a : !t }
+         func.func @any(%a: !t {bufferization.buffer_layout = strided<[?, ?], offset: ?>}) -> (!t, !t) {
+           %r = arith.addi %a, %a : !t
+           return %r, %a : !t, !t
+         }",
+    );
+    let grid = array![[1, 2, 3], [4, 5, 6]];
+    let view = grid.slice(s![..;-1, ..;2]);
+    let fix = "{bufferization.buffer_layout = strided<[?, ?], offset: ?>}";
+    refused(
+        program.kernel("dense").unwrap().call((view,)),
+        ErrorKind::Layout,
+        &[fix],
+    );
+    let results: (Array2<i32>, Array2<i32>) =
+        program.kernel("any").unwrap().call_as((view,)).unwrap();
+    assert_eq!(results, (&view * 2, view.to_owned()));
+}
+
+#[test]
 fn writes_are_traced_through_views_calls_and_control_flow() {
     let program = compile(
         "!v = memref<4xf32>

@@ -99,6 +99,21 @@ fn move_before(ctx: &mut Context, check: OpId, target: OpId) -> Result<bool> {
     Ok(true)
 }
 
+/// Whether `op` relies on a shape or a rank that may only hold on the way into its block.
+fn assumes_its_block_runs(op: Op<'_>) -> bool {
+    let is_unranked = |value: Value<'_>| {
+        value
+            .ty()
+            .shape(op.context())
+            .is_ok_and(|shape| shape.is_none())
+    };
+    match op.name().split_once('.') {
+        Some(("memref" | "tensor", "cast")) => true,
+        Some(("memref" | "tensor", "dim")) => op.operands().take(1).any(is_unranked),
+        _ => false,
+    }
+}
+
 /// Moves `check` out of the `scf.for` or `scf.if` around it. It then also passes if that block is not entered.
 fn leave_block(ctx: &mut Context, check: OpId) -> Result<bool> {
     let Some(block) = ctx.op(check)?.block() else {
@@ -113,8 +128,13 @@ fn leave_block(ctx: &mut Context, check: OpId) -> Result<bool> {
         parent.operands().take(2).map(Value::id).collect(),
         parent.location(),
     );
+    let moved = slice(ctx.op(check)?, parent).unwrap_or_default();
     let parent = parent.id();
-    if !move_before(ctx, check, parent)? {
+    if moved
+        .into_iter()
+        .any(|op| ctx.op(op).is_ok_and(assumes_its_block_runs))
+        || !move_before(ctx, check, parent)?
+    {
         return Ok(false);
     }
     let ok = ctx.op(check)?.operand(0)?.id();

@@ -70,7 +70,11 @@ pub(super) fn generate<'e>(
     let is_matrix = shape.batch.is_empty() && shape.m.len() == 1 && shape.n.len() == 1;
     let unless_unit = |of: usize, general: &dyn Fn()| {
         let is_unit = emitter.flag(is_matrix).select(product.extents[of].eq(1), 0);
-        emitter.branch(is_unit, || thin::generate(codegen, nest, shape, of), general);
+        emitter.branch(
+            is_unit,
+            || thin::generate(codegen, nest, shape, of),
+            general,
+        );
     };
     unless_unit(shape.n[0], &|| unless_unit(shape.m[0], &|| product.run()));
     let columns = product.lanes * product.vectors;
