@@ -232,8 +232,8 @@ unsafe fn open_foreign<'py>(
         "TypeID" => {
             PyTypeId(TypeId::from_raw(sys::MlirTypeID { ptr: pointer })).into_bound_py_any(py)
         }
-        // SAFETY: the caller's promise. Passing a registry gives it up.
         "DialectRegistry" => {
+            // SAFETY: the caller's promise. Passing a registry gives it up.
             unsafe { DialectRegistry::adopt(sys::MlirDialectRegistry { ptr: pointer }) }
                 .into_bound_py_any(py)
         }

@@ -23,7 +23,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     exec::register(module)?;
     ir::register(module)?;
     passes::register(module)?;
-    uniqued::register(module)
+    uniqued::register(module)?;
+    // PyO3 lists every name there, but nothing here is public.
+    module.delattr("__all__")
 }
 
 /// Adds classes, and then functions, to a module.

@@ -69,9 +69,9 @@ class PatternRewriter:
     def replace_op(
         self,
         op: _Op,
-        new_op: _Op | Iterable[ir.Value[Any]] | None = None,
+        new_op: _Op | Iterable[ir.Value] | None = None,
         *,
-        values: Iterable[ir.Value[Any]] | None = None,
+        values: Iterable[ir.Value] | None = None,
     ) -> None:
         """Make the users of `op` use another op's results, or these values, and erase it."""
         given = values if new_op is None else new_op
@@ -127,7 +127,7 @@ class PDLResultList:
     def __init__(self) -> None:
         self._items: list[Any] = []
 
-    def append(self, result: ir.Value[Any] | _Op | ir.Type | ir.Attribute, /) -> None:
+    def append(self, result: ir.Value | _Op | ir.Type | ir.Attribute, /) -> None:
         self._items.append(result)
 
 

@@ -154,24 +154,24 @@ static REGISTRY: LazyLock<GilCell<Registry>> = LazyLock::new(GilCell::default);
 
 /// Sets the class of the types, say, that have no more specific one.
 #[pyfunction]
-pub fn bind_base_class(class: Bound<'_, PyType>) -> PyResult<()> {
-    gil::require_subclass::<Uniqued>(&class)?;
-    let name = class.name()?.to_string();
-    drop(REGISTRY.with(class.py(), |registry| {
-        registry.bases.insert(name, class.unbind())
+pub fn bind_base_class(cls: Bound<'_, PyType>) -> PyResult<()> {
+    gil::require_subclass::<Uniqued>(&cls)?;
+    let name = cls.name()?.to_string();
+    drop(REGISTRY.with(cls.py(), |registry| {
+        registry.bases.insert(name, cls.unbind())
     }));
     Ok(())
 }
 
 #[pyfunction]
-pub fn bind_class(name: &str, class: Bound<'_, PyType>) -> PyResult<Option<PyTypeId>> {
-    gil::require_subclass::<Uniqued>(&class)?;
+pub fn bind_class(name: &str, cls: Bound<'_, PyType>) -> PyResult<Option<PyTypeId>> {
+    gil::require_subclass::<Uniqued>(&cls)?;
     let (Some(id), test) = kind(name)? else {
         return Ok(None);
     };
     let (py, has_buffer) = (
-        class.py(),
-        gil::require_subclass::<UniquedBuffer>(&class).is_ok(),
+        cls.py(),
+        gil::require_subclass::<UniquedBuffer>(&cls).is_ok(),
     );
     REGISTRY.with(py, |registry| {
         let classes = &mut registry.by_id.entry(id).or_default().classes;
@@ -181,7 +181,7 @@ pub fn bind_class(name: &str, class: Bound<'_, PyType>) -> PyResult<Option<PyTyp
             (
                 test,
                 Class {
-                    object: class.unbind(),
+                    object: cls.unbind(),
                     has_buffer,
                 },
             ),

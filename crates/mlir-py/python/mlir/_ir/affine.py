@@ -330,7 +330,7 @@ class AffineMap(Uniqued):
         return self.is_projected_permutation and len(self.results) == self.n_dims
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class IntegerSetConstraint:
     """`expr == 0` if `is_eq`, and otherwise `expr >= 0`."""
 

@@ -48,7 +48,7 @@ class Attribute(Uniqued):
         return NamedAttribute(name, self)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, slots=True, repr=False)
 class NamedAttribute:
     name: str
     attr: Attribute

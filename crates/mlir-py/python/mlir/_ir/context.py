@@ -43,7 +43,7 @@ class ThreadPool:
         return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, slots=True, repr=False)
 class DialectDescriptor:
     namespace: str
 
@@ -55,7 +55,11 @@ class Dialect:
     """The base of the class that each module of `mlir.dialects` registers."""
 
     def __init__(self, descriptor: DialectDescriptor) -> None:
-        self.descriptor = descriptor
+        self._descriptor = descriptor
+
+    @property
+    def descriptor(self) -> DialectDescriptor:
+        return self._descriptor
 
     def __repr__(self) -> str:
         cls = type(self)

@@ -12,7 +12,7 @@ from .location import Location
 from .types import Type
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ShapedTypeComponents:
     """What is known of a shaped type."""
 

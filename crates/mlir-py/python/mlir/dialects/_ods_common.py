@@ -22,7 +22,7 @@ Builder = TypeVar("Builder", bound=Callable[..., ir.Attribute])
 Loc: TypeAlias = ir.Location | None
 # `False` leaves the new op detached, even inside a `with InsertionPoint(...)`.
 Ip: TypeAlias = ir.InsertionPoint | bool | None
-ValueLike: TypeAlias = ir.Operation | ir.OpView | ir.Value[Any]
+ValueLike: TypeAlias = ir.Operation | ir.OpView | ir.Value
 Values: TypeAlias = ir.Operation | ir.OpView | Iterable[ValueLike]
 IntLike: TypeAlias = int | ir.IntegerAttr
 Ints: TypeAlias = Iterable[IntLike] | ir.ArrayAttr | ir.DenseI64ArrayAttr
@@ -65,7 +65,7 @@ def equally_sized_accessor(
     return n_preceding_simple + n_preceding_variadic * size, size
 
 
-def get_op_result_or_value(arg: ValueLike | ir.OpResultList) -> ir.Value[Any]:
+def get_op_result_or_value(arg: ValueLike | ir.OpResultList) -> ir.Value:
     """A value itself, or the only result of an op."""
     if isinstance(arg, ir.Value):
         return arg
@@ -91,7 +91,7 @@ def get_op_result_or_op_results(op: ir.Operation | ir.OpView) -> Results:
     return results[0] if len(results) == 1 else results
 
 
-def value_list(arg: Values | ValueLike | None) -> list[ir.Value[Any]]:
+def value_list(arg: Values | ValueLike | None) -> list[ir.Value]:
     """Any spelling of zero or more values, as a list."""
     if arg is None:
         return []
@@ -100,7 +100,7 @@ def value_list(arg: Values | ValueLike | None) -> list[ir.Value[Any]]:
     return [get_op_result_or_value(item) for item in get_op_results_or_values(arg)]
 
 
-def optional_value(arg: ValueLike | None) -> ir.Value[Any] | None:
+def optional_value(arg: ValueLike | None) -> ir.Value | None:
     return None if arg is None else get_op_result_or_value(arg)
 
 
@@ -109,7 +109,7 @@ def int_list(values: Ints | None) -> list[int]:
     return [int(item) for item in items]
 
 
-def split_mixed(entries: Iterable[Any] | None) -> tuple[list[ir.Value[Any]], list[int]]:
+def split_mixed(entries: Iterable[Any] | None) -> tuple[list[ir.Value], list[int]]:
     """The run-time values, and the constants with a marker in the place of each value."""
     dynamic, static = [], []
     for entry in () if entries is None else entries:

@@ -23,7 +23,7 @@ from ._ods_common import (
 
 def _bound(
     side: str, bound: object, operands: Values | ValueLike | None, context: ir.Context
-) -> tuple[ir.AffineMap, list[ir.Value[Any]]]:
+) -> tuple[ir.AffineMap, list[ir.Value]]:
     """A loop bound as a map and that map's operands."""
     values = value_list(operands)
     if isinstance(bound, ir.AffineMap):
@@ -79,7 +79,7 @@ class AffineForOp(_gen.AffineForOp):
         return self.regions[0].blocks[0]
 
     @property
-    def induction_variable(self) -> ir.BlockArgument[Any]:
+    def induction_variable(self) -> ir.BlockArgument:
         return self.body.arguments[0]
 
     @property

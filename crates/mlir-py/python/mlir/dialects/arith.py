@@ -62,5 +62,5 @@ def constant(
     *,
     loc: Loc = None,
     ip: Ip = None,
-) -> ir.Value[Any]:
+) -> ir.Value:
     return ConstantOp(result, value, loc=loc, ip=ip).result

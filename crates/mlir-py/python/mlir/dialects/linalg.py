@@ -47,7 +47,7 @@ def fill_builtin_region(op: _Op) -> None:
     _gen.YieldOp([body.arguments[0]], loc=view.location, ip=ir.InsertionPoint(body))
 
 
-def _tensor_types(outputs: Sequence[ir.Value[Any]]) -> list[ir.Type]:
+def _tensor_types(outputs: Sequence[ir.Value]) -> list[ir.Type]:
     return [value.type for value in outputs if isinstance(value.type, ir.RankedTensorType)]
 
 
@@ -138,7 +138,7 @@ map = region_op(_gen.MapOp, terminator=_gen.YieldOp)
 reduce = region_op(_gen.ReduceOp, terminator=_gen.YieldOp)
 
 
-def _only_output(outs: Values) -> ir.Value[Any]:
+def _only_output(outs: Values) -> ir.Value:
     outputs = value_list(outs)
     if len(outputs) != 1:
         raise ValueError(f"`outs` must hold one value, not {len(outputs)}")
@@ -171,7 +171,7 @@ def pack(
     outer_dims_perm: Ints | None = None,
     loc: Loc = None,
     ip: Ip = None,
-) -> ir.Value[Any]:
+) -> ir.Value:
     dynamic, static = split_mixed(inner_tiles)
     return _gen.PackOp(
         source,
@@ -195,7 +195,7 @@ def unpack(
     outer_dims_perm: Ints | None = None,
     loc: Loc = None,
     ip: Ip = None,
-) -> ir.Value[Any]:
+) -> ir.Value:
     dynamic, static = split_mixed(inner_tiles)
     return _gen.UnPackOp(
         source,
@@ -209,7 +209,7 @@ def unpack(
     ).result
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ContractionDimensions:
     """The loops of a contraction, by role."""
 
@@ -219,7 +219,7 @@ class ContractionDimensions:
     k: list[int]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ConvolutionDimensions:
     """The loops of a convolution by role, and its strides and dilations."""
 

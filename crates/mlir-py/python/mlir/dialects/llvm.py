@@ -1,7 +1,6 @@
 """The `llvm` dialect."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from .. import _native, ir
 from .._ir.types import ConcreteType as _ConcreteType
@@ -84,7 +83,7 @@ class StructType(_ConcreteType, name="llvm.struct"):
         return self.body is None
 
 
-def mlir_constant(value: ir.Attribute, *, loc: Loc = None, ip: Ip = None) -> ir.Value[Any]:
+def mlir_constant(value: ir.Attribute, *, loc: Loc = None, ip: Ip = None) -> ir.Value:
     return _gen.ConstantOp(value.type, value, loc=loc, ip=ip).result
 
 

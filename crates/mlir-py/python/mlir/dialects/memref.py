@@ -41,7 +41,7 @@ def _subview_type(
 
 
 def subview(
-    source: ir.Value[Any],
+    source: ir.Value,
     offsets: Iterable[Any] | None,
     sizes: Iterable[Any] | None,
     strides: Iterable[Any] | None,
@@ -49,7 +49,7 @@ def subview(
     result_type: ir.MemRefType | None = None,
     loc: Loc = None,
     ip: Ip = None,
-) -> ir.Value[Any]:
+) -> ir.Value:
     """A view whose offsets, sizes and strides are integers or values; its type is inferred."""
     source = get_op_result_or_value(source)
     lists = [[] if entries is None else list(entries) for entries in (offsets, sizes, strides)]

@@ -49,7 +49,7 @@ class ForOp(_gen.ForOp):
         return self.regions[0].blocks[0]
 
     @property
-    def induction_variable(self) -> ir.BlockArgument[Any]:
+    def induction_variable(self) -> ir.BlockArgument:
         return self.body.arguments[0]
 
     @property

@@ -1,7 +1,6 @@
 """The `tensor` dialect."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from .. import ir
 from ..extras.meta import region_op
@@ -36,7 +35,7 @@ def empty(
     encoding: ir.Attribute | None = None,
     loc: Loc = None,
     ip: Ip = None,
-) -> ir.Value[Any]:
+) -> ir.Value:
     return EmptyOp(sizes, element_type, encoding=encoding, loc=loc, ip=ip).result
 
 

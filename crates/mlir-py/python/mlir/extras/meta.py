@@ -8,7 +8,7 @@ from typing import Any
 from .. import ir
 from ..dialects._ods_common import add_block, get_op_result_or_op_results, value_list
 
-Terminator = Callable[[list[ir.Value[Any]]], object]
+Terminator = Callable[[list[ir.Value]], object]
 
 
 def op_region_builder(

@@ -85,9 +85,7 @@ class CastOp(_gen.CastOp):
         super().__init__(result_type, target, loc=loc, ip=ip)
 
 
-def cast(
-    result_type: ir.Type, target: ValueLike, *, loc: Loc = None, ip: Ip = None
-) -> ir.OpResult[Any]:
+def cast(result_type: ir.Type, target: ValueLike, *, loc: Loc = None, ip: Ip = None) -> ir.OpResult:
     return CastOp(result_type, target, loc=loc, ip=ip).result
 
 
@@ -149,7 +147,7 @@ class GetParentOp(_gen.GetParentOp):
         )
 
 
-def get_parent_op(result_type: ir.Type, target: ValueLike, **options: Any) -> ir.OpResult[Any]:
+def get_parent_op(result_type: ir.Type, target: ValueLike, **options: Any) -> ir.OpResult:
     """The result of `GetParentOp`, which lists the options."""
     return GetParentOp(result_type, target, **options).result
 
@@ -177,7 +175,7 @@ def merge_handles(
     results: Sequence[ir.Type] | None = None,
     loc: Loc = None,
     ip: Ip = None,
-) -> ir.OpResult[Any]:
+) -> ir.OpResult:
     return MergeHandlesOp(handles, deduplicate=deduplicate, results=results, loc=loc, ip=ip).result
 
 
@@ -202,7 +200,7 @@ class _Sequence(ir.OpView):
         return self.regions[0].blocks[0]
 
     @property
-    def bodyTarget(self) -> ir.BlockArgument[Any]:
+    def bodyTarget(self) -> ir.BlockArgument:
         return self.body.arguments[0]
 
     @property
@@ -315,7 +313,7 @@ class ApplyRegisteredPassOp(_gen.ApplyRegisteredPassOp):
         ip: Ip = None,
     ) -> None:
         context = get_default_loc_context(loc)
-        parameters: list[ir.Value[Any]] = []
+        parameters: list[ir.Value] = []
 
         def convert(option: Any) -> ir.Attribute:
             if isinstance(option, VALUE_LIKE):
@@ -350,7 +348,7 @@ def apply_registered_pass(
     options: Mapping[Any, Any] | None = None,
     loc: Loc = None,
     ip: Ip = None,
-) -> ir.Value[Any]:
+) -> ir.Value:
     return ApplyRegisteredPassOp(result, target, pass_name, options=options, loc=loc, ip=ip).result
 
 

@@ -24,7 +24,7 @@ def typed_arguments(
     raise TypeError(f"expected {operands} operand(s), after {len(defaults)} result type(s) or none")
 
 
-def split_packed(sizes: Any) -> tuple[list[ir.Value[Any]], ir.Value[Any] | None, list[int] | None]:
+def split_packed(sizes: Any) -> tuple[list[ir.Value], ir.Value | None, list[int] | None]:
     """As `split_mixed`, with a lone handle that holds all the sizes in the middle."""
     if sizes is None or isinstance(sizes, VALUE_LIKE):
         return [], optional_value(sizes), None
@@ -34,7 +34,7 @@ def split_packed(sizes: Any) -> tuple[list[ir.Value[Any]], ir.Value[Any] | None,
 
 def split_scalable(
     sizes: Iterable[Any] | None,
-) -> tuple[list[ir.Value[Any]], list[int], list[bool]]:
+) -> tuple[list[ir.Value], list[int], list[bool]]:
     """As `split_mixed`, and which sizes are scalable: those written in a list of their own."""
     entries = [] if sizes is None else list(sizes)
     scalable = [isinstance(entry, (list, tuple)) for entry in entries]

@@ -1,7 +1,5 @@
 """The `pdl` extension of the transform dialect."""
 
-from typing import Any
-
 from ... import ir
 from .. import _transform_pdl_extension_ops_gen as _gen
 from .._ods_common import Ip, Loc, ValueLike, _cext, add_block, get_op_result_or_value
@@ -39,5 +37,5 @@ class WithPDLPatternsOp(_gen.WithPDLPatternsOp):
         return self.regions[0].blocks[0]
 
     @property
-    def bodyTarget(self) -> ir.BlockArgument[Any]:
+    def bodyTarget(self) -> ir.BlockArgument:
         return self.body.arguments[0]
