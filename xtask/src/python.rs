@@ -13,7 +13,8 @@ use serde_json::Value;
 use crate::process::CommandExt;
 use crate::workspace::{self, Workspace};
 
-const CRATE: &str = "crates/mlir-py";
+pub const PACKAGE: &str = "mlir-py";
+pub const CRATE: &str = "crates/mlir-py";
 /// Makes cargo say where it put things, and still show diagnostics.
 pub const JSON_MESSAGES: &str = "--message-format=json-render-diagnostics";
 
@@ -78,6 +79,17 @@ impl<'a> Python<'a> {
         if let Ok(path) = env::join_paths(folders) {
             command.env("PATH", path);
         }
+        command
+    }
+
+    /// One of mypy's programs. It runs beside the package, where it takes that for source, not for
+    /// an installed library whose errors it would hide.
+    pub fn type_checker(&self, module: &str, config_flag: &str) -> Command {
+        let mut command = self.module(module);
+        command
+            .current_dir(package_folder(self.workspace))
+            .arg(config_flag)
+            .arg(self.workspace.root.join("pyproject.toml"));
         command
     }
 

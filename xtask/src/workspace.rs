@@ -67,6 +67,11 @@ impl Workspace {
         named.map_or_else(|| self.root.join("target"), PathBuf::from)
     }
 
+    pub fn has_package(&self, package: &str) -> bool {
+        let mut packages = self.metadata["packages"].as_array().into_iter().flatten();
+        packages.any(|found| found["name"] == package)
+    }
+
     pub fn has_feature(&self, package: &str, feature: &str) -> bool {
         let mut packages = self.metadata["packages"].as_array().into_iter().flatten();
         packages.any(|found| found["name"] == package && found["features"][feature].is_array())

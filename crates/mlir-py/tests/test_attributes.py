@@ -83,9 +83,15 @@ def test_dense_elements_from_other_forms():
     assert ir.DenseElementsAttr.get([ir.IntegerAttr.get(i32, n) for n in (1, 2)]) == expected
     assert list(expected) == memoryview(expected).tolist() == [1, 2]
     splat = ir.DenseElementsAttr.get_splat(expected.type, ir.IntegerAttr.get(i32, 9))
-    assert splat.is_splat and splat.get_splat_value().value == splat[-1] == 9
+    assert splat.is_splat and splat.get_splat_value().value == splat.maybe_downcast()[-1] == 9
     bits = ir.DenseElementsAttr.get(np.array([0x3F80], "u2"), type=ir.BF16Type.get())
-    assert bits[0] == 1.0
+    assert ir.DenseFPElementsAttr(bits)[0] == 1.0
+
+
+def test_floats_round_to_infinity_where_there_is_one():
+    assert ir.FloatAttr.get(ir.F16Type.get(), -1e9).value == -np.inf
+    with pytest.raises(ir.MLIRError, match="does not fit"):
+        ir.FloatAttr.get(ir.Float8E4M3FNType.get(), 1e9)
 
 
 def test_containers():

@@ -28,7 +28,8 @@ func.func @table() -> memref<2xi32> attributes {llvm.emit_c_interface} {
   %g = memref.get_global @primes : memref<2xi32>
   return %g : memref<2xi32>
 }"""
-LOWER = "builtin.module(convert-linalg-to-loops,convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts)"
+LOWER = """builtin.module(
+  convert-linalg-to-loops, convert-scf-to-cf, convert-to-llvm, reconcile-unrealized-casts)"""
 Host = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32)
 
 

@@ -3,6 +3,7 @@ import gc
 import sys
 import threading
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -60,9 +61,7 @@ USES = {
     "attributes": lambda op: op.attributes.keys,
     "block": lambda op: lambda block=op.operation.block: block.arguments,
     "iterator": lambda op: iter(op.operation.block).__next__,
-    "insertion point": lambda op: (
-        lambda ip=ir.InsertionPoint(op): ir.Operation.create("t.a", ip=ip)
-    ),
+    "insertion point": lambda op: partial(ir.Operation.create, "t.a", ip=ir.InsertionPoint(op)),
     "capsule": lambda op: lambda capsule=op._CAPIPtr: ir.Operation._CAPICreate(capsule),
 }
 

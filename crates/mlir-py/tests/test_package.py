@@ -1,5 +1,7 @@
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -20,3 +22,11 @@ def test_the_library_exports_the_c_api_and_nothing_of_llvm():
 def test_building_ir_does_not_import_numpy(run_python):
     script = "import sys, mlir.dialects.scf, mlir.passmanager; print('numpy' in sys.modules)"
     assert run_python(script) == "False\n"
+
+
+def test_the_manuals_examples_run():
+    manual = (Path(__file__).parents[3] / "docs" / "python.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", manual, flags=re.DOTALL)
+    assert examples
+    for example in examples:
+        exec(example, {})

@@ -5,6 +5,7 @@ use anyhow::{Result, bail};
 use super::Command;
 use super::bench::CARGO_BENCHMARKS;
 use crate::process::CommandExt;
+use crate::python::{self, JSON_MESSAGES, Python};
 use crate::workspace::Workspace;
 
 pub const COMMAND: Command = Command {
@@ -22,10 +23,14 @@ fn run(args: &[OsString]) -> Result<()> {
     };
     let workspace = Workspace::set_up()?;
     // Every check runs, so that one pass shows all there is to fix.
-    let outcomes = [
+    let mut outcomes = vec![
         ("rustfmt", rustfmt(&workspace)),
-        ("clippy", clippy(&workspace, benches)),
+        ("clippy", clippy(&workspace, benches, &[]).run()),
     ];
+    if workspace.has_package(python::PACKAGE) {
+        outcomes.push(("ruff", ruff(&workspace)));
+        outcomes.push(("mypy", mypy(&workspace, benches)));
+    }
     let mut failed = Vec::new();
     for (name, outcome) in outcomes {
         if let Err(error) = outcome {
@@ -43,12 +48,38 @@ fn rustfmt(workspace: &Workspace) -> Result<()> {
     workspace.cargo("fmt").args(["--all", "--check"]).run()
 }
 
-fn clippy(workspace: &Workspace, benches: bool) -> Result<()> {
+fn clippy(workspace: &Workspace, benches: bool, options: &[&str]) -> std::process::Command {
     let mut clippy = workspace.cargo_on_all("clippy");
+    clippy.args(options);
     for name in CARGO_BENCHMARKS {
         if benches && workspace.has_feature("benches", name) {
             clippy.args(["--features", &format!("benches/{name}")]);
         }
     }
-    clippy.args(["--all-targets", "--", "-D", "warnings"]).run()
+    clippy.args(["--all-targets", "--", "-D", "warnings"]);
+    clippy
+}
+
+fn ruff(workspace: &Workspace) -> Result<()> {
+    let python = Python::set_up(workspace)?;
+    let lints = python.module("ruff").args(["check", "--quiet"]).run();
+    python
+        .module("ruff")
+        .args(["format", "--check", "--quiet"])
+        .run()
+        .and(lints)
+}
+
+fn mypy(workspace: &Workspace, benches: bool) -> Result<()> {
+    // Clippy has just generated the dialect modules. Running it again only says where they are.
+    python::assemble(
+        workspace,
+        &mut clippy(workspace, benches, &["--quiet", JSON_MESSAGES]),
+    )?;
+    let python = Python::set_up(workspace)?;
+    let mut mypy = python.type_checker("mypy", "--config-file");
+    let sources = workspace.root.join(python::CRATE);
+    mypy.arg("mlir")
+        .args(["backend", "examples"].map(|folder| sources.join(folder)))
+        .run()
 }

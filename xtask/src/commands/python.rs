@@ -19,7 +19,7 @@ fn run(args: &[OsString]) -> Result<()> {
     let args = &args[usize::from(release)..];
     let workspace = Workspace::set_up()?;
     let mut build = workspace.cargo("build");
-    build.args(["--package", "mlir-py", JSON_MESSAGES]);
+    build.args(["--package", python::PACKAGE, JSON_MESSAGES]);
     python::assemble(&workspace, build.args(release.then_some("--release")))?;
     if args.is_empty() {
         let folder = python::package_folder(&workspace);

@@ -1,6 +1,7 @@
 """The native module. Programs reach its classes through `mlir.ir` and `mlir.jit`."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import GenericAlias
 from typing import IO, Any, ClassVar, Generic, Self, SupportsIndex, TypeAlias, final, overload
@@ -90,7 +91,8 @@ class Uniqued:
 
 class UniquedBuffer(Uniqued):
     def __new__(cls, *args: Any, **kwargs: Any) -> Self: ...
-    def __buffer__(self, flags: int, /) -> memoryview: ...
+    if sys.version_info >= (3, 12):
+        def __buffer__(self, flags: int, /) -> memoryview: ...
 
 @final
 class TypeID:
@@ -462,6 +464,7 @@ class Slice(Generic[_T]):
     def __getitem__(self, index: slice, /) -> Self: ...
     def __iter__(self) -> Iterator[_T]: ...
     def __add__(self, other: Iterable[_T], /) -> list[_T]: ...
+    def __radd__(self, other: Iterable[_T], /) -> list[_T]: ...
 
 @final
 class OpOperandList(Slice[Value]):

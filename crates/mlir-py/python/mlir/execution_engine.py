@@ -77,7 +77,7 @@ class ExecutionEngine:
         return self._engine.function(func_name).packed_address
 
     def register_runtime(self, name: str, ctypes_callback: Any) -> None:
-        """Define a function that is declared with `llvm.emit_c_interface`, before the first call."""
+        """Define a function declared with `llvm.emit_c_interface`, before the first call."""
         if not isinstance(ctypes_callback, ctypes._CFuncPtr):  # type: ignore[attr-defined]
             given = type(ctypes_callback).__name__
             raise TypeError(f"the callback for @{name} must be a ctypes function, not {given}")

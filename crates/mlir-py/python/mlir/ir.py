@@ -1,6 +1,5 @@
 """Contexts, operations, types, attributes and locations, as in upstream's `mlir.ir`."""
 
-import enum as _enum
 from collections.abc import Sequence as _Sequence
 
 from . import _native
@@ -65,6 +64,7 @@ from ._ir.dense import (
     DenseIntElementsAttr,
     DenseResourceElementsAttr,
 )
+from ._ir.descriptors import Enum as _Enum
 from ._ir.diagnostics import (
     Diagnostic,
     DiagnosticHandler,
@@ -271,12 +271,12 @@ __all__ = [
 ]
 
 
-class WalkOrder(_enum.Enum):
+class WalkOrder(_Enum):
     PRE_ORDER = 0
     POST_ORDER = 1
 
 
-class WalkResult(_enum.Enum):
+class WalkResult(_Enum):
     ADVANCE = 0
     INTERRUPT = 1
     SKIP = 2

@@ -1,6 +1,5 @@
 """Pipelines of passes, built in or written in Python."""
 
-import enum
 import os
 import re
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any, overload
 
 from . import _native, ir
+from ._ir.descriptors import Enum
 
 __all__ = ["ExternalPass", "PassDisplayMode", "PassManager"]
 
@@ -18,7 +18,7 @@ _PassFunction = Callable[[ir.Operation, "ExternalPass"], object]
 _Step = str | tuple[str, str | None, Callable[[ir.Operation], bool]]
 
 
-class PassDisplayMode(enum.Enum):
+class PassDisplayMode(Enum):
     LIST = 0
     PIPELINE = 1
 

@@ -29,7 +29,7 @@ class GreedyRewriteStrictness(enum.IntEnum):
     EXISTING_AND_NEW_OPS = 1
     EXISTING_OPS = 2
 
-    __str__ = enum.Enum.__str__
+    __str__ = __repr__ = enum.Enum.__str__
 
 
 class GreedySimplifyRegionLevel(enum.IntEnum):
@@ -37,7 +37,7 @@ class GreedySimplifyRegionLevel(enum.IntEnum):
     NORMAL = 1
     AGGRESSIVE = 2
 
-    __str__ = enum.Enum.__str__
+    __str__ = __repr__ = enum.Enum.__str__
 
 
 @dataclass(slots=True, kw_only=True)

@@ -137,7 +137,7 @@ impl<'py> Request<'_, 'py> {
         gil::each(given, |group| {
             let kind = spec
                 .as_ref()
-                .map_or(0, |spec| spec.get(index).copied().unwrap_or(-1));
+                .map_or(1, |spec| spec.get(index).copied().unwrap_or(-1));
             let before = items.len();
             let added = match kind {
                 0 | -1 if group.is_none() => Ok(()),

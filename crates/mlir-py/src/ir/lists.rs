@@ -204,6 +204,11 @@ impl Slice {
         all.call_method1("extend", (other,)).map(|_| all)
     }
 
+    fn __radd__<'py>(&self, other: &Any<'py>) -> PyResult<Any<'py>> {
+        let before = other.py().get_type::<PyList>().call1((other,))?;
+        before.add(self.to_list(other.py())?)
+    }
+
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         self.source.traverse(&visit)
     }

@@ -16,7 +16,7 @@ use crate::uniqued::Argument;
 
 const PARSE_FAILURE: &str = "Unable to parse module assembly";
 
-#[pyclass(frozen, module = "mlir.ir")]
+#[pyclass(frozen, weakref, module = "mlir.ir")]
 pub struct Module(pub Handle<OpId>);
 
 impl Module {

@@ -102,7 +102,7 @@ pub fn make<'py>(
             Integer::Small(value) => Attribute::integer(ctx, ty, value.into())?,
             Integer::Big(value) => Attribute::big_integer(ctx, ty, &value)?,
         };
-        "float"(ty: Type, value: f64) ["Invalid attribute" at loc] => Attribute::float(ctx, ty, value)?;
+        "float"(ty: Type, value: f64) ["Invalid attribute" at loc] => float(ctx, ty, value)?;
         "parse_attribute"(text: Text) ["Unable to parse attribute"] => Attribute::parse(ctx, &text)?;
         "attribute_type"(attribute: Attribute) => attribute.ty(ctx)?.unwrap_or_else(|| Type::none(ctx));
         "unit"() => Attribute::unit(ctx);
@@ -194,6 +194,14 @@ impl Argument for Integer {
             .map(Self::Small)
             .or_else(|_| Argument::extract(given).map(Self::Big))
     }
+}
+
+/// As upstream, a number too large for its type rounds to infinity, if the type has that.
+fn float(ctx: &Context, ty: Type, value: f64) -> mlir_core::Result<Attribute> {
+    Attribute::float(ctx, ty, value).or_else(|refusal| match value.abs() > 1.0 {
+        true => Attribute::float(ctx, ty, f64::INFINITY.copysign(value)).map_err(|_| refusal),
+        false => Err(refusal),
+    })
 }
 
 fn signedness(code: u32) -> Signedness {

@@ -100,7 +100,8 @@ class IntegerAttr(ConcreteAttribute, name="builtin.integer"):
     @staticmethod
     def get(type: Type, value: int) -> "IntegerAttr":
         """An integer of any width. A signless type takes the signed and the unsigned range."""
-        return make("integer", type, type, value)
+        made = make("integer", type, type, value)
+        return made if made.__class__ is IntegerAttr else IntegerAttr(made)
 
     @property
     def value(self) -> int:

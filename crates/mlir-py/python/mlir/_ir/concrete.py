@@ -37,5 +37,6 @@ class Concrete(Uniqued):
 
     def _cast(self, what: str, source: Uniqued) -> None:
         if not self.isinstance(source):
-            raise ValueError(f"Cannot cast {what} to {type(self).__name__} (from {source!r})")
+            shown = f"{what.capitalize()}({source})"
+            raise ValueError(f"Cannot cast {what} to {type(self).__name__} (from {shown})")
         Uniqued.__init__(self, source)

@@ -34,7 +34,7 @@ class _DenseArray(ConcreteAttribute, Generic[Number]):
         return iter(self._parts()[0])
 
     def __add__(self, extra: Iterable[Number], /) -> Self:
-        return self.get([*self, *extra], self.context)
+        return make(self._kind, self, [*self, *extra])
 
 
 class DenseBoolArrayAttr(_DenseArray[bool], name="bool_array"):
@@ -67,7 +67,9 @@ class DenseF64ArrayAttr(_DenseArray[float], name="f64_array"):
 
 def _static_shaped(type: Type) -> ShapedType:
     if not (ShapedType.isinstance(type) and ShapedType(type).has_static_shape):
-        raise ValueError(f"Expected a static ShapedType for the shaped_type parameter: {type!r}")
+        raise ValueError(
+            f"Expected a static ShapedType for the shaped_type parameter: Type({type})"
+        )
     return ShapedType(type)
 
 
@@ -84,7 +86,7 @@ def _of_attributes(items: Sequence[Attribute], type: Type | None) -> Any:
         raise TypeError("dense elements are made from a buffer, or from a list of attributes")
     if type is None:
         type = RankedTensorType.get([len(items)], items[0].type)
-    return make("dense_of_attributes", type, _static_shaped(type), items)
+    return DenseElementsAttr(make("dense_of_attributes", type, _static_shaped(type), items))
 
 
 def _of_buffer(
@@ -118,11 +120,13 @@ def _of_buffer(
 
     count, element = math.prod(shaped.shape), shaped.element_type
     is_raw = array.dtype == np.uint8 and array.size != count
+    if isinstance(element, ComplexType) and array.dtype.kind != "c" and array.size == 2 * count:
+        element = element.element_type
     if is_raw and str(element) == "i1" and array.size == -(-count // 8):
         array = np.unpackbits(array, count=count, bitorder="little")
     elif not is_raw and array.itemsize != _stored_size(element):
         raise ValueError(f"an array of {array.dtype} cannot be read as elements of {element}")
-    return make("dense_of_bytes", context or shaped, shaped, array.tobytes())
+    return DenseElementsAttr(make("dense_of_bytes", context or shaped, shaped, array.tobytes()))
 
 
 class DenseElementsAttr(ConcreteAttribute, _native.UniquedBuffer, name="dense"):
@@ -190,7 +194,7 @@ class DenseIntElementsAttr(DenseElementsAttr, name="dense_int"):
     __slots__ = ()
 
     def __getitem__(self, index: int, /) -> int:
-        return self._item(index).value
+        return int(self._item(index).value)
 
 
 class DenseFPElementsAttr(DenseElementsAttr, name="dense_fp"):

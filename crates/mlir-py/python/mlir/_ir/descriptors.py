@@ -1,5 +1,6 @@
-"""A property of a class."""
+"""Small stand-ins for what upstream's native classes get from their binding library."""
 
+import enum
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -13,3 +14,8 @@ class static_property(Generic[T]):
 
     def __get__(self, instance: object, owner: type | None = None) -> T:
         return self._read()
+
+
+class Enum(enum.Enum):
+    def __repr__(self) -> str:
+        return str(self)

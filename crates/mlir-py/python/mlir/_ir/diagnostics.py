@@ -1,10 +1,11 @@
 """Diagnostics, their handlers, and the exception that carries them."""
 
-import enum
 import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+from .descriptors import Enum
 
 if TYPE_CHECKING:
     from .context import Context
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 RawDiagnostic: TypeAlias = "tuple[int, Location, str, Sequence[RawDiagnostic]]"
 
 
-class DiagnosticSeverity(enum.Enum):
+class DiagnosticSeverity(Enum):
     ERROR = 0
     WARNING = 1
     NOTE = 2

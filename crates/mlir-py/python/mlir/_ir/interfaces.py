@@ -98,7 +98,7 @@ class InferTypeOpInterface(_Interface):
         context: Context | None = None,
         loc: Location | None = None,
     ) -> list[Type]:
-        return self._infer(operands, attributes, regions, properties, loc)
+        return list(map(Type, self._infer(operands, attributes, regions, properties, loc)))
 
 
 class InferShapedTypeOpInterface(_Interface):

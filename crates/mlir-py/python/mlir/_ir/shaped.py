@@ -185,7 +185,10 @@ class MemRefType(ShapedType, name="builtin.memref"):
         return make("memref_map", self.context, self)
 
     def get_strides_and_offset(self) -> tuple[list[int], int]:
-        return make("memref_strides", self.context, self)
+        try:
+            return make("memref_strides", self, self)
+        except ValueError as error:
+            raise RuntimeError(f"Failed to extract strides and offset: {error}") from None
 
 
 class UnrankedMemRefType(ShapedType, name="builtin.unranked_memref"):

@@ -1,6 +1,5 @@
 """`Type`, and a class for each builtin type."""
 
-import enum
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
@@ -8,6 +7,7 @@ from .. import _native
 from .._native import TypeID, Uniqued, make
 from .concrete import Concrete
 from .context import Context
+from .descriptors import Enum
 
 
 class Type(Uniqued):
@@ -53,7 +53,7 @@ class ConcreteType(Concrete, Type):
 class IntegerType(ConcreteType, name="builtin.integer"):
     __slots__ = ()
 
-    class Signedness(enum.Enum):
+    class Signedness(Enum):
         SIGNLESS = 0
         SIGNED = 1
         UNSIGNED = 2

@@ -124,7 +124,7 @@ def split_mixed(entries: Iterable[Any] | None) -> tuple[list[ir.Value], list[int
 def constant_int(value: object) -> int | None:
     """The integer that `value` is known to hold: it is one, or comes from `arith.constant`."""
     if not isinstance(value, VALUE_LIKE):
-        return int(value)  # type: ignore[call-overload,no-any-return]
+        return int(value)  # type: ignore[call-overload]
     owner = get_op_result_or_value(value).owner
     if isinstance(owner, ir.Block) or owner.operation.name != "arith.constant":
         return None

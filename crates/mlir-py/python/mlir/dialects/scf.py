@@ -152,9 +152,8 @@ class ForallOp(_gen.ForallOp):
         outputs = value_list(shared_outs)
         types = [value.type for value in outputs]
         dynamic, static = zip(*map(split_mixed, (lower_bounds, upper_bounds, steps)), strict=True)
-        super().__init__(  # type: ignore[call-arg]
-            types, *dynamic, *static, outputs, mapping=mapping, loc=loc, ip=ip
-        )
+        arguments = (types, *dynamic, *static, outputs)
+        super().__init__(*arguments, mapping=mapping, loc=loc, ip=ip)
         add_block(self, [*[ir.IndexType.get(self.context)] * len(steps), *types])
 
     @property

@@ -27,7 +27,7 @@ _MOST_LEAVES = 4096
 @functools.lru_cache(maxsize=1024)
 def _leaves(ctype: Any) -> Leaves:
     if issubclass(ctype, ctypes.Array):
-        return tuple(_leaves(ctype._type_)) * min(ctype._length_, _MOST_LEAVES)  # type: ignore
+        return tuple(_leaves(ctype._type_)) * min(ctype._length_, _MOST_LEAVES)
     if issubclass(ctype, ctypes.Structure):
         fields = [f for base in reversed(ctype.__mro__) for f in vars(base).get("_fields_", ())]
         return tuple(leaf for field in fields for leaf in _leaves(field[1]))
@@ -171,9 +171,9 @@ class PackedCall:
                 )
 
     def _check_memref(
-        self, position: int, text: str, kind: str, descriptor: Any, held: list[object]
+        self, position: int, text: str, kind: str, descriptor: Any, held: list[Any]
     ) -> None:
-        is_unranked = len(_leaves(type(descriptor))) == 2
+        is_unranked = len(_leaves(descriptor.__class__)) == 2
         if is_unranked != (kind == "unranked"):
             raise TypeError(f"expected a descriptor for {text}, got {type(descriptor).__name__}")
         arrays = [owner for owner in held if isinstance(owner, np.ndarray)]

@@ -99,7 +99,7 @@ _STRUCTURES: dict[str, type[ctypes.Structure]] = {
 
 def as_ctype(dtp: DTypeLike) -> Any:
     """The ctypes type that stands for one element of a NumPy dtype."""
-    dtype = np.dtype(dtp)
+    dtype: Any = np.dtype(dtp)
     if not dtype.isnative:
         raise ValueError(f"a memref cannot hold byte-swapped elements, as {dtype.str} has")
     if structure := _STRUCTURES.get(element_name(dtype) or ""):
