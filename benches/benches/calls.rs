@@ -82,10 +82,9 @@ impl Upstream {
             length: name.len(),
         };
         // SAFETY: the engine is live, and the caller vouches for the slots.
-        assert_ne!(
-            unsafe { sys::mlirExecutionEngineInvokePacked(self.0, name, slots.as_mut_ptr()) }.value,
-            0
-        );
+        let found =
+            unsafe { sys::mlirExecutionEngineInvokePacked(self.0, name, slots.as_mut_ptr()) };
+        assert_ne!(found.value, 0);
     }
 }
 

@@ -245,8 +245,8 @@ pub(crate) unsafe extern "C" fn dispatch_callback(
     let name = &callback.signature.name;
     let error = match outcome.map(|returned| returned.map(|values| callback.lower_results(values)))
     {
-        // SAFETY: there is room for the results.
         Ok(Ok(Ok(words))) => {
+            // SAFETY: there is room for the results.
             return unsafe { results.copy_from_nonoverlapping(words.as_ptr(), words.len()) };
         }
         Ok(Ok(Err(error))) => error.context(format_args!("the result of the callback @{name}")),

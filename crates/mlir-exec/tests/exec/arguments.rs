@@ -17,10 +17,10 @@ func.func @mm(%a: memref<?x?xf32>, %b: memref<?x4xf32>, %c: memref<?x4xf32>) {
 
 #[test]
 fn every_element_type_passes_as_a_scalar_and_in_arrays() {
-    fn exchange<T: Element + PartialEq>(program: &Program, ty: &str, old: T, new: T)
+    fn exchange<T>(program: &Program, ty: &str, old: T, new: T)
     where
         Argument<'static>: From<T>,
-        T: mlir_exec::FromResult,
+        T: Element + PartialEq + mlir_exec::FromResult,
     {
         let mut array = array![new, old, old];
         let kernel = program.kernel(ty).unwrap();

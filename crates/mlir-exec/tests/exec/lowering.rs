@@ -9,7 +9,8 @@ use crate::support::*;
 
 #[test]
 fn math_functions_agree_with_rust_even_in_kernels_of_the_same_name() {
-    let functions: [(&str, fn(f64) -> f64); 16] = [
+    type Reference = fn(f64) -> f64;
+    let functions: [(&str, Reference); 16] = [
         ("exp", f64::exp),
         ("exp2", f64::exp2),
         ("expm1", f64::exp_m1),

@@ -143,7 +143,7 @@ fn a_failure_belongs_to_its_own_call() {
     );
     let fails = |index: usize| {
         let mut flags = Array1::from_elem(1 << 19, true);
-        flags[index * 8000] = index % 2 == 0;
+        flags[index * 8000] = index.is_multiple_of(2);
         f.call((&flags,)).is_err()
     };
     assert!(

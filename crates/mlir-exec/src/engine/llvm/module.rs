@@ -327,8 +327,8 @@ impl Global<'_> {
 
     /// The number of a function's calling convention.
     pub fn calling_convention(self) -> u32 {
-        // SAFETY: the value is live, and is asked only if it is a function.
         if self.is_function() {
+            // SAFETY: the value is a live function.
             unsafe { LLVMGetFunctionCallConv(self.raw) }
         } else {
             0
