@@ -3,10 +3,53 @@
 //! The C API's builder ends the process on operand types that it cannot handle, where the parser
 //! reports an error. So the op is written as text, parsed, and its body is taken.
 
-use crate::{Attribute, Context, Error, OpId, Result, TypeKind};
+use crate::{Attribute, Context, Error, Op, OpId, Result, TypeKind};
 
 /// The attributes that a named op's body depends on.
 const BODY_ATTRIBUTES: [&str; 2] = ["cast", "fun"];
+
+/// An op that takes the same element types, and whose parser refuses those that this op's crashes on.
+fn careful_twin(op: Op<'_>) -> Option<String> {
+    let kind = match op.name() {
+        "linalg.batch_matmul" | "linalg.batch_reduce_matmul" => {
+            return Some("linalg.matmul".to_owned());
+        }
+        "linalg.elementwise" => op.attribute("kind")?.to_text(op.context()).ok()?,
+        _ => return None,
+    };
+    let name = match kind.strip_suffix('>')?.rsplit('<').next()? {
+        "max_unsigned" | "min_unsigned" => "div_unsigned",
+        kind => kind.trim_end_matches("_signed"),
+    };
+    Some(format!("linalg.{name}"))
+}
+
+/// Refuses the types that MLIR's body builders crash on.
+fn check_operand_types(op: Op<'_>, inputs: usize) -> Result<()> {
+    let (ctx, name, mut complex_input) = (op.context(), op.name(), false);
+    for (index, ty) in op.operands().map(|operand| operand.ty()).enumerate() {
+        let element = ty.element(ctx)?.unwrap_or(ty);
+        let (computable, complex) = match element.kind(ctx)? {
+            TypeKind::Complex(part) => (matches!(part.kind(ctx)?, TypeKind::Float(_)), true),
+            TypeKind::Integer { .. } | TypeKind::Float(_) | TypeKind::Index => (true, false),
+            _ => (false, false),
+        };
+        let unranked = element != ty && ty.shape(ctx)?.is_none();
+        let problem = if !computable || unranked {
+            "compute on"
+        } else if index >= inputs && complex_input && !complex {
+            "write a complex input to"
+        } else {
+            complex_input |= complex && index < inputs;
+            continue;
+        };
+        return Err(Error::invalid(format!(
+            "'{name}' cannot {problem} {}",
+            ty.to_text(ctx)?
+        )));
+    }
+    Ok(())
+}
 
 impl Context {
     /// Gives a named linalg op, such as `linalg.matmul`, the body that its operand types imply.
@@ -14,10 +57,15 @@ impl Context {
     /// The op needs one empty region and its `operandSegmentSizes`. If it has no indexing maps, it
     /// gets the default ones.
     pub fn fill_linalg_region(&mut self, op: OpId) -> Result<()> {
-        let (region, text) = (self.region_of(op, 0)?, self.linalg_text(op)?);
-        let location = self.op(op)?.location();
-        let model =
-            self.parse_unverified(text.as_bytes(), self.op(op)?.name().to_owned().as_str())?;
+        let (region, view) = (self.region_of(op, 0)?, self.op(op)?);
+        let (name, location) = (view.name().to_owned(), view.location());
+        let text = self.linalg_text(op, &name)?;
+        if let Some(twin) = careful_twin(view) {
+            let trial = self.linalg_text(op, &twin)?;
+            let trial = self.parse_unverified(trial.as_bytes(), &name)?;
+            self.erase(trial)?;
+        }
+        let model = self.parse_unverified(text.as_bytes(), &name)?;
         let filled = (|| {
             let named = self
                 .op(model)?
@@ -45,9 +93,9 @@ impl Context {
         filled
     }
 
-    fn linalg_text(&self, op: OpId) -> Result<String> {
+    /// A function that holds an op of this name, with the op's operand types and settings.
+    fn linalg_text(&self, op: OpId, name: &str) -> Result<String> {
         let op = self.op(op)?;
-        let name = op.name();
         if !name.starts_with("linalg.")
             || !op.is_registered()
             || op.region(0)?.first_block().is_some()
@@ -76,21 +124,7 @@ impl Context {
             .operands()
             .map(|operand| operand.ty().to_text(self))
             .collect::<Result<Vec<_>>>()?;
-        for operand in op.operands() {
-            let element = operand.ty().element(self)?.unwrap_or(operand.ty());
-            if !matches!(
-                element.kind(self)?,
-                TypeKind::Integer { .. }
-                    | TypeKind::Float(_)
-                    | TypeKind::Complex(_)
-                    | TypeKind::Index
-            ) {
-                return Err(Error::invalid(format!(
-                    "'{name}' cannot compute on {}",
-                    element.to_text(self)?
-                )));
-            }
-        }
+        check_operand_types(op, inputs)?;
         let names: Vec<_> = (0..types.len()).map(|index| format!("%v{index}")).collect();
         let list = |keyword, names: &[String], types: &[String]| match names {
             [] => String::new(),

@@ -279,11 +279,8 @@ impl AffineExpr {
         })
     }
 
-    /// Simplifies an expression over this many dimensions and symbols.
-    ///
-    /// One with several divisors that are not positive constants is left as it is.
-    pub fn simplify(self, ctx: &Context, dims: usize, symbols: usize) -> Result<Self> {
-        let raw = Self::check_inputs(ctx, &[self], dims, symbols)?[0];
+    /// MLIR's simplifier can crash where one division by a variable is inside another.
+    pub(super) fn can_be_simplified(self, ctx: &Context) -> Result<bool> {
         let mut variable_divisors = 0;
         self.replace(ctx, |_, kind| {
             if let AffineExprKind::Binary(op, _, divisor) = kind
@@ -294,8 +291,15 @@ impl AffineExpr {
             }
             Ok(None)
         })?;
-        // MLIR can crash where one such division is inside another.
-        if variable_divisors > 1 {
+        Ok(variable_divisors <= 1)
+    }
+
+    /// Simplifies an expression over this many dimensions and symbols.
+    ///
+    /// One with several divisors that are not positive constants is left as it is.
+    pub fn simplify(self, ctx: &Context, dims: usize, symbols: usize) -> Result<Self> {
+        let raw = Self::check_inputs(ctx, &[self], dims, symbols)?[0];
+        if !self.can_be_simplified(ctx)? {
             return Ok(self);
         }
         // SAFETY: the expression is live, and names only inputs below the counts.

@@ -1,7 +1,7 @@
 //! Reading types.
 
 use crate::ffi::{self, string_ref};
-use crate::{AffineMap, Attribute, Context, Error, Result, Type, sys};
+use crate::{AffineExpr, AffineMap, Attribute, AttributeKind, Context, Error, Result, Type, sys};
 
 /// How an integer type's bits are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -294,17 +294,28 @@ impl Type {
         }
     }
 
+    /// Whether MLIR can look for strides in a memref's layout, which it simplifies first.
+    fn has_plain_layout(self, ctx: &Context) -> Result<bool> {
+        let TypeKind::MemRef { layout, .. } = self.kind(ctx)? else {
+            return Ok(false);
+        };
+        let AttributeKind::AffineMap(map) = layout.kind(ctx)? else {
+            return Ok(true);
+        };
+        let plain = |plain, result: AffineExpr| Ok(plain && result.can_be_simplified(ctx)?);
+        map.results(ctx)?.into_iter().try_fold(true, plain)
+    }
+
     /// The strides and the offset of a ranked memref, in elements. Any may be [`Type::DYNAMIC`].
     pub fn strides_and_offset(self, ctx: &Context) -> Result<(Vec<i64>, i64)> {
         let (raw, rank) = self.as_memref(ctx)?;
         let (mut strides, mut offset) = (vec![0; rank], 0);
         // SAFETY: the type is a live memref, and there is room for one stride an axis.
-        if crate::stack::for_data(|| unsafe {
-            sys::mlirMemRefTypeGetStridesAndOffset(raw, strides.as_mut_ptr(), &mut offset)
-        })
-        .value
-            == 0
-        {
+        let read = || unsafe {
+            sys::mlirMemRefTypeGetStridesAndOffset(raw, strides.as_mut_ptr(), &mut offset).value
+                != 0
+        };
+        if !self.has_plain_layout(ctx)? || !crate::stack::for_data(read) {
             return Err(Error::invalid(format!(
                 "the layout of {} is not strided",
                 self.to_text(ctx)?

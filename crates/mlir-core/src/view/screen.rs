@@ -53,6 +53,9 @@ fn flaw_of(op: Op<'_>) -> Option<String> {
         Some((map.dim_count(ctx).ok()? + map.symbol_count(ctx).ok()?) as i64)
     };
     match (name, sizes.as_slice()) {
+        ("affine.for", _) if op.body().is_ok_and(|body| body.argument_count() == 0) => {
+            Some("needs an argument in its body, for the induction variable".to_owned())
+        }
         ("affine.for", &[lower, upper, _]) => [("lowerBoundMap", lower), ("upperBoundMap", upper)]
             .into_iter()
             .find(|&(key, given)| inputs_of(key).is_some_and(|inputs| inputs != given))
@@ -60,8 +63,12 @@ fn flaw_of(op: Op<'_>) -> Option<String> {
         ("cf.switch", _) if op.successor_count() > 1 && op.attribute("case_values").is_none() => {
             Some("has cases, but no 'case_values'".to_owned())
         }
-        (_, [_, 0]) if name.starts_with("linalg.") && name != "linalg.generic" => {
-            Some("needs an output operand".to_owned())
+        ("linalg.generic", _) => None,
+        (_, [_, 0]) if name.starts_with("linalg.") => Some("needs an output operand".to_owned()),
+        _ if name.starts_with("linalg.") => {
+            let maps = op.attribute("indexing_maps")?.to_array(ctx).ok()?;
+            (maps.len() != op.operand_count())
+                .then(|| "needs one of its 'indexing_maps' for each operand".to_owned())
         }
         _ => None,
     }

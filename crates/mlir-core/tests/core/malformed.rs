@@ -31,6 +31,19 @@ fn an_op_that_computes_its_own_operand_does_not_verify() {
 }
 
 #[test]
+fn an_op_is_not_verified_inside_a_loop_that_has_lost_its_variable() {
+    let (mut ctx, module) = parsed(AFFINE);
+    let [affine_for, apply] = ["affine.for", "affine.apply"].map(|name| find(&ctx, module, name));
+    let (region, body) = (ctx.region_of(affine_for, 0).unwrap(), ctx.body(affine_for));
+    ctx.insert_block(region, body.ok(), &[]).unwrap();
+    assert_refused(
+        ctx.op(apply).unwrap().verify(),
+        ErrorKind::Verification,
+        "affine.for",
+    );
+}
+
+#[test]
 fn only_ops_of_unknown_effect_may_form_a_cycle_in_a_module() {
     let folds_for_ever = "%a = arith.addi %a, %z : i32  %z = arith.constant 0 : i32";
     assert_unparsed(folds_for_ever, "its own result");
@@ -86,9 +99,14 @@ fn what_upstream_verifiers_take_for_granted_is_checked() {
                operandSegmentSizes = array<i32: 1, 0, 0>}> : (i32) -> ()  ^end:"#,
             "case_values",
         ),
+        (
+            "linalg.matmul indexing_maps = [affine_map<(i, j, k) -> (i, k)>]
+               ins(%m, %m : memref<2x2xf32>, memref<2x2xf32>) outs(%m : memref<2x2xf32>)",
+            "indexing_maps",
+        ),
     ];
     for (op, words) in cases {
-        let head = "func.func @f(%i: index, %n: i32, %u: tensor<*xf32>, %v: vector<4xi1>)";
+        let head = "func.func @f(%i: index, %n: i32, %u: tensor<*xf32>, %v: vector<4xi1>, %m: memref<2x2xf32>)";
         assert_unparsed(&format!("{head} {{ {op}\n return }}"), words);
     }
 }
@@ -198,7 +216,7 @@ fn a_typo_in_the_list_of_a_linalg_op_is_an_error() {
 
 #[test]
 fn affine_divisions_that_mlir_mishandles_have_results() {
-    use mlir_core::{AffineExpr, AffineOp};
+    use mlir_core::{AffineExpr, AffineMap, AffineOp};
     let ctx = context();
     let binary = |op, lhs, rhs| AffineExpr::binary(&ctx, op, lhs, rhs).unwrap();
     let [d0, s0] = [AffineExpr::dim, AffineExpr::symbol].map(|get| get(&ctx, 0).unwrap());
@@ -211,4 +229,54 @@ fn affine_divisions_that_mlir_mishandles_have_results() {
     let divide = |lhs, rhs| binary(AffineOp::CeilDiv, lhs, rhs);
     let nested = [s0, d0, s0].into_iter().fold(s0, divide);
     assert_eq!(nested.simplify(&ctx, 1, 1).unwrap(), nested);
+    let map = AffineMap::get(&ctx, 1, 1, &[nested]).unwrap();
+    let layout = Attribute::affine_map(&ctx, map).ok();
+    let memref = Type::memref_with(&ctx, &[4], Type::f32(&ctx), layout, None).unwrap();
+    assert_invalid(memref.strides_and_offset(&ctx), "not strided");
+}
+
+#[test]
+fn a_linalg_body_is_not_built_for_types_that_it_cannot_compute_on() {
+    let fill = |name, input: &str, output: &str| {
+        let (mut ctx, module) = parsed(&format!(
+            "func.func @f(%a: {input}, %b: {output}) {{ return }}"
+        ));
+        let body = ctx.body(find(&ctx, module, "func.func"))?;
+        let attributes = [
+            ("operandSegmentSizes", Attribute::i32_array(&ctx, &[1, 1])),
+            (
+                "kind",
+                Attribute::parse(&ctx, "#linalg.elementwise_kind<exp>")?,
+            ),
+        ];
+        let operands = ctx.arguments(body)?;
+        let spec = OpSpec::new(name)
+            .operands(&operands)
+            .attributes(&attributes)
+            .regions(1);
+        let op = create(&mut ctx, spec, InsertionPoint::Start(body))?;
+        let filled = ctx.fill_linalg_region(op);
+        assert_eq!(ctx.body(op).is_ok(), filled.is_ok());
+        assert_eq!(ctx.roots(), [module]);
+        filled
+    };
+    let [floats, integers] = ["memref<2xf32>", "memref<2xi32>"];
+    fill("linalg.elementwise", floats, floats).unwrap();
+    assert_refused(
+        fill("linalg.elementwise", integers, integers),
+        ErrorKind::Parse,
+        "unsupported",
+    );
+    assert_invalid(
+        fill("linalg.copy", floats, "memref<2xcomplex<i32>>"),
+        "complex<i32>",
+    );
+    assert_invalid(
+        fill("linalg.copy", "memref<*xf32>", floats),
+        "memref<*xf32>",
+    );
+    assert_invalid(
+        fill("linalg.copy", "memref<2xcomplex<f32>>", floats),
+        "complex input",
+    );
 }

@@ -180,9 +180,23 @@ fn a_script_may_run_a_pass_but_not_replace_the_root() {
     assert!(!text(&ctx, payload).contains("constant"));
 }
 
+const ALONE: &str = "MLIR_CORE_TEST_ALONE";
+
+fn is_alone() -> bool {
+    std::env::var_os(ALONE).is_some()
+}
+
+/// Runs one test in a process of its own, and gives its stderr.
+fn run_alone(test: &str) -> String {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    let child = command.arg(test).env(ALONE, "1").output().unwrap();
+    let stdout = String::from_utf8(child.stdout).unwrap();
+    assert!(stdout.contains("ok. 1 passed"), "{stdout}");
+    String::from_utf8(child.stderr).unwrap()
+}
+
 #[test]
 fn llvm_complains_in_the_error_and_not_on_stderr() {
-    const IN_CHILD: &str = "MLIR_CORE_TEST_CHILD";
     let option = PassManager::parse("any(canonicalize{max-iterations=many})");
     assert_refused(option, ErrorKind::Pipeline, "'many' value invalid");
     let (ctx, module) =
@@ -190,17 +204,37 @@ fn llvm_complains_in_the_error_and_not_on_stderr() {
     let exported = ctx.op(module).unwrap().to_llvm_ir();
     assert_refused(exported, ErrorKind::Export, "incompatible");
 
-    if std::env::var_os(IN_CHILD).is_some() {
+    if is_alone() {
         let (mut ctx, module) = parsed("");
         let mut asked_to_print = PassManager::parse("any(print-ir{label=wanted})").unwrap();
         return asked_to_print.run(&mut ctx, module).unwrap();
     }
-    let child = Command::new(std::env::current_exe().unwrap())
-        .arg("llvm_complains_in_the_error")
-        .env(IN_CHILD, "1")
-        .output()
-        .unwrap();
-    let stderr = String::from_utf8(child.stderr).unwrap();
-    assert!(child.status.success());
+    let stderr = run_alone("llvm_complains_in_the_error");
     assert!(stderr.starts_with("// -----// IR Dump wanted"), "{stderr}");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_forked_child_gets_a_thread_pool_of_its_own() {
+    unsafe extern "C" {
+        fn fork() -> i32;
+        safe fn alarm(seconds: u32) -> u32;
+        safe fn _exit(status: i32) -> !;
+        safe fn waitpid(child: i32, status: &mut i32, options: i32) -> i32;
+    }
+    // Another test could hold a lock at the moment of the fork.
+    if !is_alone() {
+        return drop(run_alone("a_forked_child_gets"));
+    }
+    let (mut ctx, module) = parsed(TWO_FUNCTIONS);
+    let mut passes = PassManager::parse("any(func.func(cse))").unwrap();
+    passes.run(&mut ctx, module).unwrap();
+    // SAFETY: the only other threads are idle.
+    let child = unsafe { fork() };
+    if child == 0 {
+        alarm(30);
+        _exit(passes.run(&mut ctx, module).is_err().into());
+    }
+    let mut status = -1;
+    assert_eq!((waitpid(child, &mut status, 0), status), (child, 0));
 }
