@@ -23,10 +23,9 @@ fn check_loadable(op: Op<'_>) -> Result<()> {
     let loaded = name
         .split_once('.')
         .is_some_and(|(dialect, _)| ctx.load_dialect(dialect).is_ok());
+    let is_type = base.starts_with('!');
     // SAFETY: the context is live.
-    if loaded
-        && unsafe { native::mlirCoreIsDefined(ctx.raw, string_ref(name), base.starts_with('!')) }
-    {
+    if loaded && unsafe { native::mlirCoreIsDefined(ctx.raw, string_ref(name), is_type) } {
         return Ok(());
     }
     Err(Error::invalid(format!(

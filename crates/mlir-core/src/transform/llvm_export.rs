@@ -55,8 +55,8 @@ impl Op<'_> {
         let mut module = ptr::null_mut();
         let (complaints, diagnostics) = ctx.capture(|| {
             stack::for_ir(|| {
-                // SAFETY: the copy is a live module that verifies, and the caller vouches for the LLVM context.
                 ffi::gather_errors(|| {
+                    // SAFETY: the copy is a live module that verifies, and the caller vouches for the LLVM context.
                     module = unsafe { sys::mlirTranslateModuleToLLVMIR(copy, context) }
                 })
             })
