@@ -62,7 +62,7 @@ impl Module<'_> {
         let ops = tblgen(prefix, &input, &flags)?;
         fs::write(
             folder.join(format!("_{}_ops_gen.py", self.name)),
-            with_exports(ops, &public),
+            with_exports(with_shortcuts(ops), &public),
         )?;
 
         let enums_module = format!("_{}_enum_gen", self.name);
@@ -96,6 +96,25 @@ fn tblgen(prefix: &Path, input: &Path, flags: &[String]) -> Result<String> {
         return Err(format!("mlir-tblgen {} failed: {reason}", flags.join(" ")).into());
     }
     Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Spares the commonest lines their keyword matching and their temporary lists. A line that a later
+/// `mlir-tblgen` words differently stays as it is, and still works.
+fn with_shortcuts(mut generated: String) -> String {
+    generated = generated.replace(
+        "attributes=attributes, results=results, operands=operands, successors=_ods_successors, \
+         regions=regions, loc=loc, ip=ip)",
+        "results, operands, attributes, _ods_successors, regions, loc, ip)",
+    );
+    for (list, method) in [("results", "_result"), ("operands", "_operand")] {
+        for index in 0..4 {
+            generated = generated.replace(
+                &format!("self.operation.{list}[{index}]"),
+                &format!("self.{method}({index})"),
+            );
+        }
+    }
+    generated
 }
 
 /// Adds an `__all__` without the names that the public module defines itself, so that type

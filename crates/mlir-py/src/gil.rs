@@ -1,10 +1,9 @@
 //! State that only a thread holding the GIL touches, and small helpers over Python's C API.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use hashbrown::hash_map::{Entry, HashMap};
-use mlir_core::OpId;
 use pyo3::exceptions::PyTypeError;
 use pyo3::types::{PyList, PyTuple, PyType};
 use pyo3::{PyClass, ffi, prelude::*};
@@ -30,6 +29,45 @@ impl<T> GilCell<T> {
     pub fn with<R>(&self, _: Python<'_>, access: impl FnOnce(&mut T) -> R) -> R {
         access(&mut self.0.borrow_mut())
     }
+}
+
+/// A field of a Python object that `__init__` sets. It is reached only through that object, and
+/// never inside `Python::detach`, so the GIL guards it and it needs none of `OnceLock`'s atomics.
+pub struct SetOnce<T>(OnceCell<T>);
+
+// SAFETY: see above.
+unsafe impl<T: Send + Sync> Sync for SetOnce<T> {}
+
+impl<T> Default for SetOnce<T> {
+    fn default() -> Self {
+        Self(OnceCell::new())
+    }
+}
+
+impl<T> From<T> for SetOnce<T> {
+    #[inline]
+    fn from(value: T) -> Self {
+        Self(value.into())
+    }
+}
+
+impl<T> std::ops::Deref for SetOnce<T> {
+    type Target = OnceCell<T>;
+
+    #[inline]
+    fn deref(&self) -> &OnceCell<T> {
+        &self.0
+    }
+}
+
+/// The token, for the destructor of a part of a Python object. `Python::attach` would look it up.
+///
+/// # Safety
+/// The value must be dropped only by its object's deallocation, or in a method that holds the GIL.
+#[inline(always)]
+pub unsafe fn in_destructor<'py>() -> Python<'py> {
+    // SAFETY: the caller's promise.
+    unsafe { Python::assume_attached() }
 }
 
 /// A pointer to an object that does not keep it alive. The object removes it when it is dropped.
@@ -59,7 +97,7 @@ impl Unowned {
 
     /// For an object's destructor. By then another object may have taken its place in the table.
     #[inline]
-    pub fn forget(py: Python<'_>, table: &mut HashMap<OpId, Self>, id: OpId) {
+    pub fn forget<Key: Eq + Hash>(py: Python<'_>, table: &mut HashMap<Key, Self>, id: Key) {
         if let Entry::Occupied(entry) = table.entry(id)
             // SAFETY: an entry is in its table only while its object's memory is.
             && unsafe { entry.get().upgrade::<PyAny>(py) }.is_none()

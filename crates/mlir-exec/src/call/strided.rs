@@ -52,14 +52,16 @@ impl Strided<'_> {
     }
 
     /// The addresses from the lowest element to the end of the highest.
+    #[inline]
     pub fn extent(&self) -> Range<usize> {
-        if self.is_empty() {
-            return 0..0;
-        }
         let (mut low, mut high) = (self.first.addr(), self.first.addr() + self.size);
-        for (size, stride) in self.steps() {
-            let end = if stride < 0 { &mut low } else { &mut high };
-            *end = end.wrapping_add_signed(stride.wrapping_mul(size as isize - 1));
+        for (&size, &stride) in self.shape.iter().zip(self.strides) {
+            if size == 0 {
+                return 0..0;
+            }
+            let reach = stride.wrapping_mul(size as isize - 1);
+            low = low.wrapping_add_signed(reach.min(0));
+            high = high.wrapping_add_signed(reach.max(0));
         }
         low..high
     }
@@ -90,7 +92,23 @@ impl Strided<'_> {
     }
 
     /// Whether two indices may name the same memory.
+    #[inline]
     pub fn may_overlap_itself(&self) -> bool {
+        let mut covered = self.size as isize;
+        let is_row_major = self
+            .shape
+            .iter()
+            .zip(self.strides)
+            .rev()
+            .all(|(&size, &stride)| {
+                let follows = stride == covered;
+                covered = covered.wrapping_mul(size as isize);
+                follows
+            });
+        !is_row_major && self.has_overlapping_steps()
+    }
+
+    fn has_overlapping_steps(&self) -> bool {
         let mut steps: PerAxis<_> = self
             .steps()
             .map(|(size, stride)| (stride.unsigned_abs(), size))

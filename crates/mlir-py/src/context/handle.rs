@@ -57,6 +57,8 @@ impl<Id: Copy + Into<AnyId>> Handle<Id> {
 impl<Id: Copy + Into<AnyId>> Drop for Handle<Id> {
     #[inline]
     fn drop(&mut self) {
-        Python::attach(|py| self.context.get().release(py, self.id.into()));
+        // SAFETY: handles live in Python objects, and none is moved into detached work.
+        let py = unsafe { crate::gil::in_destructor() };
+        self.context.get().release(py, self.id.into());
     }
 }

@@ -3,6 +3,7 @@
 //! No Python code runs during a turn, except in a pass or pattern. That gets the context on loan
 //! from the turn that runs it, so that its calls reborrow the one `&mut` that is live.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::thread::{self, Thread};
@@ -31,27 +32,39 @@ impl ThreadKey {
 #[derive(Clone, Copy)]
 enum Access {
     Free,
-    InUse(ThreadKey),
+    /// A turn that keeps the GIL, so only its own thread can see this.
+    InUse,
+    /// A turn that has released the GIL.
+    InLongUse(ThreadKey),
     /// Only this thread may take a turn, and through this pointer.
     Lent(ThreadKey, NonNull<Context>),
     /// The next turn is this thread's, which has waited out a long one.
     Promised(ThreadKey),
 }
 
-struct State {
-    access: Access,
-    waiting: VecDeque<(ThreadKey, Thread)>,
-}
+/// Lets the GIL guard the lock's state.
+struct State(Cell<Access>);
 
-// SAFETY: the pointer of a loan is followed only on the thread that it names.
-unsafe impl Send for State {}
+impl State {
+    #[inline(always)]
+    fn get(&self, _: Python<'_>) -> Access {
+        self.0.get()
+    }
+
+    #[inline(always)]
+    fn set(&self, _: Python<'_>, access: Access) {
+        self.0.set(access);
+    }
+}
 
 pub struct Lock {
     context: NonNull<Context>,
-    state: GilCell<State>,
+    access: State,
+    waiting: GilCell<VecDeque<(ThreadKey, Thread)>>,
 }
 
-// SAFETY: a context is `Send`, and only the one thread that has the turn touches it.
+// SAFETY: a context is `Send`, and only the thread that has the turn or the loan touches it.
+// The rest is touched only under the GIL.
 unsafe impl Send for Lock {}
 // SAFETY: as above.
 unsafe impl Sync for Lock {}
@@ -62,63 +75,62 @@ pub struct Turn<'a, 'py> {
     py: Python<'py>,
     context: NonNull<Context>,
     before: Access,
-    /// Whether the GIL was released during the turn.
-    pub long: bool,
 }
 
 impl Lock {
     pub fn new(context: Box<Context>) -> Self {
-        let state = State {
-            access: Access::Free,
-            waiting: VecDeque::new(),
-        };
         Self {
             context: NonNull::from(Box::leak(context)),
-            state: GilCell::new(state),
+            access: State(Cell::new(Access::Free)),
+            waiting: GilCell::default(),
         }
     }
 
     /// A turn, if one is to be had without waiting.
-    #[inline]
+    #[inline(always)]
     pub fn try_turn<'py>(&self, py: Python<'py>) -> Option<Turn<'_, 'py>> {
-        let me = ThreadKey::current();
-        self.state.with(py, |state| {
-            let (context, before) = match state.access {
-                Access::Free => (self.context, Access::Free),
-                Access::Promised(thread) if thread == me => (self.context, Access::Free),
-                Access::Lent(thread, loan) if thread == me => (loan, state.access),
-                _ => return None,
-            };
-            state.access = Access::InUse(me);
-            Some(Turn {
-                lock: self,
-                py,
-                context,
-                before,
-                long: false,
-            })
+        let (context, before) = match self.access.get(py) {
+            Access::Free => (self.context, Access::Free),
+            Access::Promised(thread) if thread == ThreadKey::current() => {
+                (self.context, Access::Free)
+            }
+            lent @ Access::Lent(thread, loan) if thread == ThreadKey::current() => (loan, lent),
+            _ => return None,
+        };
+        self.access.set(py, Access::InUse);
+        Some(Turn {
+            lock: self,
+            py,
+            context,
+            before,
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn turn<'py>(&self, py: Python<'py>) -> PyResult<Turn<'_, 'py>> {
-        self.try_turn(py).map_or_else(|| self.wait(py), Ok)
+        match self.try_turn(py) {
+            Some(turn) => Ok(turn),
+            None => self.wait(py),
+        }
     }
 
     #[cold]
     fn wait<'py>(&self, py: Python<'py>) -> PyResult<Turn<'_, 'py>> {
         let me = ThreadKey::current();
-        if matches!(self.state.with(py, |state| state.access), Access::InUse(user) if user == me) {
+        let is_mine = match self.access.get(py) {
+            Access::InLongUse(user) => user == me,
+            other => matches!(other, Access::InUse),
+        };
+        if is_mine {
             let message = "the MLIR context is in the middle of another call on this thread";
             return Err(PyRuntimeError::new_err(message));
         }
         loop {
-            self.state
-                .with(py, |state| state.waiting.push_back((me, thread::current())));
+            self.waiting
+                .with(py, |waiting| waiting.push_back((me, thread::current())));
             py.detach(|| thread::park_timeout(SIGNAL_INTERVAL));
-            self.state.with(py, |state| {
-                state.waiting.retain(|(thread, _)| *thread != me)
-            });
+            self.waiting
+                .with(py, |waiting| waiting.retain(|(thread, _)| *thread != me));
             if let Some(turn) = self.try_turn(py) {
                 return Ok(turn);
             }
@@ -134,16 +146,14 @@ impl Lock {
         borrower: impl FnOnce() -> R,
     ) -> R {
         let loan = Access::Lent(ThreadKey::current(), NonNull::from(context));
-        let before = self
-            .state
-            .with(py, |state| std::mem::replace(&mut state.access, loan));
+        let before = self.access.get(py);
+        self.access.set(py, loan);
         // Ends the loan, even on a panic.
         let _restore = Turn {
             lock: self,
             py,
             context: self.context,
             before,
-            long: false,
         };
         borrower()
     }
@@ -157,6 +167,29 @@ impl Drop for Lock {
 }
 
 impl Turn<'_, '_> {
+    /// Call before releasing the GIL.
+    pub fn prolong(&mut self) {
+        self.lock
+            .access
+            .set(self.py, Access::InLongUse(ThreadKey::current()));
+    }
+
+    #[cold]
+    fn end_and_wake(&self) {
+        let (access, py) = (&self.lock.access, self.py);
+        let was_long = matches!(access.get(py), Access::InLongUse(_));
+        access.set(py, self.before);
+        self.lock.waiting.with(py, |waiting| {
+            if let (Access::Free, Some((next, thread))) = (self.before, waiting.front()) {
+                // A thread that runs pass after pass gives up the GIL only while it has the turn.
+                if was_long {
+                    access.set(py, Access::Promised(*next));
+                }
+                thread.unpark();
+            }
+        });
+    }
+
     #[inline]
     pub fn context(&mut self) -> &mut Context {
         // SAFETY: there is one turn at a time, and a lender does not use its reference meanwhile.
@@ -165,17 +198,16 @@ impl Turn<'_, '_> {
 }
 
 impl Drop for Turn<'_, '_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        self.lock.state.with(self.py, |state| {
-            state.access = self.before;
-            if let (Access::Free, Some((next, thread))) = (self.before, state.waiting.front()) {
-                // A thread that runs pass after pass gives up the GIL only while it has the turn.
-                if self.long {
-                    state.access = Access::Promised(*next);
-                }
-                thread.unpark();
-            }
-        });
+        if self
+            .lock
+            .waiting
+            .with(self.py, |waiting| waiting.is_empty())
+        {
+            self.lock.access.set(self.py, self.before);
+        } else {
+            self.end_and_wake();
+        }
     }
 }

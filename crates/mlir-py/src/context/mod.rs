@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hashbrown::HashMap;
-use mlir_core::{AnyId, Context, ContextId, Diagnostic, OpId, sys};
+use mlir_core::{AnyId, Context, ContextId, Diagnostic, OpId, Type, sys};
 use mlir_exec::Signatures;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -36,6 +36,8 @@ pub struct State {
     /// The one `Operation` of each op, and the one `Module` of each module, that Python holds.
     pub operations: HashMap<OpId, Unowned>,
     pub modules: HashMap<OpId, Unowned>,
+    /// Objects of types that Python holds, which can be given out again.
+    pub types: HashMap<Type, Unowned>,
     /// Pins whose wrappers went while the context was in use.
     released: Vec<AnyId>,
     /// What each tree's functions took and returned before passes lowered them.
@@ -105,7 +107,7 @@ impl<'py> Turns<'py> for Ctx<'py> {
 
     fn attempt_detached<R>(&self, work: impl FnOnce(&mut Context) -> R) -> PyResult<R> {
         let mut turn = self.get().turn(self.py())?;
-        turn.long = true;
+        turn.prolong();
         let job = SameThread((work, turn.context()));
         let result = self.py().detach(|| {
             let (work, context) = job.into_inner();
@@ -132,17 +134,22 @@ fn deliver_diagnostics(context: &Ctx<'_>) -> PyResult<()> {
 }
 
 impl BaseContext {
-    #[inline]
+    #[inline(always)]
     fn turn<'py>(&self, py: Python<'py>) -> PyResult<lock::Turn<'_, 'py>> {
         let mut turn = self.lock.turn(py)?;
         if self.state.with(py, |state| !state.released.is_empty()) {
-            let released = self
-                .state
-                .with(py, |state| std::mem::take(&mut state.released));
-            released.into_iter().for_each(|id| turn.context().unpin(id));
-            turn.context().collect();
+            self.undo_released_pins(py, turn.context());
         }
         Ok(turn)
+    }
+
+    #[cold]
+    fn undo_released_pins(&self, py: Python<'_>, ctx: &mut Context) {
+        let released = self
+            .state
+            .with(py, |state| std::mem::take(&mut state.released));
+        released.into_iter().for_each(|id| ctx.unpin(id));
+        ctx.collect();
     }
 
     /// Undoes a pin without waiting, as a finalizer must.

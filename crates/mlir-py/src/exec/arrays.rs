@@ -103,7 +103,7 @@ impl<'py> HeldArray<'py> {
 }
 
 #[inline]
-fn number(value: &Bound<'_, PyAny>) -> PyResult<Option<Scalar>> {
+pub fn number(value: &Bound<'_, PyAny>) -> PyResult<Option<Scalar>> {
     Ok(Some(if let Ok(float) = value.cast::<PyFloat>() {
         float.value().into()
     } else if let Ok(flag) = value.cast::<PyBool>() {

@@ -1,6 +1,7 @@
 //! The native half of `mlir.jit`.
 
 use std::collections::BTreeMap;
+use std::mem::MaybeUninit;
 use std::path::PathBuf;
 
 use mlir_exec::{BoxError, Compiler, DynBuffer, Foreign, Value, ValueType};
@@ -10,7 +11,7 @@ use pyo3::types::{PyBytes, PyTuple};
 use smallvec::SmallVec;
 
 use super::arrays::{self, Held};
-use super::translate;
+use super::{plain_call, translate};
 use crate::context::{Raised, SameThread, Turns};
 use crate::gil;
 use crate::ir::OperationBase;
@@ -141,18 +142,12 @@ impl Kernel {
                 "{signature} takes {wanted} arguments, but was given {given}"
             )));
         }
-        let mut held = SmallVec::<[Held<'_>; 6]>::new();
-        for (index, (given, parameter)) in args.iter_borrowed().zip(parameters).enumerate() {
-            held.push(
-                Held::new(&given, parameter.ty().is_array())
-                    .map_err(|error| self.blame(py, index, error))?,
-            );
+        let mut layouts = [MaybeUninit::uninit(); _];
+        let mut values = plain_call::Values::new();
+        match plain_call::read(args, parameters, &mut layouts, &mut values) {
+            Some(()) => self.run(py, &values),
+            None => self.adapt_and_run(args),
         }
-        let values: SmallVec<[Foreign<'_>; 6]> = held.iter().map(Held::as_foreign).collect();
-        // How long a kernel runs cannot be told from its arguments, so the GIL is always released.
-        let job = SameThread(&*values);
-        let results = py.detach(|| self.kernel.call_foreign(job.into_inner()));
-        arrays::results(py, results.map_err(|error| translate(py, error))?)
     }
 
     #[getter]
@@ -170,6 +165,31 @@ impl Kernel {
 }
 
 impl Kernel {
+    #[inline]
+    fn run<'py>(&self, py: Python<'py>, values: &[Foreign<'_>]) -> PyResult<Bound<'py, PyAny>> {
+        // How long a kernel runs cannot be told from its arguments, so the GIL is always released.
+        let values = SameThread(values);
+        let results = py.detach(|| self.kernel.call_foreign(values.into_inner()));
+        arrays::results(py, results.map_err(|error| translate(py, error))?)
+    }
+
+    #[inline(never)]
+    fn adapt_and_run<'py>(&self, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, parameters) = (args.py(), self.kernel.signature().parameters());
+        let mut held = SmallVec::<[Held<'_>; 6]>::new();
+        for (index, (given, parameter)) in args.iter_borrowed().zip(parameters).enumerate() {
+            let adapted = Held::new(&given, parameter.ty().is_array());
+            held.push(adapted.map_err(|error| self.blame(py, index, error))?);
+        }
+        self.run(
+            py,
+            &held
+                .iter()
+                .map(Held::as_foreign)
+                .collect::<plain_call::Values<'_>>(),
+        )
+    }
+
     #[cold]
     fn blame(&self, py: Python<'_>, index: usize, error: PyErr) -> PyErr {
         if !error.is_instance_of::<PyTypeError>(py) {

@@ -3,6 +3,7 @@
 mod arrays;
 mod engine;
 mod jit;
+mod plain_call;
 
 use mlir_exec::{Error, ErrorKind};
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTypeError, PyValueError};

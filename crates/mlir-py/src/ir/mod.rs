@@ -23,6 +23,9 @@ pub use view::OpView;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     use {attribute_map::*, block::*, lists::*, value::*};
+    // As a plain method, `super().__init__(...)` reaches it without a tuple and a dict being built.
+    let view = module.py().get_type::<OpView>();
+    view.setattr("__init__", view.getattr("_initialize")?)?;
     crate::export!(module:
         Module, OperationBase, Operation, OpView, OpAttributeMap, BaseInsertionPoint, print::AsmState,
         Block, BlockList, Region, OperationList, OperationIterator,

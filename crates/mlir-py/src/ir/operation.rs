@@ -1,7 +1,5 @@
 //! `Operation`, and the base class that it shares with `OpView`.
 
-use std::sync::OnceLock;
-
 use mlir_core::{InsertionPoint, Location, Op, OpId, PrintOptions, ValueId, WalkOrder, Walker};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -32,18 +30,18 @@ pub struct Registered(Handle<OpId>);
 impl Drop for Registered {
     #[inline]
     fn drop(&mut self) {
-        Python::attach(|py| {
-            let state = &self.0.context(py).get().state;
-            state.with(py, |state| {
-                Unowned::forget(py, &mut state.operations, self.0.id)
-            });
+        // SAFETY: this lives only in an `Operation`.
+        let py = unsafe { gil::in_destructor() };
+        let state = &self.0.context(py).get().state;
+        state.with(py, |state| {
+            Unowned::forget(py, &mut state.operations, self.0.id)
         });
     }
 }
 
 #[pyclass(frozen, subclass, name = "_OperationBase", module = "mlir.ir")]
 #[derive(Default)]
-pub struct OperationBase(pub OnceLock<Target>);
+pub struct OperationBase(pub gil::SetOnce<Target>);
 
 impl OperationBase {
     #[inline]
@@ -180,6 +178,21 @@ impl OperationBase {
     #[getter]
     fn result<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
         Value::wrap(self.owner(py)?, self.only_result(py)?)
+    }
+
+    /// `results[index]`, for generated accessors, without making the list.
+    fn _result<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Any<'py>> {
+        Value::wrap(
+            self.owner(py)?,
+            self.handle()?.with(py, |ctx, id| ctx.result(id, index))?,
+        )
+    }
+
+    fn _operand<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Any<'py>> {
+        Value::wrap(
+            self.owner(py)?,
+            self.read(py, |op| Ok(op.operand(index)?.id()))?,
+        )
     }
 
     #[getter]

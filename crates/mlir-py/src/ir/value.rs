@@ -1,6 +1,6 @@
 //! `Value`, its two kinds, and its uses.
 
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
 use hashbrown::HashMap;
 use mlir_core::{OpId, TypeId, ValueId, ValueOwner};
@@ -33,7 +33,7 @@ pub fn set_value_caster(typeid: &PyTypeId, caster: Any<'_>, replace: bool) -> Py
 
 #[pyclass(frozen, subclass, generic, module = "mlir.ir")]
 #[derive(Default)]
-pub struct Value(OnceLock<Handle<ValueId>>);
+pub struct Value(gil::SetOnce<Handle<ValueId>>);
 
 impl Value {
     /// An `OpResult` or a `BlockArgument`, or what the caster for its type makes of that.

@@ -93,14 +93,14 @@ impl OpView {
         PyClassInitializer::from(OperationBase::default()).add_subclass(Self)
     }
 
-    /// Views an operation, or creates one of that name.
+    /// Views an operation, or creates one of that name. This is also `__init__`.
     #[pyo3(signature = (name = None, opRegionSpec = (0, true), operandSegmentSpecObj = None, resultSegmentSpecObj = None, results = None, operands = None, attributes = None, successors = None, regions = None, loc = None, ip = None, *, operation = None))]
     #[expect(
         non_snake_case,
         clippy::too_many_arguments,
         reason = "upstream's signature"
     )]
-    fn __init__<'py>(
+    fn _initialize<'py>(
         slf: &Bound<'py, Self>,
         name: Option<&Any<'py>>,
         opRegionSpec: (usize, bool),

@@ -4,14 +4,14 @@ use std::ffi::c_void;
 use std::sync::LazyLock;
 
 use hashbrown::HashMap;
-use mlir_core::{Context, TypeId, sys};
+use mlir_core::{Context, Type, TypeId, sys};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
 use super::{Entity, PyTypeId, Uniqued, UniquedBuffer};
 use crate::context::{Ctx, Turns};
-use crate::gil::{self, GilCell};
+use crate::gil::{self, GilCell, Unowned};
 
 type IdOf = unsafe extern "C" fn() -> sys::MlirTypeID;
 
@@ -253,7 +253,10 @@ fn wrap_entity<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, P
     });
     match found {
         Some((Some(caster), _)) => caster.call1((wrap_as_base(context, entity)?,)),
-        Some((None, Some((class, false)))) => fill(gil::blank(&class)?, context, entity),
+        Some((None, Some((class, false)))) => match entity {
+            Entity::Type(ty) => shared_type(context, &class, ty),
+            _ => fill(gil::blank(&class)?, context, entity),
+        },
         Some((None, Some((class, true)))) => fill(
             gil::blank::<UniquedBuffer>(&class)?.into_super(),
             context,
@@ -264,6 +267,40 @@ fn wrap_entity<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, P
             import_dialect_of(context, entity)?;
             REGISTRY.with(py, |registry| _ = registry.by_id.entry(id).or_default());
             wrap_entity(context, entity)
+        }
+    }
+}
+
+/// A program reads the same few types over and over, and their objects never change.
+#[inline]
+fn shared_type<'py>(
+    context: &Ctx<'py>,
+    class: &Bound<'py, PyType>,
+    ty: Type,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, state) = (context.py(), &context.get().state);
+    // SAFETY: a type's object takes itself out of the table before its memory is freed.
+    let held = state.with(py, |state| unsafe {
+        state.types.get(&ty)?.upgrade::<PyAny>(py)
+    });
+    if let Some(object) = held.filter(|object| object.is_exact_instance(class)) {
+        return Ok(object);
+    }
+    let object = fill(gil::blank(class)?, context, ty.into())?;
+    state.with(py, |state| state.types.insert(ty, Unowned::new(&object)));
+    Ok(object)
+}
+
+impl Drop for Uniqued {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some((context, Entity::Type(ty))) = self.0.get() {
+            // SAFETY: only the object's deallocation drops one that has been filled.
+            let py = unsafe { gil::in_destructor() };
+            context
+                .get()
+                .state
+                .with(py, |state| Unowned::forget(py, &mut state.types, *ty));
         }
     }
 }

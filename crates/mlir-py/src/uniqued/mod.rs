@@ -9,7 +9,6 @@ mod parts;
 mod resource;
 
 use std::ffi::{c_int, c_void};
-use std::sync::OnceLock;
 
 use mlir_core::{AffineExpr, AffineMap, Attribute, Context, IntegerSet, Location, Type, TypeId};
 use pyo3::prelude::*;
@@ -82,7 +81,7 @@ entities!(Type, Attribute, Location, AffineExpr, AffineMap, IntegerSet);
 
 #[pyclass(frozen, subclass, module = "mlir._native")]
 #[derive(Default)]
-pub struct Uniqued(OnceLock<(Py<BaseContext>, Entity)>);
+pub struct Uniqued(gil::SetOnce<(Py<BaseContext>, Entity)>);
 
 impl Uniqued {
     #[inline]
