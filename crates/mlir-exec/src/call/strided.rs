@@ -68,11 +68,15 @@ impl Strided<'_> {
 
     /// Whether the two may share memory. Interleaved arrays are told apart where every stride is a
     /// multiple of one period, and the elements fall in different parts of it.
+    #[inline]
     pub fn may_overlap(&self, other: &Strided<'_>) -> bool {
         let (mine, theirs) = (self.extent(), other.extent());
-        if mine.end <= theirs.start || theirs.end <= mine.start {
-            return false;
-        }
+        theirs.start < mine.end && mine.start < theirs.end && self.may_interlock(other)
+    }
+
+    #[cold]
+    fn may_interlock(&self, other: &Strided<'_>) -> bool {
+        let (mine, theirs) = (self.extent(), other.extent());
         let separates = |period: usize| {
             // How far the dimensions that do not step by whole periods reach from the lowest element.
             let width = |array: &Strided<'_>| {

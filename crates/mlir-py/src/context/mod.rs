@@ -122,12 +122,17 @@ impl<'py> Turns<'py> for Ctx<'py> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn deliver_diagnostics(context: &Ctx<'_>) -> PyResult<()> {
-    let inbox = &context.get().inbox;
-    if !inbox.filled.load(Ordering::Relaxed) {
-        return Ok(());
+    match context.get().inbox.filled.load(Ordering::Relaxed) {
+        true => empty_inbox(context),
+        false => Ok(()),
     }
+}
+
+#[cold]
+fn empty_inbox(context: &Ctx<'_>) -> PyResult<()> {
+    let inbox = &context.get().inbox;
     inbox.filled.store(false, Ordering::Relaxed);
     let diagnostics = std::mem::take(&mut *inbox.diagnostics());
     errors::report(context, &diagnostics)

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use mlir_exec::{BoxError, Compiler, DynBuffer, Foreign, Value, ValueType};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyTuple};
 use smallvec::SmallVec;
 
 use super::arrays::{self, Held};
@@ -132,8 +132,16 @@ pub struct Kernel {
 
 #[pymethods]
 impl Kernel {
-    #[pyo3(signature = (*args))]
-    fn __call__<'py>(&self, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
+    // With `**kwargs`, PyO3 hands the tuple over without looking at it.
+    #[pyo3(signature = (*args, **kwargs))]
+    fn __call__<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        if kwargs.is_some_and(|kwargs| !kwargs.is_empty()) {
+            return Err(PyTypeError::new_err("a kernel takes no keyword arguments"));
+        }
         let (py, parameters) = (args.py(), self.kernel.signature().parameters());
         if args.len() != parameters.len() {
             let (signature, wanted, given) =

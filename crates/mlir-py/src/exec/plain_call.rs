@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 
 use mlir_exec::{ElementType, Foreign, ForeignArray, Parameter};
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NPY_TYPES, NpyTypes};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use smallvec::SmallVec;
@@ -55,7 +56,14 @@ pub fn read<'a>(
     let ndarray = unsafe { npyffi::get_type_object(args.py(), NpyTypes::PyArray_Type) };
     let mut room = layouts.as_mut_slice();
     for (index, parameter) in parameters.iter().enumerate() {
-        let given = args.get_borrowed_item(index).ok()?;
+        // SAFETY: this is a tuple. An index out of range gives null.
+        let given = unsafe {
+            Borrowed::from_ptr_or_err(
+                args.py(),
+                ffi::PyTuple_GetItem(args.as_ptr(), index as isize),
+            )
+        }
+        .ok()?;
         if !parameter.ty().is_array() {
             values.push(Foreign::Scalar(number(&given).ok()??));
             continue;

@@ -72,6 +72,7 @@ impl OperationBase {
         Slice::whole(self.owner(py)?, source(self.handle()?.id))
     }
 
+    #[inline]
     pub fn only_result(&self, py: Python<'_>) -> PyResult<ValueId> {
         let found = self.handle()?.with(py, |ctx, id| {
             let op = ctx.op(id)?;
