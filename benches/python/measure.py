@@ -70,7 +70,7 @@ def peak_seconds(case: Case, inputs: list[Array], out: Array) -> float:
     """The time for the case's arithmetic at the peak rate, or else to move its bytes once."""
     import mlir.jit
 
-    peaks = mlir.jit.compile(Path(__file__).with_name("peaks.mlir").read_text())
+    peaks = mlir.jit.compile(Path(__file__).with_name("peaks.mlir"))
     if case.flops:
         sums, steps = np.zeros((64, 16), "f4"), 20_000
         rate = sums.size * steps * 24 / seconds(lambda: peaks["multiply_add"](steps, sums))
@@ -80,7 +80,17 @@ def peak_seconds(case: Case, inputs: list[Array], out: Array) -> float:
     return seconds(lambda: peaks["read"](words, np.zeros(64, "f4"))) * moved / words.nbytes
 
 
+def start_up(engine: str) -> None:
+    """Runs a small case, so that no compile time includes the engine's start."""
+    case = next(case for case in CASES if case.kernel == "mul_c64")
+    a, b, out = np.ones((3, 8), "c8")
+    if run := ENGINES[engine](case, [a, b], out):
+        run()
+
+
 def main(engine: str, only: str) -> None:
+    if engine in ENGINES:
+        start_up(engine)
     for case in (case for case in CASES if only in case.name):
         inputs = case.inputs()
         expected = np.asarray(case.formula(np, *inputs), order="C")
@@ -89,7 +99,8 @@ def main(engine: str, only: str) -> None:
         row: dict[str, Any] = {"case": case.name}
         if engine == "peak":
             if case.has_peak:
-                print(json.dumps(row | {"peak": peak_seconds(case, inputs, out)}), flush=True)
+                row["FMA" if case.flops else "read"] = peak_seconds(case, inputs, out)
+                print(json.dumps(row), flush=True)
             continue
         start = time.perf_counter()
         if run := ENGINES[engine](case, inputs, out):

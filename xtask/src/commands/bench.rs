@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 
 use super::Command;
 use crate::process::CommandExt;
+use crate::python::{JSON_MESSAGES, Python};
 use crate::workspace::Workspace;
 
 pub const COMMAND: Command = Command {
@@ -19,7 +20,25 @@ pub const CARGO_BENCHMARKS: &[&str] = &["ir", "calls", "kernels"];
 type Runner = fn(&Workspace, &[OsString]) -> Result<()>;
 
 /// Benchmarks that cargo does not run.
-const OTHER_BENCHMARKS: &[(&str, Runner)] = &[];
+const OTHER_BENCHMARKS: &[(&str, Runner)] = &[("python", python)];
+
+/// Runs the kernels beside NumPy, Numba and JAX, which it installs into the checkout's venv.
+fn python(workspace: &Workspace, args: &[OsString]) -> Result<()> {
+    let mut build = workspace.cargo("build");
+    build.args(["--package", "mlir-py", "--release", JSON_MESSAGES]);
+    crate::python::assemble(workspace, &mut build)?;
+    let python = Python::set_up(workspace)?;
+    python
+        .module("pip")
+        .args(["install", "--quiet", "--disable-pip-version-check"])
+        .args(["--requirement", "benches/python/requirements.txt"])
+        .run()?;
+    python
+        .interpreter()
+        .args(["-B", "benches/python/run.py"])
+        .args(args)
+        .run()
+}
 
 fn run(args: &[OsString]) -> Result<()> {
     let others = OTHER_BENCHMARKS.iter().map(|(name, _)| name);

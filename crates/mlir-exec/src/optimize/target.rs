@@ -13,6 +13,8 @@ pub(super) struct Target {
     pub has_masks: bool,
     /// Whether AVX-512's instructions for `x * 2^n` and for signed minima and maxima are there.
     pub has_scale_and_range: bool,
+    /// Whether one instruction reorders lanes by a vector of indices.
+    pub permutes_lanes: bool,
     /// The private cache that packed panels should fit in.
     pub level2_bytes: i64,
 }
@@ -23,6 +25,7 @@ impl Target {
             vector_bytes: host.vector_bits as u32 / 8,
             registers: host.vector_registers as u32,
             fused_multiply_add: host.fma,
+            permutes_lanes: host.has("avx2") && host.vector_bits > 128,
             has_masks: host.has("avx512bw"),
             has_scale_and_range: host.has("avx512dq"),
             level2_bytes: level2_bytes()

@@ -56,6 +56,14 @@ impl<'e> Value<'e> {
         });
     }
 
+    pub fn as_integer(self) -> Self {
+        self.emitter.define(
+            Ty::I64,
+            1,
+            &format!("llvm.ptrtoint {self} : !llvm.ptr to i64"),
+        )
+    }
+
     /// Asks for the cache line at this address, which need not be valid.
     pub fn prefetch(self) {
         let properties = "rw = 0 : i32, hint = 3 : i32, cache = 1 : i32";

@@ -133,6 +133,16 @@ impl<'e> Value<'e> {
         self.emitter.define(self.ty, 1, &text)
     }
 
+    /// The same bits, as other lanes.
+    pub fn reinterpret(self, ty: Ty, lanes: u32) -> Self {
+        let text = format!(
+            "llvm.bitcast {self} : {} to {}",
+            self.type_text(),
+            type_text(ty, lanes)
+        );
+        self.emitter.define(ty, lanes, &text)
+    }
+
     /// The lanes `start..start + count`.
     pub fn slice(self, start: u32, count: u32) -> Self {
         match count {

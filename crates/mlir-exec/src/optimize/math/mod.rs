@@ -2,6 +2,7 @@
 //!
 //! Each lane's result depends on that lane alone, so it does not change with the schedule.
 
+mod derived;
 mod power;
 mod tables;
 
@@ -40,9 +41,10 @@ pub(super) fn approximate<'e>(
         "math.erf" => math.erf(x),
         "math.sin" => math.sine(x, false),
         "math.cos" => math.sine(x, true),
+        "math.tan" => math.sine(x, false) / math.sine(x, true),
         "math.powf" => math.pow(x, operands[1]),
         "math.fpowi" => power::small_power(x, operands[1].known()? as f64)?,
-        _ => return None,
+        _ => math.derived(name, operands)?,
     })
 }
 

@@ -60,6 +60,19 @@ impl Access {
             .filter(|&dim| self.indices[dim].as_loop().is_some() && dims.next().is_none())
     }
 
+    /// Whether each step of loop `outer` continues in memory where loop `inner` ended.
+    pub fn runs_on(&self, outer: usize, inner: usize, operands: &Operands) -> bool {
+        let (Some(high), Some(low)) = (self.dim_of(outer), self.dim_of(inner)) else {
+            return false;
+        };
+        // Dimensions between the two belong to `inner` already, or have size one.
+        high < low
+            && operands.buffers[self.buffer].dense
+            && self.indices[high + 1..low]
+                .iter()
+                .all(|index| *index == Index::default())
+    }
+
     /// The likely distance in elements between iterations of a loop. Only for choosing a schedule.
     pub fn likely_stride(&self, position: usize, operands: &Operands) -> i64 {
         let buffer = &operands.buffers[self.buffer];
@@ -290,15 +303,8 @@ impl Nest {
     }
 
     fn can_join(&self, outer: usize, inner: usize, operands: &Operands) -> bool {
-        let adjacent = |access: &Access| match (access.dim_of(outer), access.dim_of(inner)) {
-            // Dimensions between the two belong to `inner` already, or have size one.
-            (Some(high), Some(low)) if high < low => {
-                operands.buffers[access.buffer].dense
-                    && access.indices[high + 1..low]
-                        .iter()
-                        .all(|index| *index == Index::default())
-            }
-            _ => !access.uses(outer) && !access.uses(inner),
+        let adjacent = |access: &Access| {
+            access.runs_on(outer, inner, operands) || !(access.uses(outer) || access.uses(inner))
         };
         let counted =
             |id| matches!(self.graph[id].kind, Kind::Position(p) if p == outer || p == inner);

@@ -1,6 +1,7 @@
 //! Runs several nests on one block of rows after another, so that the block stays in cache.
 
 use super::plan::Plan;
+use super::short::ShortRows;
 use super::sweep::Sweep;
 use super::walk::walk;
 use crate::optimize::fuse::Group;
@@ -60,13 +61,23 @@ pub(super) fn generate<'e>(codegen: &'e Codegen<'e>, group: &'e Group) -> Vec<St
                         frame.views.clone_from(&views);
                         let mut spans = spans.clone();
                         spans[last] = (start, end);
-                        Sweep {
+                        let sweep = Sweep {
                             plan,
                             spans,
                             entered: outer,
                             partial: emitter.flag(false),
+                        };
+                        let innermost = |short: &ShortRows<'_, '_>| {
+                            short.loops() == [last, last + 1] && nest.extents.len() == last + 2
+                        };
+                        match ShortRows::recognize(codegen, nest, plan).filter(innermost) {
+                            Some(short) => emitter.branch(
+                                short.applies,
+                                || short.run(&frame, (start, end)),
+                                || sweep.run(&frame),
+                            ),
+                            None => sweep.run(&frame),
                         }
-                        .run(&frame);
                     }
                 });
             });

@@ -4,6 +4,7 @@ mod chain;
 mod contraction;
 mod plan;
 mod search;
+mod short;
 mod single;
 mod stage;
 mod sweep;

@@ -4,6 +4,7 @@
 //! never changes the result.
 
 use super::plan::{Plan, slides};
+use super::short::ShortRows;
 use super::stage;
 use super::sweep::{Sweep, fold_loops, initial_values, sum_types, write_sums};
 use super::walk::walk;
@@ -14,6 +15,8 @@ use crate::optimize::vectorize::{Codegen, Datum, Frame, Span, Width};
 
 /// A reduction is cut until there are this many pieces of work.
 const PIECES: i64 = 64;
+/// The longest run along the lanes that is handed out for each of many rows.
+const LONGEST_RUN: i64 = 4096;
 /// The most memory that partial results take, for each output.
 const PARTIAL_BYTES: i64 = 1 << 20;
 
@@ -31,7 +34,14 @@ pub(super) fn generate<'e>(codegen: &'e Codegen<'e>, nest: &'e Nest) -> String {
         extents,
     };
     let splits = shared.split_loop().is_some();
-    shared.run();
+    match ShortRows::recognize(codegen, nest, &plan) {
+        Some(short) => {
+            codegen
+                .emitter
+                .branch(short.applies, || shared.run_short(&short), || shared.run())
+        }
+        None => shared.run(),
+    }
     match () {
         () if splits => format!("{plan}, parallel, in parts when it has few results"),
         () if plan.parallel.is_empty() => format!("{plan}, on one thread to keep its order"),
@@ -54,18 +64,39 @@ impl<'e> Shared<'_, 'e> {
             .filter(|&of| self.plan.combiners.is_some() && !slides(self.frame.nest, of))
     }
 
+    /// The parallel loops as they are shared out. Rows come last, so that one loop runs many.
+    fn order(&self) -> Vec<usize> {
+        let mut order = self.plan.parallel.clone();
+        if let [.., rows, columns] = &mut order[..]
+            && self.plan.vector == Some(*columns)
+            && self.plan.staged.is_none()
+        {
+            std::mem::swap(rows, columns);
+        }
+        order
+    }
+
     /// The positions of a parallel loop that are handed out together.
-    fn granule(&self, of: usize) -> i64 {
-        let (plan, nest) = (self.plan, self.frame.nest);
+    fn granule(&self, of: usize) -> Value<'e> {
+        let (plan, nest, extent) = (self.plan, self.frame.nest, self.extents[of]);
         let main = i64::from(plan.width.main);
-        match &plan.staged {
+        let least = extent.same(match &plan.staged {
             Some((rows, _)) if *rows == of => stage::ROWS,
             _ if plan.vector != Some(of) => 1,
             Some(_) => main.max(stage::COLUMNS),
             // Long runs keep the rows of a column-wise reduction streaming.
             None if nest.is_straight() && self.split_loop().is_some() => 16 * main,
             None => main,
+        });
+        if plan.vector != Some(of) || self.order().last() == Some(&of) {
+            return least;
         }
+        let all = self
+            .frame
+            .codegen
+            .product(plan.parallel.iter().map(|&of| self.extents[of]));
+        let runs = extent.div_ceil((all / PIECES).min(LONGEST_RUN).max(least));
+        extent.div_ceil(runs.max(1)).round_up(main).max(1)
     }
 
     fn whole(&self) -> Vec<Span<'e>> {
@@ -75,11 +106,37 @@ impl<'e> Shared<'_, 'e> {
             .collect()
     }
 
+    fn run_short(&self, short: &ShortRows<'_, 'e>) {
+        let codegen = self.frame.codegen;
+        let mut loops: Vec<_> = self
+            .plan
+            .parallel
+            .iter()
+            .copied()
+            .filter(|of| !short.loops().contains(of))
+            .collect();
+        loops.push(short.loops()[0]);
+        let extents: Vec<_> = loops.iter().map(|&of| self.extents[of]).collect();
+        let cycles = self
+            .plan
+            .cycles_per_vector(codegen, self.frame.nest)
+            .div_ceil(4);
+        codegen.emitter.parallel(
+            codegen.product(extents.iter().copied()),
+            cycles,
+            |start, end| {
+                walk(&extents, (start, end), |outer, rows, _| {
+                    short.run(&self.frame.at_all(&loops, outer), rows)
+                });
+            },
+        );
+    }
+
     fn run(&self) {
         let (codegen, plan) = (self.frame.codegen, self.plan);
         let emitter = codegen.emitter;
-        let counts: Vec<_> = plan
-            .parallel
+        let counts: Vec<_> = self
+            .order()
             .iter()
             .map(|&of| self.extents[of].div_ceil(self.granule(of)))
             .collect();
@@ -161,7 +218,8 @@ impl<'e> Shared<'_, 'e> {
         partial: Value<'e>,
     ) {
         let plan = self.plan;
-        let Some((&last, outer)) = plan.parallel.split_last() else {
+        let order = self.order();
+        let Some((&last, outer)) = order.split_last() else {
             return Sweep {
                 plan,
                 spans,
@@ -180,7 +238,7 @@ impl<'e> Shared<'_, 'e> {
             spans[last] = scaled(last, run);
             let (mut frame, mut entered) = (frame.clone(), Vec::new());
             for (&of, &at) in outer.iter().zip(coordinates) {
-                if self.granule(of) == 1 {
+                if self.granule(of).known() == Some(1) && plan.vector != Some(of) {
                     frame = frame.at(of, at);
                     entered.push(of);
                 } else {

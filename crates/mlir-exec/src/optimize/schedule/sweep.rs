@@ -65,17 +65,20 @@ impl<'e> Sweep<'_, 'e> {
         let span = self.spans[vector];
         match (&self.plan.staged, self.plan.reduced.first()) {
             (Some((rows, reads)), None) => {
-                stage::tiles(
-                    frame,
-                    reads,
-                    [*rows, vector],
-                    [self.spans[*rows], span],
-                    |frame, tile_rows, span| {
-                        emitter.each(tile_rows, 1, |row| {
-                            columns(&frame.at(*rows, row), span, &self.spans, None)
-                        });
-                    },
-                );
+                let all = self.spans[*rows];
+                self.aligned(&frame.at(*rows, all.0), vector, &|span| {
+                    stage::tiles(
+                        frame,
+                        reads,
+                        [*rows, vector],
+                        [all, span],
+                        |frame, rows_here, span| {
+                            emitter.each(rows_here, 1, |row| {
+                                columns(&frame.at(*rows, row), span, &self.spans, None)
+                            });
+                        },
+                    );
+                });
             }
             (Some((rows, reads)), Some(_)) => {
                 let all = self.spans[*rows];
@@ -111,8 +114,31 @@ impl<'e> Sweep<'_, 'e> {
                     block(frame, of, (start, start + size), span)
                 });
             }
+            (_, None) => self.aligned(frame, vector, &|span| {
+                columns(frame, span, &self.spans, None)
+            }),
             _ => columns(frame, span, &self.spans, None),
         }
+    }
+
+    /// Runs `body` over the vector loop, cutting a long run where its stores reach a cache line.
+    fn aligned(&self, frame: &Frame<'e>, vector: usize, body: &dyn Fn(Span<'e>)) {
+        let ((start, end), width) = (self.spans[vector], self.plan.width);
+        let long = (end - start).gt(8 * i64::from(width.main) - 1);
+        let store = (long.known() != Some(0)).then(|| frame.at(vector, start).first_store());
+        let Some((address, element)) = store.flatten() else {
+            return body((start, end));
+        };
+        let bytes =
+            (i64::from(width.tail) * element.bytes()).min(frame.codegen.target.vector_bytes.into());
+        let cut = start + ((-address.as_integer() & (bytes - 1)) / element.bytes());
+        // One copy of the code serves both parts.
+        let first = (long & cut.gt(start)).select(start.same(0), 1);
+        let cut = first.eq(0).select(cut, start);
+        start.emitter.each((first, start.same(2)), 1, |part| {
+            let is_head = part.eq(0);
+            body((is_head.select(start, cut), is_head.select(cut, end)));
+        });
     }
 
     /// Runs the reduction loops, if any, for the elements that `frame` is at.

@@ -3,7 +3,7 @@
 use super::operations::{from_stored, stored_type, to_stored};
 use super::{Datum, Frame, Lanes};
 use crate::optimize::emit::Value;
-use crate::optimize::model::{Access, BufferId, NodeId, Ty};
+use crate::optimize::model::{Access, BufferId, Kind, NodeId, Ty};
 
 /// The largest step that is loaded as whole vectors and then thinned.
 const DENSE_STEP: i64 = 4;
@@ -178,6 +178,44 @@ impl<'e> Frame<'e> {
         self.view(access.buffer)
             .base
             .offset(self.element(access.buffer), self.offset(access).real())
+    }
+
+    /// The address and type of the first store in a frame of one lane, if finding it is harmless.
+    pub fn first_store(mut self) -> Option<(Value<'e>, Ty)> {
+        let graph = &self.nest.graph;
+        if let Some(output) = self.nest.outputs.first() {
+            return Some((
+                self.address(&output.access),
+                self.element(output.access.buffer),
+            ));
+        }
+        let is_harmless = |id: NodeId| match &graph[id].kind {
+            Kind::Apply(opcode, _) => !opcode.may_trap(),
+            kind => kind.is_expression() && *kind != Kind::Bound,
+        };
+        let (buffer, indices) = self
+            .nest
+            .body
+            .iter()
+            .find_map(|&id| match &graph[id].kind {
+                Kind::Store(buffer, operands) => Some((*buffer, &operands[1..])),
+                _ => None,
+            })?;
+        // An inner loop dwarfs the cost of the store.
+        let loops = self
+            .nest
+            .body
+            .iter()
+            .any(|&id| !graph[id].kind.blocks().is_empty());
+        (!loops
+            && graph
+                .needed(indices.iter().copied())
+                .into_iter()
+                .all(is_harmless))
+        .then(|| {
+            let (offset, element) = (self.indexed(buffer, indices).real(), self.element(buffer));
+            (self.view(buffer).base.offset(element, offset), element)
+        })
     }
 
     pub(super) fn read(&self, id: NodeId, access: &Access) -> Datum<'e> {

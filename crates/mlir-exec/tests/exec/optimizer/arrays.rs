@@ -6,6 +6,8 @@ use mlir_exec::{DynBuffer, ElementType as E, Foreign, ForeignArray, Kernel, Valu
 
 /// Elements before and after the array.
 const MARGIN: usize = 3;
+/// Values repeat after this many, a prime, which keeps an unoptimized test quick.
+const PERIOD: usize = 4099;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layout {
@@ -30,8 +32,8 @@ pub struct Array {
     pub shape: Vec<usize>,
     strides: Vec<isize>,
     first: usize,
-    /// The bits of every part of every element, gaps and margins included.
-    words: Vec<u64>,
+    /// Gaps and margins included.
+    memory: Vec<u8>,
 }
 
 /// The type of each part of an element, and their number.
@@ -100,15 +102,19 @@ impl Array {
             span = step * shape[dim].max(1);
         }
         let (part, count) = parts(element);
-        let words = (0..(span + 2 * MARGIN) * count)
-            .map(|_| encode(part, value(rng)))
-            .collect();
+        let length = (span + 2 * MARGIN) * count;
+        let mut memory = Vec::new();
+        for _ in 0..length.min(PERIOD) {
+            memory.extend_from_slice(&encode(part, value(rng)).to_le_bytes()[..bytes(part)]);
+        }
+        let mut memory = memory.repeat(length.div_ceil(PERIOD));
+        memory.truncate(length * bytes(part));
         Self {
             element,
             shape: shape.to_vec(),
             strides,
             first,
-            words,
+            memory,
         }
     }
 
@@ -128,18 +134,15 @@ impl Array {
         let dense = DynBuffer::copy_of(&buffer.as_foreign()).unwrap();
         let (part, count) = parts(dense.element());
         let length = dense.shape().iter().product::<usize>() * count * bytes(part);
+        let mut memory = vec![0; length];
         // SAFETY: the copy is contiguous, and this long.
-        let memory = if length == 0 {
-            &[]
-        } else {
-            unsafe { std::slice::from_raw_parts(dense.as_ptr(), length) }
-        };
+        unsafe { memory.as_mut_ptr().copy_from(dense.as_ptr(), length) };
         Self {
             element: dense.element(),
             shape: dense.shape().to_vec(),
             strides: Vec::new(),
             first: 0,
-            words: unpack(memory, part),
+            memory,
         }
     }
 
@@ -150,12 +153,13 @@ impl Array {
                 self.shape, expected.shape
             ));
         }
-        let decode = |word| decode_float(parts(self.element).0, word);
-        let sizes = expected
-            .words
-            .iter()
-            .filter_map(|&word| decode(word))
-            .map(f64::abs);
+        if self.memory == expected.memory {
+            return None;
+        }
+        let part = parts(self.element).0;
+        let [words, wanted] = [self, expected].map(|array| unpack(&array.memory, part));
+        let decode = |word| decode_float(part, word);
+        let sizes = wanted.iter().filter_map(|&word| decode(word)).map(f64::abs);
         let largest = sizes.filter(|size| size.is_finite()).fold(0.0, f64::max);
         let agree = |got, wanted| match (decode(got).zip(decode(wanted)), equality) {
             _ if got == wanted => true,
@@ -165,47 +169,32 @@ impl Array {
             }
             _ => false,
         };
-        let at = self
-            .words
+        let at = words
             .iter()
-            .zip(&expected.words)
+            .zip(&wanted)
             .position(|(&got, &wanted)| !agree(got, wanted))?;
         let show = |word| decode(word).map_or(format!("{word:#x}"), |value| value.to_string());
         Some(format!(
             "word {at} is {}, not {}",
-            show(self.words[at]),
-            show(expected.words[at])
+            show(words[at]),
+            show(wanted[at])
         ))
     }
 }
 
 fn unpack(memory: &[u8], part: E) -> Vec<u64> {
     let word = |chunk: &[u8]| {
-        chunk
-            .iter()
-            .rev()
-            .fold(0, |word, &byte| word << 8 | u64::from(byte))
+        let mut word = [0; 8];
+        word[..chunk.len()].copy_from_slice(chunk);
+        u64::from_le_bytes(word)
     };
     memory.chunks(bytes(part)).map(word).collect()
 }
 
 /// Calls `kernel` on copies of `arguments`, and returns those copies, then the results.
 pub fn call(kernel: &Kernel, arguments: &[Array]) -> Vec<Array> {
-    let pack = |array: &Array| -> Vec<u64> {
-        let size = bytes(parts(array.element).0);
-        array
-            .words
-            .chunks(8 / size)
-            .map(|chunk| {
-                chunk
-                    .iter()
-                    .rev()
-                    .fold(0, |all, &word| all << (8 * size % 64) | word)
-            })
-            .collect()
-    };
     let element_bytes = |array: &Array| bytes(parts(array.element).0) * parts(array.element).1;
-    let mut memories: Vec<_> = arguments.iter().map(pack).collect();
+    let mut after = arguments.to_vec();
     let in_bytes = |array: &Array| {
         array
             .strides
@@ -217,9 +206,9 @@ pub fn call(kernel: &Kernel, arguments: &[Array]) -> Vec<Array> {
     let foreign: Vec<_> = (0..arguments.len())
         .map(|number| {
             let array = &arguments[number];
-            let first = memories[number]
+            let first = after[number]
+                .memory
                 .as_mut_ptr()
-                .cast::<u8>()
                 .wrapping_add(array.first * element_bytes(array));
             // SAFETY: `Array::new` made the memory large enough for the strides, and it outlives the call.
             Foreign::Array(unsafe {
@@ -230,18 +219,9 @@ pub fn call(kernel: &Kernel, arguments: &[Array]) -> Vec<Array> {
         .collect();
     let results = kernel.call_foreign(&foreign).unwrap();
 
-    let after = arguments.iter().zip(&memories).map(|(array, memory)| {
-        let memory: Vec<_> = memory.iter().flat_map(|word| word.to_le_bytes()).collect();
-        let mut words = unpack(&memory, parts(array.element).0);
-        words.truncate(array.words.len());
-        Array {
-            words,
-            ..array.clone()
-        }
-    });
     let returned = results.iter().map(|result| match result {
         Value::Array(buffer) => Array::from_result(buffer),
         _ => panic!("these kernels return only arrays"),
     });
-    after.chain(returned).collect()
+    after.into_iter().chain(returned).collect()
 }

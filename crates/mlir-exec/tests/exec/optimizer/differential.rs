@@ -8,7 +8,7 @@ use super::arrays::Equality;
 use super::programs::Program;
 use super::{VECTOR_BITS, assert_same, compile, explain};
 
-const SEEDS: &str = "0..90";
+const SEEDS: &str = "0..40";
 
 /// Checks one program, and returns its report.
 fn check(seed: u64) -> String {

@@ -204,3 +204,37 @@ fn overlapping_views_stay_on_the_plain_path() {
         "linalg.add: plain loops, because an output may overlap",
     );
 }
+
+/// The row's best value in `%b`'s first column, and its place in `%v`.
+fn search(predicate: &str, keep: &str) -> String {
+    format!(
+        "%best = memref.subview %b[0, 0] [%n, 1] [1, 1] : !m to memref<?xi64, strided<[?]>>
+         linalg.generic {{
+           indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i)>],
+           iterator_types = [\"parallel\", \"reduction\"]
+         }} ins(%a : !m) outs(%best, %v : memref<?xi64, strided<[?]>>, !v) {{
+         ^bb0(%x: i64, %most: i64, %place: i64):
+           %j = linalg.index 1 : index
+           %here = arith.index_cast %j : index to i64
+           %better = arith.cmpi {predicate} : i64
+           %next = {keep} : i64
+           %where = arith.select %better, %here, %place : i64
+           linalg.yield %next, %where : i64, i64
+         }}"
+    )
+}
+
+#[test]
+fn a_search_breaks_ties_as_its_source_does() {
+    for predicate in ["sgt, %x, %most", "sle, %x, %most", "ult, %most, %x"] {
+        check(
+            &search(predicate, "arith.select %better, %x, %most"),
+            "search",
+        );
+    }
+    check(&search("sge, %x, %most", "arith.maxsi %most, %x"), "search");
+    check(
+        &search("sge, %x, %most", "arith.minsi %most, %x"),
+        "transposed",
+    );
+}

@@ -8,6 +8,9 @@ use super::compile;
 
 unsafe extern "C" {
     safe fn erf(x: f64) -> f64;
+    safe fn asinh(x: f64) -> f64;
+    safe fn acosh(x: f64) -> f64;
+    safe fn atanh(x: f64) -> f64;
 }
 
 type Reference = fn(f64, f64) -> f64;
@@ -24,6 +27,17 @@ const FUNCTIONS: &[(&str, Reference)] = &[
     ("erf %x", |x, _| erf(x)),
     ("sin %x", |x, _| x.sin()),
     ("cos %x", |x, _| x.cos()),
+    ("tan %x", |x, _| x.tan()),
+    ("asin %x", |x, _| x.asin()),
+    ("acos %x", |x, _| x.acos()),
+    ("atan %x", |x, _| x.atan()),
+    ("sinh %x", |x, _| x.sinh()),
+    ("cosh %x", |x, _| x.cosh()),
+    ("cbrt %x", |x, _| x.cbrt()),
+    ("asinh %x", |x, _| asinh(x)),
+    ("acosh %x", |x, _| acosh(x)),
+    ("atanh %x", |x, _| atanh(x)),
+    ("atan2 %x, %y", f64::atan2),
     ("powf %x, %y", f64::powf),
 ];
 

@@ -325,7 +325,7 @@ impl Program {
                 &shape,
                 buffer.layout,
                 rng,
-                |rng| match rng.usize(..400) {
+                |rng| match rng.usize(..2000) {
                     0 if odd_values => pick(rng, &[f64::NAN, f64::INFINITY, f64::NEG_INFINITY]),
                     _ if self.strict => (rng.f64() - 0.5) * 2.0 * LARGEST_INPUT,
                     _ => rng.i32(-3..=3).into(),

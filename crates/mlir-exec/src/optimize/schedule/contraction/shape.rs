@@ -55,7 +55,7 @@ impl Contraction {
                 |of: &usize| used(&left_reads, *of) == left && used(&right_reads, *of) == right;
             parallel.iter().copied().filter(fits).collect()
         };
-        let (m, n) = (group(true, false), group(false, true));
+        let (mut m, n) = (group(true, false), group(false, true));
         if m.is_empty() || k.is_empty() {
             return None;
         }
@@ -65,6 +65,15 @@ impl Contraction {
             .filter(|of| !m.contains(of) && !n.contains(of))
             .collect();
         k.sort_by_key(|&of| Reverse(left_reads[0].1.likely_stride(of, operands)));
+
+        // A factor is transposed fast only along the last loop of a group.
+        let end_with_unit = |loops: &mut Vec<usize>, access: &Access| {
+            loops.sort_by_key(|&of| access.likely_stride(of, operands) == 1);
+        };
+        end_with_unit(&mut m, left_reads[0].1);
+        if right_reads[0].1.likely_stride(lanes, operands) > 1 {
+            end_with_unit(&mut k, right_reads[0].1);
+        }
 
         let mut sides = vec![0; nest.graph.nodes.len()];
         for &id in &nodes {

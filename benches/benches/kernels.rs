@@ -1,3 +1,0 @@
-//! Kernels beside ndarray with rayon and faer.
-
-fn main() {}
