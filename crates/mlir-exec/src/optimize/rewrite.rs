@@ -134,6 +134,17 @@ impl Rewriter<'_> {
                 continue;
             }
             match read::is_candidate(op).then(|| series.reader.read(self.ctx, op)) {
+                Some(Ok(nest)) if !nest.doubts.is_empty() => {
+                    let reader = series.reader.clone();
+                    self.replace(std::mem::replace(
+                        &mut series,
+                        Series {
+                            reader,
+                            ops: vec![id],
+                            nests: vec![nest],
+                        },
+                    ))?;
+                }
                 Some(Ok(nest)) => {
                     series.ops.push(id);
                     series.nests.push(nest);
@@ -162,7 +173,10 @@ impl Rewriter<'_> {
             let Source::Value(value) = *source else {
                 continue;
             };
-            let value = self.ctx.value(value)?;
+            // An earlier series may have left it unused, and erased it.
+            let Ok(value) = self.ctx.value(value) else {
+                continue;
+            };
             let is_fresh = value
                 .defining_op()
                 .is_some_and(|op| op.name() == "memref.alloc" && block(op) == home);
@@ -170,7 +184,7 @@ impl Rewriter<'_> {
                 series.ops.contains(&user.id())
                     || matches!(user.name(), "memref.dealloc" | "memref.dim")
             };
-            if is_fresh && value.uses().all(|used| is_ours(used.user)) {
+            if is_fresh && value.is_used() && value.uses().all(|used| is_ours(used.user)) {
                 found.push(id);
             }
         }

@@ -92,6 +92,9 @@ impl Series<'_> {
         let steps = &self.steps[range.clone()];
         let arrange = |step: &Step| {
             let mut nest = step.nest.clone();
+            if !nest.doubts.is_empty() {
+                return nest;
+            }
             let mut order = row_loops(&nest, depth).unwrap_or_default();
             order.extend(
                 nest.loops()

@@ -51,6 +51,9 @@ pub(super) fn fuse(
         temporaries,
         strict,
     };
+    if series.steps.iter().any(|step| !step.nest.doubts.is_empty()) {
+        return series.into_groups();
+    }
     series.inline_producers();
     series.drop_dead_outputs();
     series.pair_up(Series::merged);

@@ -44,7 +44,7 @@ impl Graph {
                     counts(indices[dim])
                         && rivals.all(|other| other.0 == written && other.1[dim] == indices[dim])
                 };
-                (buffer.dense || buffer.distinct) && (0..indices.len()).any(separates)
+                buffer.separate && (0..indices.len()).any(separates)
             })
     }
 

@@ -9,7 +9,7 @@ use std::fmt;
 
 pub(super) use graph::{Block, Graph, Kind, NodeId, Opcode};
 pub(super) use inputs::Inputs;
-pub(super) use nest::{Access, Accumulator, Combiner, Index, Nest, Output};
+pub(super) use nest::{Access, Accumulator, Combiner, Doubt, Index, Nest, Output};
 
 /// An element type. `index` is `Int(64)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -124,6 +124,8 @@ pub(super) struct Buffer {
     pub origin: usize,
     /// Whether the origin is known to be no other origin's memory.
     pub distinct: bool,
+    /// Whether different indices are known to be different elements.
+    pub separate: bool,
     /// The memref's type, as MLIR prints it.
     pub type_text: String,
     /// The element type, as MLIR prints it.

@@ -169,6 +169,18 @@ impl Combiner {
     }
 }
 
+/// A way in which iterations might meet in memory, which only the addresses can rule out.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::optimize) enum Doubt {
+    /// Different indices of a written buffer may be one element.
+    Itself(BufferId),
+    /// A written buffer may overlap another. If they are `in_step`, being identical is harmless.
+    Pair {
+        buffers: [BufferId; 2],
+        in_step: bool,
+    },
+}
+
 #[derive(Clone, Debug, Default)]
 pub(in crate::optimize) struct Nest {
     /// The number of iterations of each loop, outermost first.
@@ -179,6 +191,8 @@ pub(in crate::optimize) struct Nest {
     pub outputs: Vec<Output>,
     /// For a contraction: an elementwise nest over the same loops, run on each finished tile.
     pub epilogue: Option<Box<Nest>>,
+    /// A nest with doubts is never fused.
+    pub doubts: Vec<Doubt>,
 }
 
 impl Nest {

@@ -112,7 +112,7 @@ fn finish(
         graph: body.graph,
         body: block.nodes,
         outputs,
-        epilogue: None,
+        ..Nest::default()
     };
     if nest.combiners().is_none() {
         return refuse("its reduction is not one operation with an identity");

@@ -52,14 +52,14 @@ pub(super) enum Source {
     Result(ValueId),
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 enum Origin {
     Value(ValueId),
     Global(Option<Attribute>),
 }
 
 /// The values that a series of nests take from outside.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Reader {
     pub operands: Operands,
     pub buffers: Vec<Source>,
@@ -145,6 +145,38 @@ fn element_type(ctx: &Context, ty: Type) -> Read<Ty> {
     })
 }
 
+/// Whether `value` only selects and rearranges the elements of an argument or of a dense buffer.
+fn is_part_of_array(ctx: &Context, value: Value<'_>) -> bool {
+    let is_dense = match value.ty().kind(ctx) {
+        Ok(TypeKind::MemRef { layout, .. }) => {
+            matches!(layout.kind(ctx), Ok(AttributeKind::AffineMap(map)) if map.is_identity(ctx).unwrap_or(false))
+        }
+        _ => false,
+    };
+    let keeps_elements =
+        |op: Op<'_>| VIEWS.contains(&op.name()) && op.name() != "memref.reinterpret_cast";
+    is_dense
+        || match value.owner() {
+            ValueOwner::Result(op, _) => {
+                keeps_elements(op)
+                    && op
+                        .operands()
+                        .next()
+                        .is_some_and(|source| is_part_of_array(ctx, source))
+            }
+            ValueOwner::Argument(block, _) => is_entry(block),
+        }
+}
+
+/// Whether the arguments of `block` come from a checked call.
+fn is_entry(block: mlir_core::Block<'_>) -> bool {
+    let is_first = block
+        .region()
+        .first_block()
+        .is_some_and(|first| first.id() == block.id());
+    is_first && block.owner().attribute(crate::lower::ENTRY).is_some()
+}
+
 impl Reader {
     /// Reads an operation for which [`is_candidate`] holds.
     pub fn read(&mut self, ctx: &Context, op: Op<'_>) -> Read<Nest> {
@@ -228,6 +260,7 @@ impl Reader {
         };
         let shape = shape.iter().enumerate().map(size).collect::<Read<_>>()?;
         let (origin, distinct) = self.origin(value);
+        let separate = dense || (!strides.contains(&Some(0)) && is_part_of_array(ctx, value));
         let (element_text, element) = (element.to_text(ctx)?, element_type(ctx, element)?);
         self.operands.buffers.push(Buffer {
             element,
@@ -236,6 +269,7 @@ impl Reader {
             dense,
             origin,
             distinct,
+            separate,
             type_text,
             element_text,
         });
@@ -256,6 +290,7 @@ impl Reader {
             dense: true,
             origin,
             distinct: true,
+            separate: true,
             type_text,
             element_text,
         });
@@ -280,16 +315,7 @@ impl Reader {
                 Origin::Value(value.id()),
                 matches!(op.name(), "memref.alloc" | "memref.alloca"),
             ),
-            ValueOwner::Argument(block, _) => {
-                let is_entry = block
-                    .region()
-                    .first_block()
-                    .is_some_and(|first| first.id() == block.id());
-                (
-                    Origin::Value(value.id()),
-                    is_entry && block.owner().attribute(crate::lower::ENTRY).is_some(),
-                )
-            }
+            ValueOwner::Argument(block, _) => (Origin::Value(value.id()), is_entry(block)),
         };
         let number = self
             .origins

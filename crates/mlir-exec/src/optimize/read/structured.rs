@@ -7,7 +7,7 @@ use mlir_core::{
 use super::body::{Body, first_block};
 use super::{Read, Reader, attribute, operand, refuse};
 use crate::optimize::model::{
-    Access, Accumulator, Graph, Index, Kind, Nest, Operands, Output, Size,
+    Access, Accumulator, Doubt, Graph, Index, Kind, Nest, Operands, Output, Size,
 };
 
 pub(super) fn copy(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<Nest> {
@@ -113,7 +113,7 @@ pub(super) fn generic(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<Ne
             graph,
             body: read.nodes,
             outputs,
-            epilogue: None,
+            ..Nest::default()
         },
         &reader.operands,
     )
@@ -202,8 +202,6 @@ fn settle(mut nest: Nest, operands: &Operands) -> Read<Nest> {
         }
     }
 
-    let shares_memory =
-        |a: usize, b: usize| operands.buffers[a].origin == operands.buffers[b].origin;
     let live = nest.live();
     if live
         .iter()
@@ -211,7 +209,7 @@ fn settle(mut nest: Nest, operands: &Operands) -> Read<Nest> {
     {
         return refuse("its body holds `memref.store`");
     }
-    for (number, output) in nest.outputs.iter().enumerate() {
+    for output in &nest.outputs {
         let written = &output.access;
         if written.indices.iter().any(|index| index.terms.len() > 1) {
             return refuse("several iterations write one element through a window");
@@ -221,19 +219,61 @@ fn settle(mut nest: Nest, operands: &Operands) -> Read<Nest> {
         {
             return refuse("its outputs reduce over different loops");
         }
-        let loads = |id: &usize| matches!(nest.graph[*id].kind, Kind::Load(buffer, _) if shares_memory(buffer, written.buffer));
-        let in_place = |read: &Access| read == written && output.accumulator.is_none();
-        if nest
-            .reads()
-            .any(|(_, read)| shares_memory(read.buffer, written.buffer) && !in_place(read))
-            || nest
-                .writes()
-                .skip(number + 1)
-                .any(|other| shares_memory(other.buffer, written.buffer))
-            || live.iter().any(loads)
-        {
-            return refuse("an output may overlap another operand");
+    }
+    nest.doubts = doubts(&nest, operands)?;
+    Ok(nest)
+}
+
+/// The overlaps that the types and origins of the buffers leave open.
+fn doubts(nest: &Nest, operands: &Operands) -> Read<Vec<Doubt>> {
+    let loaded = nest
+        .live()
+        .into_iter()
+        .filter_map(|id| match nest.graph[id].kind {
+            Kind::Load(buffer, _) => Some((buffer, None)),
+            _ => None,
+        });
+    let read = nest
+        .reads()
+        .map(|(_, access)| (access.buffer, Some(access)));
+    let inputs: Vec<_> = read.chain(loaded).collect();
+    let mut doubts = Vec::new();
+    for (
+        number,
+        Output {
+            access,
+            accumulator,
+            ..
+        },
+    ) in nest.outputs.iter().enumerate()
+    {
+        let written = &operands.buffers[access.buffer];
+        if !written.separate {
+            doubts.push(Doubt::Itself(access.buffer));
+        }
+        let later_outputs = nest
+            .writes()
+            .skip(number + 1)
+            .map(|other| (other.buffer, None));
+        for (other, read) in inputs.iter().copied().chain(later_outputs) {
+            let in_step = accumulator.is_none()
+                && read.is_some_and(|read| read.indices == access.indices)
+                && operands.buffers[other].element.bytes() == written.element.bytes();
+            if other == access.buffer && !in_step {
+                return refuse("an output is also another operand, at other indices");
+            }
+            if other != access.buffer && operands.may_overlap(other, access.buffer) {
+                doubts.push(Doubt::Pair {
+                    buffers: [access.buffer, other],
+                    in_step,
+                });
+            }
         }
     }
-    Ok(nest)
+    // In order, outputs would be written first to last, whichever of them are sums.
+    if !doubts.is_empty() && nest.is_reduction() && nest.accumulators().count() < nest.outputs.len()
+    {
+        return refuse("its outputs may overlap other operands");
+    }
+    Ok(doubts)
 }

@@ -2,6 +2,7 @@
 
 mod chain;
 mod contraction;
+mod guard;
 mod plan;
 mod search;
 mod short;
@@ -14,7 +15,7 @@ pub(super) use contraction::Contraction;
 
 use super::emit::{Emitter, Value};
 use super::fuse::Group;
-use super::model::{Buffer, Inputs, Operands, Scalar, Ty};
+use super::model::{Buffer, Inputs, Nest, Operands, Scalar, Ty};
 use super::target::Target;
 use super::vectorize::{Codegen, Datum, View};
 
@@ -62,16 +63,32 @@ pub(super) fn generate(
         scalars,
         cost: 0.0.into(),
     };
-    let contraction = Contraction::recognize(&group.nests[0], operands).filter(|_| !strict);
-    let summaries = match (&group.nests[..], &contraction) {
-        ([nest], Some(shape)) => vec![contraction::generate(&codegen, nest, shape)],
-        ([nest], None) => vec![single::generate(&codegen, nest)],
+    let summaries = match &group.nests[..] {
+        [nest] if nest.doubts.is_empty() => vec![generate_nest(&codegen, nest)],
+        [nest] => {
+            let (mut reordered, mut summary) = (nest.clone(), String::new());
+            reordered.collapse(0, operands);
+            let fast = || summary = generate_nest(&codegen, &reordered);
+            emitter.branch(guard::is_apart(&codegen, nest), fast, || {
+                guard::run_in_order(&codegen, nest)
+            });
+            vec![format!(
+                "plain loops if its operands turn out to overlap, or else {summary}"
+            )]
+        }
         _ => chain::generate(&codegen, group),
     };
     Function {
         text: emitter.finish(&parameters),
         inputs,
         summaries,
+    }
+}
+
+fn generate_nest<'e>(codegen: &'e Codegen<'e>, nest: &'e Nest) -> String {
+    match Contraction::recognize(nest, codegen.operands).filter(|_| !codegen.strict) {
+        Some(shape) => contraction::generate(codegen, nest, &shape),
+        None => single::generate(codegen, nest),
     }
 }
 

@@ -82,6 +82,8 @@ pub(super) struct Frame<'e> {
     uses: Rc<[u32]>,
     /// Accumulators that keep extra precision until they are stored.
     unrounded: Vec<NodeId>,
+    /// Whether a read gives the same value until its own iteration writes it.
+    may_hoist: bool,
     /// How often this place runs for each iteration of the nest, by a guess.
     frequency: f64,
 }
@@ -100,6 +102,7 @@ impl<'e> Frame<'e> {
             values: vec![None; nest.graph.nodes.len()],
             uses: nest.graph.uses(nest.roots()).into(),
             unrounded: sums.map(|(output, _)| output.value).collect(),
+            may_hoist: true,
             frequency: 1.0,
         }
     }
@@ -140,6 +143,13 @@ impl<'e> Frame<'e> {
         }
     }
 
+    pub fn without_hoisting(self) -> Self {
+        Self {
+            may_hoist: false,
+            ..self
+        }
+    }
+
     pub fn bind(&mut self, id: NodeId, value: Datum<'e>) {
         self.values[id] = Some(value);
     }
@@ -165,7 +175,7 @@ impl<'e> Frame<'e> {
                 }
                 kind => kind.is_expression(),
             };
-            if self.uses[id] > 0 && ready {
+            if self.may_hoist && self.uses[id] > 0 && ready {
                 self.get(id);
             }
         }

@@ -6,6 +6,8 @@ use mlir_exec::{Compiler, ElementType as E};
 use super::arrays::{Array, Equality};
 use super::{VECTOR_BITS, assert_same, compile, explain, stock};
 
+const OVERLAP: &str = "plain loops if its operands turn out to overlap";
+
 /// Checks `body`, which sees two square matrices `%a` and `%b` and a vector `%v`, all `%n` long.
 fn check_with(compiler: Compiler, body: &str, phrase: &str) {
     let source = format!(
@@ -194,14 +196,14 @@ fn structured_operations_inside_an_outlined_loop() {
 }
 
 #[test]
-fn overlapping_views_stay_on_the_plain_path() {
+fn overlapping_views_run_in_order() {
     check(
         "%m = arith.subi %n, %c1 : index
          %head = memref.subview %v[0] [%m] [1] : !v to memref<?xi64, strided<[1]>>
          %tail = memref.subview %v[1] [%m] [1] : !v to memref<?xi64, strided<[1], offset: 1>>
          linalg.add ins(%head, %tail : memref<?xi64, strided<[1]>>, memref<?xi64, strided<[1], offset: 1>>)
              outs(%tail : memref<?xi64, strided<[1], offset: 1>>)",
-        "linalg.add: plain loops, because an output may overlap",
+        OVERLAP,
     );
 }
 
@@ -236,5 +238,50 @@ fn a_search_breaks_ties_as_its_source_does() {
     check(
         &search("sge, %x, %most", "arith.minsi %most, %x"),
         "transposed",
+    );
+}
+
+#[test]
+fn a_buffer_of_unknown_origin_may_be_any_other() {
+    for operation in [
+        "linalg.transpose ins(%either : !m) outs(%a : !m) permutation = [1, 0]",
+        "linalg.add ins(%either, %b : !m, !m) outs(%a : !m)",
+        "linalg.matmul ins(%either, %b : !m, !m) outs(%a : !m)",
+    ] {
+        let body = format!(
+            "%odd = arith.index_cast %n : index to i1  %either = arith.select %odd, %a, %b : !m  {operation}"
+        );
+        check(&body, OVERLAP);
+    }
+}
+
+#[test]
+fn buffers_that_a_loop_swaps_may_become_one() {
+    check(
+        "%last:2 = scf.for %step = %c0 to %c3 step %c1 iter_args(%from = %a, %to = %b) -> (!m, !m) {
+           linalg.transpose ins(%from : !m) outs(%to : !m) permutation = [1, 0]
+           scf.yield %to, %a : !m, !m
+         }",
+        OVERLAP,
+    );
+}
+
+#[test]
+fn an_output_that_overlaps_itself_runs_in_order() {
+    for strides in ["1, 1", "%n, 1", "0, 1"] {
+        let ty = format!("memref<?x?xi64, strided<[{}]>>", strides.replace("%n", "?"));
+        let body = format!(
+            "%view = memref.reinterpret_cast %b to offset: [0], sizes: [%n, %n], strides: [{strides}] : !m to {ty}
+             linalg.add ins(%a, %view : !m, {ty}) outs(%view : {ty})"
+        );
+        check(&body, OVERLAP);
+    }
+}
+
+#[test]
+fn a_transpose_in_place_stays_on_the_plain_path() {
+    check(
+        "linalg.transpose ins(%a : !m) outs(%a : !m) permutation = [1, 0]",
+        "linalg.transpose: plain loops, because an output is also",
     );
 }
