@@ -15,6 +15,7 @@ use pyo3::{IntoPyObjectExt, ffi};
 
 use crate::context::{BaseContext, Ctx, DialectRegistry, Turns};
 use crate::ir::{Module, Operation, Value};
+use crate::passes::native_copy;
 use crate::uniqued::{Entity, PyTypeId, classes};
 
 const NAMES: [&CStr; 16] = [
@@ -231,6 +232,11 @@ unsafe fn open_foreign<'py>(
         "IntegerSet" => entity!(IntegerSet, MlirIntegerSet, mlirIntegerSetGetContext),
         "TypeID" => {
             PyTypeId(TypeId::from_raw(sys::MlirTypeID { ptr: pointer })).into_bound_py_any(py)
+        }
+        "PassManager" => {
+            // SAFETY: the caller's promise. Python parses the text into a pass manager of its own.
+            unsafe { native_copy::text_of(sys::MlirPassManager { ptr: pointer }) }
+                .into_bound_py_any(py)
         }
         "DialectRegistry" => {
             // SAFETY: the caller's promise. Passing a registry gives it up.

@@ -157,3 +157,30 @@ def test_a_transform_script_tiles(module):
         transform.yield_()
     text = str(entry.apply(payload))
     assert (text.count("scf.forall"), text.count("scf.for ")) == (1, 2)
+
+
+def test_structured_transform_helpers_verify(module):
+    handle = transform.AnyOpType.get()
+    sequence = transform.SequenceOp(transform.FailurePropagationMode.Propagate, [], handle)
+
+    def match():
+        return structured.MatchOp.match_op_names(sequence.bodyTarget, ["linalg.generic"])
+
+    with ir.InsertionPoint(sequence.body):
+        structured.BufferizeToAllocationOp(match(), memory_space=3)
+        structured.FuseIntoContainingOp(match(), match())
+        fused = structured.FuseOp(match(), tile_sizes=[4, 0, 8])
+        structured.PadOp(
+            match(), pad_to_multiple_of=[128], transpose_paddings=[[1, 0]], padding_dimensions=[0]
+        )
+        structured.SplitOp(match(), 1, match())
+        structured.TileUsingForallOp(handle, handle, match(), num_threads=match())
+        vectorized = structured.VectorizeOp(match(), [16, [4], match()])
+        transform.apply_registered_pass(
+            handle, match(), "canonicalize", options={"top-down": False}
+        )
+        transform.yield_()
+        with pytest.raises(TypeError, match="result type"):
+            structured.FuseIntoContainingOp(handle, match, match)
+    assert module.operation.verify() and len(fused.loops) == 2
+    assert list(vectorized.scalable_sizes) == [False, True, False]

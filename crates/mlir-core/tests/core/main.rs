@@ -1,6 +1,7 @@
 //! mlir-core's integration tests, in one binary because each links all of MLIR.
 
 mod attributes;
+mod dialect_helpers;
 mod dialects;
 mod edits;
 mod malformed;

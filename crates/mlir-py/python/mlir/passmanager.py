@@ -185,11 +185,12 @@ class PassManager:
 
     @property
     def _CAPIPtr(self) -> object:
-        return _native.opaque_capsule("PassManager", self)
+        return _native.pipeline_capsule(self._context, self._pipeline, self)
 
     @staticmethod
     def _CAPICreate(capsule: object, /) -> "PassManager":
-        return _native.from_capsule("PassManager", capsule)
+        opened = _native.from_capsule("PassManager", capsule)
+        return PassManager.parse(opened) if isinstance(opened, str) else opened.original
 
     def _testing_release(self) -> None:
         """Upstream's capsules need their first owner to let go. Ours share the object."""

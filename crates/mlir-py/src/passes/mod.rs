@@ -1,5 +1,6 @@
 //! Runs the pipelines that `mlir.passmanager` describes.
 
+pub mod native_copy;
 mod patterns;
 
 use mlir_core::{Context, IrPrinting, OpId, PassManager};
@@ -18,7 +19,7 @@ enum Step {
 }
 
 #[derive(FromPyObject)]
-struct Pipeline {
+pub struct Pipeline {
     /// An anchor's name, or a whole pipeline inside its anchor.
     start: String,
     start_is_pipeline: bool,
@@ -165,5 +166,5 @@ fn run_passes(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    crate::export!(module: ; pipeline_text, run_passes, patterns::apply_patterns)
+    crate::export!(module: ; pipeline_text, run_passes, patterns::apply_patterns, native_copy::pipeline_capsule)
 }

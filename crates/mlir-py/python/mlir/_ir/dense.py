@@ -67,9 +67,7 @@ class DenseF64ArrayAttr(_DenseArray[float], name="f64_array"):
 
 def _static_shaped(type: Type) -> ShapedType:
     if not (ShapedType.isinstance(type) and ShapedType(type).has_static_shape):
-        raise ValueError(
-            f"Expected a static ShapedType, got {type}"
-        )
+        raise ValueError(f"Expected a static ShapedType, got {type}")
     return ShapedType(type)
 
 
