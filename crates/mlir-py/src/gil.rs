@@ -146,8 +146,8 @@ pub fn each<'py, T>(
 ) -> PyResult<Few<T>> {
     let mut converted = Few::new();
     if let Ok(list) = items.cast_exact::<PyList>() {
-        for item in list {
-            converted.push(convert(&item)?);
+        for index in 0..list.len() {
+            converted.push(convert(&list.get_item(index)?)?);
         }
     } else {
         for item in items.try_iter()? {

@@ -18,10 +18,16 @@ impl<Id: Copy + Into<AnyId>> Handle<Id> {
     #[inline]
     pub fn new(context: &Ctx<'_>, id: Id) -> PyResult<Self> {
         context.with(|ctx| ctx.pin(id))?;
-        Ok(Self {
+        Ok(Self::of_pinned(context, id))
+    }
+
+    /// Takes over a pin, which spares a second turn to the code that has just found the id.
+    #[inline]
+    pub fn of_pinned(context: &Ctx<'_>, id: Id) -> Self {
+        Self {
             context: context.clone().unbind(),
             id,
-        })
+        }
     }
 
     #[inline]

@@ -8,7 +8,7 @@ use pyo3::types::{PyDict, PyMapping};
 
 use super::lists::{OpResultList, Slice};
 use super::{Operation, OperationBase, Value, insertion_point};
-use crate::context::{Turns, defaults};
+use crate::context::{Handle, Turns, defaults};
 use crate::gil::{self, Few};
 use crate::uniqued::{Argument, Part, tuple};
 
@@ -203,43 +203,47 @@ impl<'py> Request<'_, 'py> {
         must_infer: bool,
     ) -> PyResult<Bound<'py, Operation>> {
         let (context, location) = defaults::location(py, self.loc)?;
-        let attributes = self
-            .attributes
-            .map_or_else(|| Ok(Few::new()), named_attributes)?;
-        let successors: Few<BlockId> = self
-            .successors
-            .map_or_else(|| Ok(Few::new()), Argument::extract)?;
-        let at = insertion_point::resolve(py, self.ip)?;
+        let (mut attributes, mut successors) = (Few::new(), Few::<BlockId>::new());
+        if let Some(given) = self.attributes {
+            attributes = named_attributes(given)?;
+        }
+        if let Some(given) = self.successors {
+            successors = Argument::extract(given)?;
+        }
+        let at = insertion_point::resolve_unchecked(py, self.ip)?;
         let created = context.with(|ctx| {
-            let mut named: Few<_> = attributes
-                .iter()
-                .map(|(name, value)| (&**name, *value))
-                .collect();
+            if insertion_point::follows_terminator(ctx, at)? {
+                return Ok(None);
+            }
+            let mut named = Few::new();
+            for (name, value) in &attributes {
+                named.push((&**name, *value));
+            }
             for (name, sizes) in ["operandSegmentSizes", "resultSegmentSizes"]
                 .into_iter()
                 .zip(&segment_sizes)
             {
-                named.extend(
-                    sizes
-                        .as_ref()
-                        .map(|sizes| (name, Attribute::i32_array(ctx, sizes))),
-                );
+                if let Some(sizes) = sizes {
+                    named.push((name, Attribute::i32_array(ctx, sizes)));
+                }
             }
             let spec = OpSpec::new(self.name)
                 .operands(operands)
                 .attributes(&named)
                 .successors(&successors)
                 .regions(self.regions);
-            match results {
-                Some(types) => ctx.create_op(spec.results(types), location, at),
+            let op = match results {
+                Some(types) => ctx.create_op(spec.results(types), location, at)?,
                 None if must_infer => {
                     let types = ctx.infer_result_types(spec, location)?;
-                    ctx.create_op(spec.results(&types), location, at)
+                    ctx.create_op(spec.results(&types), location, at)?
                 }
-                None => ctx.create_op(spec, location, at),
-            }
+                None => ctx.create_op(spec, location, at)?,
+            };
+            ctx.pin(op).map(|()| Some(op))
         })?;
-        Operation::wrap(&context, created)
+        let created = created.ok_or_else(insertion_point::after_terminator)?;
+        Operation::of_handle(&context, Handle::of_pinned(&context, created))
     }
 }
 

@@ -1,13 +1,13 @@
 //! The native base of `InsertionPoint`.
 
-use mlir_core::{BlockId, InsertionPoint, OpId};
+use mlir_core::{BlockId, Context, InsertionPoint, OpId};
 use pyo3::exceptions::{PyIndexError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::{Block, Operation, OperationBase};
-use crate::context::{Ctx, Handle, defaults};
+use crate::context::{Ctx, Handle, Turns, defaults};
 use crate::gil::wrong_type;
 
 enum Place {
@@ -19,18 +19,43 @@ enum Place {
 pub struct BaseInsertionPoint(Place);
 
 /// Where a new op goes: to `ip`, nowhere if that is `False`, and else to the current point.
+/// The caller asks `follows_terminator`, in the turn that it takes anyway.
 #[inline]
-pub fn resolve(py: Python<'_>, ip: Option<&Bound<'_, PyAny>>) -> PyResult<InsertionPoint> {
-    match ip {
+pub fn resolve_unchecked(
+    py: Python<'_>,
+    ip: Option<&Bound<'_, PyAny>>,
+) -> PyResult<InsertionPoint> {
+    Ok(match ip {
         None => defaults::current_insertion_point(py)
-            .map_or(Ok(InsertionPoint::Detached), |point| point.get().place(py)),
-        Some(given) if given.is(PyBool::new(py, false)) => Ok(InsertionPoint::Detached),
+            .map_or(InsertionPoint::Detached, |point| point.get().place()),
+        Some(given) if given.is(PyBool::new(py, false)) => InsertionPoint::Detached,
         Some(given) => given
             .cast::<BaseInsertionPoint>()
             .map_err(|_| wrong_type("an InsertionPoint or False", given))?
             .get()
-            .place(py),
+            .place(),
+    })
+}
+
+pub fn resolve(context: &Ctx<'_>, ip: Option<&Bound<'_, PyAny>>) -> PyResult<InsertionPoint> {
+    let at = resolve_unchecked(context.py(), ip)?;
+    match context.with(|ctx| follows_terminator(ctx, at))? {
+        true => Err(after_terminator()),
+        false => Ok(at),
     }
+}
+
+#[inline]
+pub fn follows_terminator(ctx: &Context, at: InsertionPoint) -> mlir_core::Result<bool> {
+    Ok(matches!(at, InsertionPoint::End(block) if ctx.block(block)?.terminator().is_some()))
+}
+
+#[cold]
+pub fn after_terminator() -> PyErr {
+    PyIndexError::new_err(
+        "Cannot insert operation at the end of a block that already has a terminator. \
+         Use InsertionPoint.at_block_terminator(block) to insert before it.",
+    )
 }
 
 impl BaseInsertionPoint {
@@ -42,18 +67,10 @@ impl BaseInsertionPoint {
     }
 
     #[inline]
-    fn place(&self, py: Python<'_>) -> PyResult<InsertionPoint> {
+    fn place(&self) -> InsertionPoint {
         match &self.0 {
-            Place::Before(op) => Ok(InsertionPoint::Before(op.id)),
-            Place::End(block)
-                if block.with(py, |ctx, id| Ok(ctx.block(id)?.terminator().is_some()))? =>
-            {
-                Err(PyIndexError::new_err(
-                    "Cannot insert operation at the end of a block that already has a terminator. \
-                 Use InsertionPoint.at_block_terminator(block) to insert before it.",
-                ))
-            }
-            Place::End(block) => Ok(InsertionPoint::End(block.id)),
+            Place::Before(op) => InsertionPoint::Before(op.id),
+            Place::End(block) => InsertionPoint::End(block.id),
         }
     }
 }
@@ -93,13 +110,14 @@ impl BaseInsertionPoint {
         defaults::leave(slf)
     }
 
-    fn insert(&self, py: Python<'_>, operation: &OperationBase) -> PyResult<()> {
+    fn insert(slf: &Bound<'_, Self>, operation: &OperationBase) -> PyResult<()> {
+        let py = slf.py();
         if operation.read(py, |op| Ok(op.block().is_some()))? {
             return Err(PyValueError::new_err(
                 "Attempt to insert operation that is already attached",
             ));
         }
-        let at = self.place(py)?;
+        let at = resolve(slf.get().context(py), Some(slf))?;
         operation.handle()?.with(py, |ctx, id| ctx.move_op(id, at))
     }
 

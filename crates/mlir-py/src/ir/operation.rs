@@ -1,6 +1,8 @@
 //! `Operation`, and the base class that it shares with `OpView`.
 
-use mlir_core::{InsertionPoint, Location, Op, OpId, PrintOptions, ValueId, WalkOrder, Walker};
+use mlir_core::{
+    Context, InsertionPoint, Location, Op, OpId, PrintOptions, ValueId, WalkOrder, Walker,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -178,22 +180,30 @@ impl OperationBase {
 
     #[getter]
     fn result<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
-        Value::wrap(self.owner(py)?, self.only_result(py)?)
+        let (context, id) = (self.owner(py)?, self.handle()?.id);
+        // Any other count is sent out of range, and `only_result` then words the error.
+        let only = |ctx: &Context| {
+            ctx.result(
+                id,
+                if ctx.op(id)?.result_count() == 1 {
+                    0
+                } else {
+                    usize::MAX
+                },
+            )
+        };
+        Value::find(context, only).map_err(|error| self.only_result(py).err().unwrap_or(error))
     }
 
     /// `results[index]`, for generated accessors, without making the list.
     fn _result<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Any<'py>> {
-        Value::wrap(
-            self.owner(py)?,
-            self.handle()?.with(py, |ctx, id| ctx.result(id, index))?,
-        )
+        let id = self.handle()?.id;
+        Value::find(self.owner(py)?, |ctx| ctx.result(id, index))
     }
 
     fn _operand<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Any<'py>> {
-        Value::wrap(
-            self.owner(py)?,
-            self.read(py, |op| Ok(op.operand(index)?.id()))?,
-        )
+        let id = self.handle()?.id;
+        Value::find(self.owner(py)?, |ctx| Ok(ctx.op(id)?.operand(index)?.id()))
     }
 
     #[getter]
@@ -260,7 +270,7 @@ impl OperationBase {
 
     #[pyo3(name = "clone", signature = (ip = None))]
     fn clone_op<'py>(&self, py: Python<'py>, ip: Option<&Any<'py>>) -> PyResult<Any<'py>> {
-        let at = insertion_point::resolve(py, ip)?;
+        let at = insertion_point::resolve(self.owner(py)?, ip)?;
         OpView::wrap(
             self.owner(py)?,
             self.handle()?.with(py, |ctx, id| ctx.clone_op(id, at))?,
@@ -377,9 +387,14 @@ impl Operation {
     /// The one object for an op.
     #[inline]
     pub fn wrap<'py>(context: &Ctx<'py>, id: OpId) -> PyResult<Bound<'py, Self>> {
-        let (py, state) = (context.py(), &context.get().state);
-        // This may wait, and allocating may run finalizers, so the table is read only afterwards.
-        let base = OperationBase(Target::Own(Registered(Handle::new(context, id)?)).into());
+        Self::of_handle(context, Handle::new(context, id)?)
+    }
+
+    #[inline]
+    pub fn of_handle<'py>(context: &Ctx<'py>, handle: Handle<OpId>) -> PyResult<Bound<'py, Self>> {
+        let (py, state, id) = (context.py(), &context.get().state, handle.id);
+        // Allocating may run finalizers, so the table is read only afterwards.
+        let base = OperationBase(Target::Own(Registered(handle)).into());
         let made = Bound::new(py, PyClassInitializer::from(base).add_subclass(Self))?;
         let existing = state.with(py, |state| {
             let entry = state.operations.entry(id).or_insert(Unowned::new(&made));

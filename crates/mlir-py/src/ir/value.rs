@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use hashbrown::HashMap;
-use mlir_core::{OpId, TypeId, ValueId, ValueOwner};
+use mlir_core::{Context, OpId, TypeId, ValueId, ValueOwner};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyIterator, PyList, PyTuple};
@@ -38,8 +38,18 @@ pub struct Value(gil::SetOnce<Handle<ValueId>>);
 impl Value {
     /// An `OpResult` or a `BlockArgument`, or what the caster for its type makes of that.
     pub fn wrap<'py>(context: &Ctx<'py>, id: ValueId) -> PyResult<Any<'py>> {
+        Self::find(context, |_| Ok(id))
+    }
+
+    /// As `wrap`, of the value that `find` names, in one turn.
+    #[inline]
+    pub fn find<'py>(
+        context: &Ctx<'py>,
+        find: impl FnOnce(&Context) -> mlir_core::Result<ValueId>,
+    ) -> PyResult<Any<'py>> {
         let py = context.py();
-        let (is_result, caster) = context.with(|ctx| {
+        let (id, is_result, caster) = context.with(|ctx| {
+            let id = find(ctx)?;
             let value = ctx.value(id)?;
             let caster = CASTERS.with(py, |casters| match casters.is_empty() {
                 true => Ok(None),
@@ -48,9 +58,10 @@ impl Value {
                     .type_id(ctx)
                     .map(|id| Some(casters.get(&id)?.bind(py).clone())),
             })?;
-            Ok((value.defining_op().is_some(), caster))
+            ctx.pin(id)
+                .map(|()| (id, value.defining_op().is_some(), caster))
         })?;
-        let base = PyClassInitializer::from(Self(Handle::new(context, id)?.into()));
+        let base = PyClassInitializer::from(Self(Handle::of_pinned(context, id).into()));
         let value = match is_result {
             true => Bound::new(py, base.add_subclass(OpResult))?.into_any(),
             false => Bound::new(py, base.add_subclass(BlockArgument))?.into_any(),
