@@ -70,7 +70,10 @@ pub(super) fn generate<'e>(codegen: &'e Codegen<'e>, group: &'e Group) -> Vec<St
                         let innermost = |short: &ShortRows<'_, '_>| {
                             short.loops() == [last, last + 1] && nest.extents.len() == last + 2
                         };
-                        match ShortRows::recognize(codegen, nest, plan).filter(innermost) {
+                        match ShortRows::recognize(codegen, nest, plan)
+                            .into_iter()
+                            .find(innermost)
+                        {
                             Some(short) => emitter.branch(
                                 short.applies,
                                 || short.run(&frame, (start, end)),

@@ -18,37 +18,46 @@ pub(super) struct ShortRows<'a, 'e> {
 }
 
 impl<'a, 'e> ShortRows<'a, 'e> {
-    pub fn recognize(codegen: &Codegen<'e>, nest: &Nest, plan: &'a Plan) -> Option<Self> {
-        let (rows, columns) = match (&plan.parallel[..], &plan.reduced[..]) {
-            (&[.., rows], &[columns]) if plan.combiners.is_some() => (rows, columns),
-            (&[.., a, b], []) => {
-                let stride = |of| {
-                    nest.outputs
-                        .first()
-                        .map(|output| output.access.likely_stride(of, codegen.operands))
-                };
-                if stride(a) > stride(b) {
-                    (a, b)
-                } else {
-                    (b, a)
-                }
-            }
-            _ => return None,
+    /// Each way in which the nest may have short rows.
+    pub fn recognize(codegen: &Codegen<'e>, nest: &Nest, plan: &'a Plan) -> Vec<Self> {
+        let pairs = match (&plan.parallel[..], &plan.reduced[..]) {
+            (&[.., rows], &[columns]) if plan.combiners.is_some() => vec![[rows, columns]],
+            (&[.., a, b], []) => vec![[a, b], [b, a]],
+            _ => Vec::new(),
         };
-        let fits = |access: &Access| match (access.uses(rows), access.uses(columns)) {
-            (true, true) => {
-                access.runs_on(rows, columns, codegen.operands)
-                    && access.likely_stride(columns, codegen.operands) == 1
-            }
-            (true, false) => access.likely_stride(rows, codegen.operands) == 1,
-            _ => true,
+        pairs
+            .into_iter()
+            .filter_map(|loops| Self::new(codegen, nest, plan, loops))
+            .collect()
+    }
+
+    fn new(
+        codegen: &Codegen<'e>,
+        nest: &Nest,
+        plan: &'a Plan,
+        [rows, columns]: [usize; 2],
+    ) -> Option<Self> {
+        let is_unit = |access: &Access, of| access.likely_stride(of, codegen.operands) == 1;
+        let is_packed = |access: &Access| {
+            access.runs_on(rows, columns, codegen.operands) && is_unit(access, columns)
+        };
+        let fits = |access: &Access| {
+            let by_rows = is_unit(access, rows) && !(access.uses(columns) && nest.is_reduction());
+            is_packed(access) || by_rows || !access.uses(rows)
         };
         let counts = |id| matches!(nest.graph[id].kind, Kind::Position(_));
         let lanes = plan.width.tail.min(codegen.target.lanes(Ty::I32));
         let length = codegen.size(&nest.extents[columns]);
-        let applies = length.gt(0) & length.lt(i64::from(lanes / 2 + 1));
-        let possible =
-            nest.is_straight() && nest.accesses().all(fits) && !nest.live().into_iter().any(counts);
+        // A transposed operand costs a step for each column.
+        let transposes = nest
+            .accesses()
+            .any(|access| access.uses(rows) && access.uses(columns) && !is_packed(access));
+        let longest = lanes / if transposes { 4 } else { 2 };
+        let applies = length.gt(0) & !length.gt(i64::from(longest));
+        let possible = nest.is_straight()
+            && nest.accesses().all(fits)
+            && nest.accesses().any(is_packed)
+            && !nest.live().into_iter().any(counts);
         (possible && codegen.target.permutes_lanes && applies.known() != Some(0)).then_some(Self {
             rows,
             columns,
@@ -65,7 +74,7 @@ impl<'a, 'e> ShortRows<'a, 'e> {
 
     /// Runs the rows `span`. `frame` is inside all other loops.
     pub fn run(&self, frame: &Frame<'e>, span: Span<'e>) {
-        let (codegen, emitter) = (frame.codegen, frame.codegen.emitter);
+        let emitter = frame.codegen.emitter;
         let together = emitter.int(self.lanes.into()) / self.length;
         let (numbers, length) = (
             emitter.lane_numbers(Ty::I32, self.lanes),
@@ -93,30 +102,88 @@ impl<'a, 'e> ShortRows<'a, 'e> {
             for (id, access) in frame
                 .nest
                 .reads()
-                .filter(|read| read.1.uses(self.rows) && !read.1.uses(self.columns))
+                .filter(|read| self.is_by_rows(frame, read.1))
             {
                 inner.bind(
                     id,
-                    by_row
-                        .read_memory(access)
-                        .map(|part| permute(codegen, part, row_of_lane)),
+                    self.spread(&by_row, access, row_of_lane, column_of_lane),
                 );
             }
-            self.step(inner, &by_row, numbers * length);
+            if frame.nest.is_reduction() {
+                self.reduce(inner, &by_row, numbers * length);
+            } else {
+                self.write(inner, &by_row, numbers * length);
+            }
         });
     }
 
+    /// Whether neighbouring elements of an access are in different rows.
+    fn is_by_rows(&self, frame: &Frame<'e>, access: &Access) -> bool {
+        let operands = frame.codegen.operands;
+        access.uses(self.rows)
+            && !(access.runs_on(self.rows, self.columns, operands)
+                && access.likely_stride(self.columns, operands) == 1)
+    }
+
+    /// Reads along the rows, and moves each value to the lanes of its row and column.
+    fn spread(
+        &self,
+        by_row: &Frame<'e>,
+        access: &Access,
+        rows: Value<'e>,
+        columns: Value<'e>,
+    ) -> Datum<'e> {
+        let read = |column| {
+            let values = by_row.at(self.columns, column).read_memory(access);
+            values
+                .map(|part| permute(by_row.codegen, part, rows))
+                .parts(self.lanes)
+        };
+        let end = if access.uses(self.columns) {
+            self.length
+        } else {
+            self.length.same(1)
+        };
+        let parts = rows
+            .emitter
+            .fold((1, end), 1, &read(end.same(0)), |column, parts| {
+                let here =
+                    Lanes::all(self.lanes).and(columns.resize(Ty::I32).eq(column.resize(Ty::I32)));
+                here.merge(&read(column), parts)
+            });
+        Datum::unflatten(&[by_row.element(access.buffer)], &parts)[0]
+    }
+
+    /// Computes and stores the outputs of an elementwise nest.
+    fn write(&self, mut elements: Frame<'e>, by_row: &Frame<'e>, starts: Value<'e>) {
+        let outputs = &by_row.nest.outputs;
+        let values: Vec<_> = outputs
+            .iter()
+            .map(|output| elements.get(output.value))
+            .collect();
+        for (output, value) in outputs.iter().zip(values) {
+            if !self.is_by_rows(by_row, &output.access) {
+                elements.write(&output.access, value);
+                continue;
+            }
+            starts.emitter.each((0, self.length), 1, |column| {
+                let picks = starts + column.resize(Ty::I32);
+                let values = value.map(|part| permute(by_row.codegen, part, picks));
+                by_row
+                    .at(self.columns, column)
+                    .write(&output.access, values);
+            });
+        }
+    }
+
     /// Runs the rows in the lanes of `elements`, where row `r` starts at lane `starts[r]`.
-    fn step(&self, elements: Frame<'e>, by_row: &Frame<'e>, starts: Value<'e>) {
+    fn reduce(&self, elements: Frame<'e>, by_row: &Frame<'e>, starts: Value<'e>) {
         let combiners = self.plan.combiners.as_deref().unwrap_or_default();
         let empty: Vec<_> = combiners
             .iter()
             .map(|combiner| elements.identity(combiner))
             .collect();
         let terms = elements.iterate(&empty);
-        if terms.is_empty() {
-            return;
-        }
         let types: Vec<_> = combiners.iter().map(|combiner| combiner.ty).collect();
         let first = Datum::flatten(&initial_values(by_row), self.lanes);
         let sums = starts.emitter.fold(

@@ -34,14 +34,7 @@ pub(super) fn generate<'e>(codegen: &'e Codegen<'e>, nest: &'e Nest) -> String {
         extents,
     };
     let splits = shared.split_loop().is_some();
-    match ShortRows::recognize(codegen, nest, &plan) {
-        Some(short) => {
-            codegen
-                .emitter
-                .branch(short.applies, || shared.run_short(&short), || shared.run())
-        }
-        None => shared.run(),
-    }
+    shared.run_unless_short(&ShortRows::recognize(codegen, nest, &plan));
     match () {
         () if splits => format!("{plan}, parallel, in parts when it has few results"),
         () if plan.parallel.is_empty() => format!("{plan}, on one thread to keep its order"),
@@ -104,6 +97,18 @@ impl<'e> Shared<'_, 'e> {
             .iter()
             .map(|&extent| (extent.same(0), extent))
             .collect()
+    }
+
+    fn run_unless_short(&self, ways: &[ShortRows<'_, 'e>]) {
+        let Some((short, others)) = ways.split_first() else {
+            return self.run();
+        };
+        let emitter = self.frame.codegen.emitter;
+        emitter.branch(
+            short.applies,
+            || self.run_short(short),
+            || self.run_unless_short(others),
+        );
     }
 
     fn run_short(&self, short: &ShortRows<'_, 'e>) {

@@ -7,6 +7,9 @@ use crate::optimize::model::{Combiner, Kind, Nest, NodeId, Ty};
 /// The positions `start..end` of a loop.
 pub(in crate::optimize) type Span<'e> = (Value<'e>, Value<'e>);
 
+/// From a position, its lanes and the carried values, to the next carried values.
+type Step<'a, 'e> = dyn Fn(Value<'e>, Lanes<'e>, &[Value<'e>]) -> Vec<Value<'e>> + 'a;
+
 /// The iterations that run together.
 #[derive(Clone, Copy)]
 pub(in crate::optimize) struct Lanes<'e> {
@@ -68,7 +71,7 @@ impl Width {
         self,
         (start, end): Span<'e>,
         state: &[Value<'e>],
-        body: &dyn Fn(Value<'e>, Lanes<'e>, &[Value<'e>]) -> Vec<Value<'e>>,
+        body: &Step<'_, 'e>,
     ) -> Vec<Value<'e>> {
         let emitter = start.emitter;
         let (main, tail) = state.split_at(state.len() / 2);
@@ -181,11 +184,17 @@ impl<'e> Frame<'e> {
                 }
                 sum
             };
-            halve(
-                self.combine(combiner, halve(main, width.main, width.tail), tail),
-                width.tail,
-                1,
-            )
+            let mut sum = self.combine(combiner, halve(main, width.main, width.tail), tail);
+            if !matches!(combiner.opcode.name, "arith.maximumf" | "arith.minimumf") {
+                return halve(sum, width.tail, 1);
+            }
+            // These are cheapest on whole registers.
+            for distance in (0..width.tail.ilog2()).map(|scale| 1 << scale) {
+                let swapped =
+                    sum.map(|part| part.shuffle(part, (0..width.tail).map(|lane| lane ^ distance)));
+                sum = self.combine(combiner, sum, swapped);
+            }
+            sum.map(|part| part.lane(0))
         };
         combiners.iter().zip(sums).map(total).collect()
     }

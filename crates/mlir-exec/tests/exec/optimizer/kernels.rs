@@ -5,7 +5,7 @@ use mlir_exec::{Compiler, ElementType as E};
 use rayon::prelude::*;
 
 use super::arrays::{self, Array, Equality, Layout};
-use super::{assert_same, compile, explain, stock};
+use super::{VECTOR_BITS, assert_same, compile, explain, stock};
 
 type Shapes = fn([usize; 3]) -> Vec<(E, Vec<usize>)>;
 
@@ -96,7 +96,7 @@ const KERNELS: &[(&str, &str, Shapes)] = &[
         all(E::F32, &[&[m, k], &[k], &[m]])
     }),
     ("dot_f32", "partial results", |[m, n, k]| {
-        all(E::F32, &[&[m * n * k / 9], &[m * n * k / 9], &[]])
+        all(E::F32, &[&[m * n * k / 64], &[m * n * k / 64], &[]])
     }),
     ("column_sum_f32", "vectorized", |[m, n, k]| {
         all(E::F32, &[&[m * k / 9, n], &[n]])
@@ -173,6 +173,7 @@ fn kernels_are_optimized_and_right() {
             [2, 300, 70],
             [70, 2, 300],
             [70, 1, 3],
+            [3, 2, 71],
             [1, 70, 40],
             [101, 81, 790],
         ] {
@@ -226,5 +227,20 @@ fn strict_gives_the_bits_of_the_stock_lowering() {
             Equality::Bits,
             name,
         );
+    }
+}
+
+#[test]
+fn narrow_integer_products_at_each_vector_width() {
+    let source = source("matmul_i8");
+    let plain = stock(&source);
+    let arguments = arguments(
+        |sizes| product(E::I8, E::I32, sizes),
+        [13, 75, 801],
+        &mut Rng::with_seed(6),
+    );
+    for bits in VECTOR_BITS {
+        let optimized = compile(Compiler::new().max_vector_bits(bits), &source);
+        assert_same(&optimized, &plain, &arguments, Equality::Bits, "matmul_i8");
     }
 }

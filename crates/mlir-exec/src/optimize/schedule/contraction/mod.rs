@@ -6,6 +6,7 @@
 //! factor, when too few rows use it to repay the packing.
 
 mod pack;
+mod pairs;
 mod shape;
 mod tasks;
 mod thin;
@@ -44,6 +45,8 @@ struct Product<'e> {
     /// The types in which the factors are packed.
     left_type: Ty,
     right_type: Ty,
+    /// The steps of the reduction that one lane holds.
+    steps_per_lane: i64,
     /// The columns of a panel.
     panel_width: Value<'e>,
     /// The steps of the reduction in one block.
@@ -106,6 +109,8 @@ impl<'e> Product<'e> {
         let extents: Vec<_> = nest.extents.iter().map(|size| codegen.size(size)).collect();
         let widest = i64::from(lanes * vectors);
         let columns = extents[shape.n[shape.n.len() - 1]];
+        // AVX without AVX2 has no wide integer instructions.
+        let paired = pairs::suits(nest, shape) && (target.permutes_lanes || lanes == 4);
         let mut product = Self {
             codegen,
             nest,
@@ -117,7 +122,12 @@ impl<'e> Product<'e> {
                 .filter(|access| shape.k.iter().any(|&of| is_near(access, of))),
             right_access: None,
             right_in_place: emitter.flag(false),
-            left_type: packed(shape.left),
+            left_type: if paired {
+                pairs::HALF
+            } else {
+                packed(shape.left)
+            },
+            steps_per_lane: 1 + i64::from(paired),
             right_type,
             panel_width: columns.max(1).round_up(i64::from(lanes)).min(widest),
             depth: emitter
@@ -172,7 +182,8 @@ impl<'e> Product<'e> {
     }
 
     fn panel_bytes(&self) -> Value<'e> {
-        (self.depth * self.panel_width * self.right_type.bytes()).round_up(64)
+        (self.depth.div_ceil(self.steps_per_lane) * self.panel_width * self.right_type.bytes())
+            .round_up(64)
     }
 
     /// Runs `body` for each panel of a block, with its frame, its columns and its packed data.

@@ -1,6 +1,6 @@
 //! Lays the factors out for the register tile.
 
-use super::{BLOCK_DEPTH, BLOCK_ROWS, Block, Product};
+use super::{BLOCK_DEPTH, BLOCK_ROWS, Block, Product, pairs};
 use crate::optimize::emit::Value;
 use crate::optimize::model::{NodeId, Ty};
 use crate::optimize::schedule::stage;
@@ -72,14 +72,15 @@ impl<'e> Product<'e> {
                     [run, columns],
                     |frame, steps, part| {
                         emitter.each(steps, 1, |step| {
-                            let row =
-                                (flat - block.steps.0 + step - run.0) * row_length - columns.0;
+                            let number = flat - block.steps.0 + step - run.0;
+                            let row = number / self.steps_per_lane * row_length - columns.0;
                             let frame = frame.at(loops[0], step);
                             width.each(part, &|column, lanes| {
                                 self.pack_vector(
                                     frame.across(loops[1], column, lanes),
                                     panel,
                                     row + column,
+                                    number,
                                 );
                             });
                         });
@@ -95,7 +96,20 @@ impl<'e> Product<'e> {
     }
 
     /// Stores whole vectors, so that a tile never meets stale values.
-    fn pack_vector(&self, mut frame: Frame<'e>, panel: Value<'e>, offset: Value<'e>) {
+    fn pack_vector(
+        &self,
+        mut frame: Frame<'e>,
+        panel: Value<'e>,
+        offset: Value<'e>,
+        step: Value<'e>,
+    ) {
+        if self.steps_per_lane > 1 {
+            return pairs::store(
+                panel.offset(Ty::I32, offset),
+                step,
+                frame.get(self.shape.right).real(),
+            );
+        }
         let lanes = Lanes::all(frame.lanes.count);
         for (index, part) in (0_i64..).zip(frame.get(self.shape.right).parts(lanes.count)) {
             let offset = Datum::counting_from(offset + self.panel_width * index);
@@ -171,7 +185,17 @@ impl<'e> Product<'e> {
         let (m, k) = (&self.shape.m, &self.shape.k);
         let loops = [m[m.len() - 1], k[k.len() - 1]];
         let staged = self.to_stage(self.shape.left, loops);
-        let lanes = self.codegen.target.lanes(self.left_type);
+        let lanes = self
+            .codegen
+            .target
+            .lanes(self.nest.graph[self.shape.left].ty);
+        let narrow = |part: Value<'e>| {
+            if part.ty.is_int() {
+                part.resize(self.left_type)
+            } else {
+                part
+            }
+        };
         walk(
             &self.extents_of(k),
             block.steps,
@@ -189,8 +213,10 @@ impl<'e> Product<'e> {
                                 tail: lanes,
                             }
                             .each(steps, &|step, lanes| {
-                                let value =
-                                    frame.across(loops[1], step, lanes).get(self.shape.left);
+                                let value = frame
+                                    .across(loops[1], step, lanes)
+                                    .get(self.shape.left)
+                                    .map(narrow);
                                 store(
                                     start,
                                     self.left_type,

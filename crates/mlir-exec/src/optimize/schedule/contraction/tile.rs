@@ -1,7 +1,7 @@
 //! The register tile: a few rows by one panel, summed over one block of the reduction.
 
 use super::pack::RowTable;
-use super::{Block, Product, STREAMED_DEPTH, TILE_ROWS};
+use super::{Block, Product, STREAMED_DEPTH, TILE_ROWS, pairs};
 use crate::optimize::emit::Value;
 use crate::optimize::model::Ty;
 use crate::optimize::schedule::sweep::{initial_values, write_sums};
@@ -134,6 +134,8 @@ impl<'e> Product<'e> {
             (None, Some(access)) => (block.steps.0 + step) * tile.frame.stride(access, shape.k[0]),
             (None, None) => step,
         };
+        let paired = self.steps_per_lane > 1;
+        let left_type = if paired { Ty::I32 } else { self.left_type };
         let (panel, stride) = self.right_rows(block, tile);
         let last = i64::from((vectors - 1) * self.lanes);
         let may_overrun = self.right_access.is_some() && self.codegen.target.has_masks;
@@ -157,7 +159,10 @@ impl<'e> Product<'e> {
             })
         };
         let totals = emitter.fold(
-            (0, block.steps.1 - block.steps.0),
+            (
+                0,
+                (block.steps.1 - block.steps.0).div_ceil(self.steps_per_lane),
+            ),
             1,
             &empty,
             |step, carried| {
@@ -170,9 +175,13 @@ impl<'e> Product<'e> {
                     Datum::unflatten(&types, carried),
                 );
                 for (&row, row_sums) in rows.iter().zip(next.chunks_mut(rights.len())) {
-                    let left = load(row, self.left_type, offset, lanes)
-                        .map(|part| part.splat(lanes.count));
+                    let left =
+                        load(row, left_type, offset, lanes).map(|part| part.splat(lanes.count));
                     for (sum, &right) in row_sums.iter_mut().zip(&rights) {
+                        if paired {
+                            *sum = sum.map(|sum| sum + pairs::multiply(left.real(), right.real()));
+                            continue;
+                        }
                         let mut frame = tile.frame.with_lanes(lanes);
                         frame.bind(shape.left, left);
                         frame.bind(shape.right, right);
