@@ -63,5 +63,6 @@ pub use source::Source;
 pub use {half, mlir_core, ndarray, num_complex};
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/kernels.md")]
 struct Manual;

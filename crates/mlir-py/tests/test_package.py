@@ -25,7 +25,8 @@ def test_building_ir_does_not_import_numpy(run_python):
 
 
 def test_the_manuals_examples_run():
-    manual = (Path(__file__).parents[3] / "docs" / "python.md").read_text()
+    root = Path(__file__).parents[3]
+    manual = (root / "README.md").read_text() + (root / "docs" / "python.md").read_text()
     examples = re.findall(r"```python\n(.*?)```", manual, flags=re.DOTALL)
     assert examples
     for example in examples:
