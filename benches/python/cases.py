@@ -69,7 +69,7 @@ def widened(result: str) -> Callable[..., Array]:
 
 
 def windows(image: Array, shape: tuple[int, ...], axes: tuple[int, int]) -> Array:
-    return np.lib.stride_tricks.sliding_window_view(image, shape, axis=axes)  # type: ignore[call-overload]
+    return np.lib.stride_tricks.sliding_window_view(image, shape, axis=axes)
 
 
 def convolve(image: Array, weights: Array, layout: str, groups: int = 1) -> Array:

@@ -50,7 +50,7 @@ def numba(case: Case, inputs: list[Array], out: Array) -> Run | None:
 def jax(case: Case, inputs: list[Array], out: Array) -> Run | None:
     import jax
 
-    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_enable_x64", True)  # type: ignore[no-untyped-call]
     traced = jax.jit(lambda *arrays: case.formula(jax.numpy, *arrays))
     resident = [jax.device_put(array) for array in inputs]
     return (lambda: traced(*resident).block_until_ready()) if case.jax else None

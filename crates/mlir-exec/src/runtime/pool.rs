@@ -82,15 +82,30 @@ fn run(count: usize, cycles: u64, task: &Task<'_>) {
         threads,
     ));
     if rayon::current_thread_index().is_some() && !FORKED.load(Relaxed) {
-        for _ in 1..threads {
-            let job = Arc::clone(&job);
-            rayon::spawn(move || job.help());
-        }
+        invite(&job, threads - 1);
     } else {
         Board::get().post(&job, threads - 1);
     }
     job.work(0);
     job.wait();
+}
+
+/// Queues helpers on the pool that the caller is in.
+fn invite(job: &Arc<Job>, helpers: usize) {
+    // In a busy pool nobody takes them, and repeated calls must not pile them up.
+    const MOST_UNANSWERED: usize = 16;
+    thread_local!(static QUEUED: Arc<()> = Arc::new(()));
+    let has_room = |queued: &Arc<()>| Arc::strong_count(queued) <= MOST_UNANSWERED * helpers;
+    let Some(queued) = QUEUED.try_with(Arc::clone).ok().filter(has_room) else {
+        return;
+    };
+    for _ in 0..helpers {
+        let (job, queued) = (Arc::clone(job), Arc::clone(&queued));
+        rayon::spawn(move || {
+            drop(queued);
+            job.help();
+        });
+    }
 }
 
 /// The number of threads that a loop started here may use.
