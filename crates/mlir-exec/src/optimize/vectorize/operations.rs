@@ -308,7 +308,8 @@ impl<'e> Frame<'e> {
             "arith.maximumf" | "arith.minimumf" => {
                 math::extremum(&self.codegen.target, name, x, operands[1])
             }
-            "math.rsqrt" => x.same(1.0) / x.unary("math.sqrt"),
+            // The stock lowering rounds the root before it divides.
+            "math.rsqrt" => x.same(1.0) / round(Datum::Real(x.unary("math.sqrt")), to).real(),
             "math.isnan" => x.is_nan(),
             "math.isinf" => x.abs().eq(f64::INFINITY),
             "math.isfinite" => x.abs().lt(f64::INFINITY),

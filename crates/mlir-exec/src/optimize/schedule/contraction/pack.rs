@@ -47,6 +47,11 @@ impl<'e> Product<'e> {
         )
     }
 
+    pub(super) fn transposes_right(&self) -> bool {
+        let loops = [self.shape.k[self.shape.k.len() - 1], self.column_loop()];
+        !self.to_stage(self.shape.right, loops).is_empty()
+    }
+
     /// Fills each panel with one row for each step, the parts of complex numbers apart.
     pub(super) fn pack_right(&self, block: &Block<'e>) {
         let (emitter, k) = (self.codegen.emitter, &self.shape.k);

@@ -40,7 +40,9 @@ impl<'e> Product<'e> {
         let cache = threads.same(self.codegen.target.level2_bytes / 2);
         let fewest = self.panels().div_ceil((cache / self.panel_bytes()).max(1));
         // Cutting the rows balances best, but each part packs the right factor again.
-        let tall = rows.gt(threads * FEWEST_ROWS);
+        let many_panels = self.panels().gt(threads * 4 - 1);
+        let costly = self.codegen.emitter.flag(self.transposes_right()) & many_panels;
+        let tall = rows.gt(threads * costly.select(threads.same(2 * AMPLE_ROWS), FEWEST_ROWS));
         let shared_out = fewest.round_up(threads).min(self.panels());
         let columns = (tall | batches.gt(threads * 4)).select(fewest, shared_out);
         let tasks = batches * columns;
