@@ -131,6 +131,17 @@ def test_symbol_table(ctx):
         table["g"]
 
 
+def test_a_symbol_table_follows_edits_after_many_lookups(ctx):
+    module = ir.Module.parse("\n".join(f"func.func private @f{n}()" for n in range(100)))
+    table = ir.SymbolTable(module.operation)
+    symbols = [table[f"f{n}"] for n in range(100)]
+    assert symbols == list(module.body)
+    symbols[0].erase()
+    symbols[1].detach_from_parent()
+    ir.SymbolTable.set_symbol_name(symbols[2], "g")
+    assert [name in table for name in ("f0", "f1", "f2", "g", "f3")] == [False] * 3 + [True] * 2
+
+
 def test_errors_carry_diagnostics(ctx):
     with pytest.raises(ir.MLIRError) as caught:
         ir.Module.parse("func.func @f( {")

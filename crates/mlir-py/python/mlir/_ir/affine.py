@@ -17,11 +17,18 @@ def _binary(operator: str, lhs: "AffineExpr | int", rhs: "AffineExpr | int") -> 
     known = lhs if isinstance(lhs, AffineExpr) else rhs
     if not isinstance(known, AffineExpr):
         raise TypeError("one operand must be an AffineExpr")
-    operands = [
-        side if isinstance(side, AffineExpr) else AffineConstantExpr.get(side, known.context)
-        for side in (lhs, rhs)
-    ]
-    return make("binary_expr", known, operator, *operands).maybe_downcast()
+    if not isinstance(lhs, AffineExpr):
+        lhs = make("constant_expr", known, lhs)
+    if not isinstance(rhs, AffineExpr):
+        rhs = make("constant_expr", known, rhs)
+    return make("binary_expr", known, operator, lhs, rhs).maybe_downcast()
+
+
+def _as(cls: Any, expr: "AffineExpr") -> Any:
+    """The expression as an object of a class that it is known to fit."""
+    made = cls.__new__(cls)
+    Uniqued.__init__(made, expr)
+    return made
 
 
 class AffineExpr(Uniqued):
@@ -37,7 +44,7 @@ class AffineExpr(Uniqued):
         return f"AffineExpr({self})"
 
     def maybe_downcast(self) -> "AffineExpr":
-        return _CLASSES[self._parts()[0]](self)
+        return _as(_CLASSES[self._parts()[0]], self)
 
     def __add__(self, other: "AffineExpr | int", /) -> "AffineExpr":
         return _binary("add", self, other)
@@ -137,7 +144,7 @@ class AffineConstantExpr(_ConcreteExpr, kind="constant"):
 
     @classmethod
     def get(cls, value: int, context: Context | None = None) -> Self:
-        return cls(make("constant_expr", context, value))
+        return _as(cls, make("constant_expr", context, value))
 
     @property
     def value(self) -> int:
@@ -149,7 +156,7 @@ class AffineDimExpr(_ConcreteExpr, kind="dim"):
 
     @classmethod
     def get(cls, position: int, context: Context | None = None) -> Self:
-        return cls(make("dim_expr", context, position))
+        return _as(cls, make("dim_expr", context, position))
 
     @property
     def position(self) -> int:
@@ -161,7 +168,7 @@ class AffineSymbolExpr(_ConcreteExpr, kind="symbol"):
 
     @classmethod
     def get(cls, position: int, context: Context | None = None) -> Self:
-        return cls(make("symbol_expr", context, position))
+        return _as(cls, make("symbol_expr", context, position))
 
     @property
     def position(self) -> int:

@@ -36,7 +36,7 @@ class Concrete(Uniqued):
         return _native.is_of_kind(other, cls._kind)
 
     def _cast(self, what: str, source: Uniqued) -> None:
-        if not self.isinstance(source):
+        if source.__class__ is not self.__class__ and not self.isinstance(source):
             shown = f"{what.capitalize()}({source})"
             raise ValueError(f"Cannot cast {what} to {type(self).__name__} (from {shown})")
         Uniqued.__init__(self, source)

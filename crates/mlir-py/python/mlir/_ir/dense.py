@@ -1,5 +1,6 @@
 """Dense arrays, dense elements and resources. NumPy is imported only when it is needed."""
 
+import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
@@ -94,37 +95,56 @@ def _of_buffer(
     shape: Sequence[int] | None,
     context: Context | None,
 ) -> Any:
-    import numpy as np
-
-    from .._dtypes import element_name
-
-    array = np.asarray(
-        buffer if isinstance(buffer, (np.ndarray, np.generic)) else memoryview(buffer)
-    )
+    np = _numpy()
+    is_numpy = isinstance(buffer, (np.ndarray, np.generic))
+    array = np.asarray(buffer if is_numpy else memoryview(buffer))
     if array.dtype.hasobject:
         raise ValueError("dense elements cannot be made from an array of Python objects")
-    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    sizes = array.shape if shape is None else shape
     if type is None:
-        if (name := element_name(array.dtype)) is None:
-            raise ValueError(f"unimplemented array format conversion from format: {array.dtype}")
-        if array.dtype.kind in "iu":
-            name = ("" if signless else "s" if array.dtype.kind == "i" else "u") + name.lstrip("u")
-        type = Type.parse(name, context)
-    if not ShapedType.isinstance(type):
-        type = RankedTensorType.get_unchecked(array.shape if shape is None else shape, type)
-    elif shape is not None:
-        raise ValueError("Shape can only be specified explicitly when the type is not shaped.")
-    shaped = _static_shaped(type)
+        element = Type.parse(_element_of(array.dtype, bool(signless)), context)
+        shaped: ShapedType = RankedTensorType.get(sizes, element)
+    else:
+        if not ShapedType.isinstance(type):
+            type = RankedTensorType.get(sizes, type)
+        elif shape is not None:
+            raise ValueError("Shape can only be specified explicitly when the type is not shaped.")
+        shaped = _static_shaped(type)
+        array = _as_stored(array, shaped)
+    return DenseElementsAttr(make("dense_of_bytes", context or shaped, shaped, array.tobytes()))
 
+
+@functools.cache
+def _numpy() -> Any:
+    import numpy
+
+    return numpy
+
+
+@functools.cache
+def _element_of(dtype: Any, signless: bool) -> str:
+    from .._dtypes import element_name
+
+    if (name := element_name(dtype)) is None:
+        raise ValueError(f"unimplemented array format conversion from format: {dtype}")
+    if dtype.kind not in "iu":
+        return name
+    return ("" if signless else "s" if dtype.kind == "i" else "u") + name.lstrip("u")
+
+
+def _as_stored(array: Any, shaped: ShapedType) -> Any:
+    """Checks that the array's items are the elements, their raw bytes, or their packed bits."""
     count, element = math.prod(shaped.shape), shaped.element_type
-    is_raw = array.dtype == np.uint8 and array.size != count
+    if array.dtype == "uint8" and array.size != count:
+        is_packed = str(element) == "i1" and array.size == -(-count // 8)
+        return _numpy().unpackbits(array, count=count, bitorder="little") if is_packed else array
     if isinstance(element, ComplexType) and array.dtype.kind != "c" and array.size == 2 * count:
         element = element.element_type
-    if is_raw and str(element) == "i1" and array.size == -(-count // 8):
-        array = np.unpackbits(array, count=count, bitorder="little")
-    elif not is_raw and array.itemsize != _stored_size(element):
+    if array.itemsize != _stored_size(element):
         raise ValueError(f"an array of {array.dtype} cannot be read as elements of {element}")
-    return DenseElementsAttr(make("dense_of_bytes", context or shaped, shaped, array.tobytes()))
+    return array
 
 
 class DenseElementsAttr(ConcreteAttribute, _native.UniquedBuffer, name="dense"):
@@ -169,11 +189,9 @@ class DenseElementsAttr(ConcreteAttribute, _native.UniquedBuffer, name="dense"):
         return self._length()
 
     def _to_array(self) -> "NDArray[Any]":
-        import numpy as np
-
         from .._dtypes import numpy_dtype
 
-        shaped = ShapedType(self.type)
+        np, shaped = _numpy(), ShapedType(self.type)
         dtype = numpy_dtype(str(shaped.element_type))
         stored = np.frombuffer(make("dense_bytes", self, self), dtype)
         if stored.size == 1:

@@ -57,6 +57,8 @@ class Location(Uniqued):
     @staticmethod
     def file(filename: str, *args: Any, **kwargs: Any) -> "Location":
         """A point or a range in a file."""
+        if len(args) == 2 and not kwargs:
+            return make("file_location", None, filename, args[0], args[1])
         is_range = len(args) > 3 or "end_col" in kwargs
         return (_range if is_range else _point)(filename, *args, **kwargs)
 
