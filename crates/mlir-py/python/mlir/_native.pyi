@@ -241,13 +241,10 @@ class OpView(_OperationBase):
     _ODS_OPERAND_SEGMENTS: ClassVar[list[int] | None]
     _ODS_RESULT_SEGMENTS: ClassVar[list[int] | None]
     def __new__(cls, *args: Any, **kwargs: Any) -> Self: ...
-    @overload
-    def __init__(self, operation: _OperationBase) -> None: ...
-    @overload
     def __init__(
         self,
-        name: str,
-        opRegionSpec: tuple[int, bool],
+        name: str | _OperationBase | None = None,
+        opRegionSpec: tuple[int, bool] = ...,
         operandSegmentSpecObj: Sequence[int] | None = None,
         resultSegmentSpecObj: Sequence[int] | None = None,
         results: Iterable[Any] | None = None,
@@ -257,6 +254,8 @@ class OpView(_OperationBase):
         regions: int | None = None,
         loc: Location | None = None,
         ip: _Ip = None,
+        *,
+        operation: _OperationBase | None = None,
     ) -> None: ...
     @classmethod
     def build_generic(
