@@ -8,6 +8,9 @@ from typing import Any
 
 import maturin
 
+# Maturin does not know that this backend calls it.
+os.environ["MATURIN_NO_MISSING_BUILD_BACKEND_WARNING"] = "1"
+
 
 def _require_cargo() -> None:
     if shutil.which("cargo"):
