@@ -20,10 +20,17 @@ pub const CARGO_BENCHMARKS: &[&str] = &["ir", "calls", "kernels"];
 type Runner = fn(&Workspace, &[OsString]) -> Result<()>;
 
 /// Benchmarks that cargo does not run.
-const OTHER_BENCHMARKS: &[(&str, Runner)] = &[("python", python)];
+const OTHER_BENCHMARKS: &[(&str, Runner)] = &[
+    ("python", |workspace, args| {
+        python(workspace, "run.py", args)
+    }),
+    ("bindings", |workspace, args| {
+        python(workspace, "bindings.py", args)
+    }),
+];
 
-/// Runs the kernels beside NumPy, Numba and JAX, which it installs into the checkout's venv.
-fn python(workspace: &Workspace, args: &[OsString]) -> Result<()> {
+/// Runs a script of `benches/python` beside NumPy, Numba and JAX, which it installs into the checkout's venv.
+fn python(workspace: &Workspace, script: &str, args: &[OsString]) -> Result<()> {
     let mut build = workspace.cargo("build");
     build.args(["--package", "mlir-py", "--release", JSON_MESSAGES]);
     crate::python::assemble(workspace, &mut build)?;
@@ -35,7 +42,7 @@ fn python(workspace: &Workspace, args: &[OsString]) -> Result<()> {
         .run()?;
     python
         .interpreter()
-        .args(["-B", "benches/python/run.py"])
+        .args(["-B", &format!("benches/python/{script}")])
         .args(args)
         .run()
 }
