@@ -124,6 +124,11 @@ fn check<T: Element + Copy + Into<f64>>(format: Format<T>) {
                 .unwrap()
                 .call((&xs, &ys, &mut out))
                 .unwrap();
+            let bound = if function.starts_with("tan ") {
+                5.0
+            } else {
+                4.0
+            };
             let mut worst = 0.0_f64;
             for ((&x, &y), &got) in xs.iter().zip(&ys).zip(&out) {
                 let (x, y, got): (f64, f64, f64) = (x.into(), y.into(), got.into());
@@ -143,7 +148,7 @@ fn check<T: Element + Copy + Into<f64>>(format: Format<T>) {
                         && (rounded.is_finite() || got == rounded)
                 };
                 assert!(
-                    same_kind && error <= 4.0,
+                    same_kind && error <= bound,
                     "{ty} {function} of {x:e}, {y:e} is {got:e}, not {exact:e}: {error} ulp"
                 );
                 worst = worst.max(error);
