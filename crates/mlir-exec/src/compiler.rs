@@ -9,7 +9,9 @@ use mlir_core::{Op, PrintOptions};
 
 use crate::call::{BoundCallback, Callback, ProgramParts};
 use crate::engine::{Library, Unit};
-use crate::lower::{ENTRY, Lowering, Sites, Step, is_public_function, keeps_buffers, linked_name};
+use crate::lower::{
+    ENTRY, Lowering, Sites, Step, allocates_by_hand, is_public_function, keeps_buffers, linked_name,
+};
 use crate::signatures::{Access, Recorder};
 use crate::source::Loaded;
 use crate::{
@@ -171,8 +173,9 @@ impl Compiler {
     /// # Safety
     /// The program's kernels are safe to call, so you vouch that they have no undefined behaviour on
     /// any arguments that you will pass and that fit their signatures: they stay in bounds, read only
-    /// what was written, and do not race. [`checked`](Self::checked) proves the first. You also vouch
-    /// for the symbols and the shared libraries.
+    /// what was written, and do not race. [`checked`](Self::checked) proves the first. Returning an
+    /// array, or lending it to a callback, counts as reading it, and each byte of an array of `i1` must
+    /// stay 0 or 1. You also vouch for the symbols and the shared libraries.
     pub unsafe fn compile<'a>(&self, source: impl Into<Source<'a>>) -> Result<Program> {
         let (options, mut loaded) = (self.options()?, source.into().load()?);
         let mut interface = self.interface(loaded.context.op(loaded.module)?)?;
@@ -295,16 +298,10 @@ impl Compiler {
                 }
             }
         }
-        // What the source allocates by hand is its own to free.
-        let allocates = ["malloc", "aligned_alloc"].iter().any(|name| {
-            module
-                .lookup_symbol(name)
-                .is_some_and(|op| op.body().is_err())
-        });
         Ok(Interface {
             functions,
             callbacks,
-            keeps_buffers: allocates || keeps_buffers(module),
+            keeps_buffers: allocates_by_hand(module) || keeps_buffers(module),
         })
     }
 

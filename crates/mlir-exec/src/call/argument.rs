@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, DataMut, Dimension};
 
+use super::sealed::Sealed;
 use super::{Buffer, DynBuffer, Scalar, Value};
 use crate::runtime::Origin;
 use crate::signatures::for_all_elements;
@@ -226,8 +227,8 @@ for_all_elements!(scalar_arguments);
 
 /// All the arguments of one call: a tuple of up to 16 [`AsArgument`] values, or any number of
 /// [`Argument`]s in a `Vec`, an array or a mutable slice.
-pub trait Arguments {
-    /// Lends the arguments to `call`.
+pub trait Arguments: Sealed {
+    #[doc(hidden)]
     fn lend<R>(self, call: impl FnOnce(&mut [Argument<'_>]) -> R) -> R;
 }
 

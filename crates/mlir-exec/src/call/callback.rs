@@ -7,7 +7,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::results::memref_in;
-use super::strided::PerAxis;
+use super::strided::{PerAxis, byte_length};
 use super::{DynBuffer, Foreign, ForeignArray, Scalar, Value};
 use crate::runtime::{Block, CallState, Failure, Origin, report};
 use crate::signatures::Access;
@@ -129,6 +129,14 @@ impl BoundCallback {
             (own, words) = words.split_at(ty.words());
             // SAFETY: these words are a memref of type `ty`.
             let memref = ty.is_array().then(|| unsafe { memref_in(ty, own) });
+            if let Some(memref) =
+                memref.filter(|memref| byte_length(memref.shape, ty.element.size()).is_none())
+            {
+                let shape: Vec<_> = memref.shape.iter().map(|&size| size as isize).collect();
+                return Err(
+                    format!("it was given an array with the impossible shape {shape:?}").into(),
+                );
+            }
             let strides = memref.map_or_else(PerAxis::new, |memref| {
                 memref.byte_strides(ty.element.size())
             });
@@ -238,23 +246,28 @@ pub(crate) unsafe extern "C" fn dispatch_callback(
         .iter()
         .map(|parameter| parameter.ty.words())
         .sum();
-    // SAFETY: this function's contract covers both.
-    let outcome = catch_unwind(AssertUnwindSafe(|| unsafe {
-        callback.invoke(std::slice::from_raw_parts(arguments, length))
-    }));
     let name = &callback.signature.name;
-    let error = match outcome.map(|returned| returned.map(|values| callback.lower_results(values)))
-    {
-        Ok(Ok(Ok(words))) => {
+    // The closure's error is the user's code too, so it is printed inside the guard.
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        // SAFETY: this function's contract covers both.
+        let returned = unsafe { callback.invoke(std::slice::from_raw_parts(arguments, length)) };
+        let values = returned.map_err(|cause| {
+            Error::new(
+                ErrorKind::Callback,
+                format!("the callback @{name} failed: {cause}"),
+            )
+            .caused_by(cause)
+        })?;
+        callback
+            .lower_results(values)
+            .map_err(|error| error.context(format_args!("the result of the callback @{name}")))
+    }));
+    let error = match outcome {
+        Ok(Ok(words)) => {
             // SAFETY: there is room for the results.
             return unsafe { results.copy_from_nonoverlapping(words.as_ptr(), words.len()) };
         }
-        Ok(Ok(Err(error))) => error.context(format_args!("the result of the callback @{name}")),
-        Ok(Err(cause)) => Error::new(
-            ErrorKind::Callback,
-            format!("the callback @{name} failed: {cause}"),
-        )
-        .caused_by(cause),
+        Ok(Err(error)) => error,
         Err(panic) => {
             let text = panic
                 .downcast_ref::<String>()

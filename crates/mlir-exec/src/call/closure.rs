@@ -6,13 +6,14 @@ use ndarray::{Array, ArrayView, ArrayViewMut, Dimension};
 
 use super::callback::{Callback, ClosureParameter, ClosureTypes};
 use super::results::array_fits;
+use super::sealed::{Sealed, SealedClosure};
 use super::strided::PerAxis;
 use super::{DynBuffer, Foreign, ForeignArray, Value};
 use crate::signatures::for_all_elements;
 use crate::{BoxError, Element, Error, ErrorKind, Result, ValueType};
 
 /// A type that a callback can take: a scalar, an [`ArrayView`] or an [`ArrayViewMut`].
-pub trait CallbackParameter {
+pub trait CallbackParameter: Sealed {
     #[doc(hidden)]
     type Lent<'a>;
     #[doc(hidden)]
@@ -94,7 +95,7 @@ impl<T: Element, D: Dimension> CallbackParameter for ArrayViewMut<'_, T, D> {
 }
 
 /// A type for one result of a callback: a scalar, or an [`Array`], which is copied.
-pub trait CallbackResult {
+pub trait CallbackResult: Sealed {
     #[doc(hidden)]
     fn fits(ty: &ValueType) -> bool;
 
@@ -159,7 +160,7 @@ for_all_elements!(scalar_callback_types);
 
 /// What a callback returns: nothing, one [`CallbackResult`], a tuple of them, or a `Result` of any of
 /// these, whose error ends the kernel's call.
-pub trait CallbackResults {
+pub trait CallbackResults: Sealed {
     #[doc(hidden)]
     fn fit(types: &[ValueType]) -> bool;
 
@@ -188,7 +189,7 @@ impl<T: CallbackResults, E: Into<BoxError>> CallbackResults for Result<T, E> {
 }
 
 /// A closure that kernels can call: see [`Compiler::callback`](crate::Compiler::callback).
-pub trait IntoCallback<Types> {
+pub trait IntoCallback<Types>: SealedClosure<Types> {
     #[doc(hidden)]
     fn into_callback(self) -> Callback;
 }

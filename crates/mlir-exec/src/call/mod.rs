@@ -10,6 +10,7 @@ mod foreign;
 mod kernel;
 mod results;
 mod scalar;
+mod sealed;
 mod strided;
 
 pub use argument::{Argument, Arguments, AsArgument};

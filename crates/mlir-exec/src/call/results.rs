@@ -2,6 +2,7 @@
 
 use ndarray::{Array, Dimension};
 
+use super::sealed::Sealed;
 use super::strided::{Strided, byte_length};
 use super::{Buffer, DynBuffer, ForeignArray, RawMemRef, Scalar, Value};
 use crate::runtime::CallState;
@@ -99,7 +100,7 @@ impl<'a> Returned<'a> {
 
 /// A Rust type for one result: a scalar, a [`Buffer`], a [`DynBuffer`], a [`Value`], or an
 /// [`ndarray::Array`], which costs a copy.
-pub trait FromResult: Sized {
+pub trait FromResult: Sealed + Sized {
     /// Whether a result of type `ty` can become a `Self`.
     fn fits(ty: &ValueType) -> bool;
 
@@ -189,7 +190,7 @@ macro_rules! scalar_results {
 for_all_elements!(scalar_results);
 
 /// A Rust type for all the results of a call: one [`FromResult`], a tuple of up to 16, or `Vec<Value>`.
-pub trait Results: Sized {
+pub trait Results: Sealed + Sized {
     #[doc(hidden)]
     fn fit(types: &[ValueType]) -> bool;
 

@@ -207,6 +207,9 @@ impl Unit {
         {
             glue.add_single_thread(crate::optimize::symbols::THREADS);
         }
+        if needed.iter().any(|function| function.name() == names::MARK) {
+            glue.add_idle_sweeps();
+        }
         for function in needed
             .into_iter()
             .filter(|function| function.name().starts_with(names::PARALLEL))

@@ -3,6 +3,7 @@
 //! The runtime frees whatever is left when a call ends, so this only has to keep the peak down: no
 //! buffer may pile up in a loop. MLIR's own deallocation refuses functions that free anything
 //! themselves and copies returned arguments, so it is kept for the one case that needs it.
+//! What both leave is [swept](super::sweep).
 
 use mlir_core::{Builder, Context, InsertionPoint, Op, OpId, OpSpec, PassManager, Value};
 
@@ -25,8 +26,29 @@ const VIEWS: &[&str] = &[
     "vector.type_cast",
 ];
 
+pub(super) fn is_loop(op: Op<'_>) -> bool {
+    matches!(
+        op.name(),
+        "scf.for" | "scf.while" | "scf.forall" | "scf.parallel" | "affine.for" | "affine.parallel"
+    )
+}
+
+/// Whether `op` puts a memref into an array of memrefs.
+pub(super) fn stores_memref(op: Op<'_>) -> bool {
+    matches!(op.name(), "memref.store" | "affine.store") && op.operands().take(1).any(is_memref)
+}
+
+/// Whether the source calls the C library's allocator itself. What it gets there is its own to free.
+pub(crate) fn allocates_by_hand(module: Op<'_>) -> bool {
+    ["malloc", "aligned_alloc"].iter().any(|name| {
+        module
+            .lookup_symbol(name)
+            .is_some_and(|op| op.body().is_err())
+    })
+}
+
 /// Where the buffer of `alloc` can be freed, if it stays in its block and nothing frees it.
-fn end_of_life(alloc: Op<'_>) -> Option<InsertionPoint> {
+pub(super) fn end_of_life(alloc: Op<'_>) -> Option<InsertionPoint> {
     let (block, mut last, mut has_address_taken) = (alloc.block()?, alloc, false);
     let mut aliases: Vec<Value<'_>> = alloc.results().collect();
     while let Some(alias) = aliases.pop() {
@@ -34,7 +56,7 @@ fn end_of_life(alloc: Op<'_>) -> Option<InsertionPoint> {
             let user = usage.user;
             match user.name() {
                 "memref.dealloc" | "memref.realloc" | "bufferization.dealloc" => return None,
-                "memref.store" | "affine.store" if usage.operand_index == 0 => return None,
+                _ if stores_memref(user) && usage.operand_index == 0 => return None,
                 "memref.extract_aligned_pointer_as_index"
                 | "builtin.unrealized_conversion_cast" => has_address_taken = true,
                 name if VIEWS.contains(&name) => {
@@ -103,20 +125,12 @@ pub(crate) fn keeps_buffers(module: Op<'_>) -> bool {
 }
 
 fn needs_ownership_tracking(function: Op<'_>) -> bool {
-    let in_loop = |op: Op<'_>| {
-        op.ancestors().any(|op| {
-            matches!(
-                op.name(),
-                "scf.for" | "scf.while" | "affine.for" | "scf.forall" | "scf.parallel"
-            )
-        })
-    };
+    let in_loop = |op: Op<'_>| op.ancestors().any(is_loop);
     let hands_over = |op: Op<'_>| match op.name() {
         "memref.dealloc" | "memref.realloc" | "bufferization.dealloc" => true,
         "func.call" | "func.call_indirect" => op.results().any(is_memref),
         "func.return" => op.operands().any(is_memref) && function.attribute(ENTRY).is_none(),
-        "memref.store" => op.operands().take(1).any(is_memref),
-        _ => false,
+        _ => stores_memref(op),
     };
     function
         .descendants()
@@ -124,21 +138,23 @@ fn needs_ownership_tracking(function: Op<'_>) -> bool {
         && !function.descendants().any(hands_over)
 }
 
-/// Frees the buffers that loops pass from one iteration to the next.
-pub(super) fn loop_carried_buffers(ctx: &mut Context, module: OpId) -> Result<()> {
+/// Frees the buffers that loops pass from one iteration to the next. Names the functions where it did.
+pub(super) fn loop_carried_buffers(ctx: &mut Context, module: OpId) -> Result<Vec<String>> {
     let functions = find(ctx, module, |op| {
         op.name() == "func.func" && needs_ownership_tracking(op)
     })?;
+    let mut freed = Vec::new();
     if functions.is_empty() || keeps_buffers(ctx.op(module)?) {
-        return Ok(());
+        return Ok(freed);
     }
     let mut passes = PassManager::parse(
         "func.func(ownership-based-buffer-deallocation,canonicalize,buffer-deallocation-simplification)",
     )?;
     for function in functions {
         let untouched = ctx.clone_op(function, InsertionPoint::Detached)?;
-        // It refuses some valid functions, whose buffers then last until the call ends.
+        // It refuses some valid functions, which are left to be swept.
         if passes.run(ctx, function).is_ok() {
+            freed.extend(ctx.op(untouched)?.symbol_name().map(str::to_owned));
             ctx.erase(untouched)?;
         } else {
             ctx.move_op(untouched, InsertionPoint::Before(function))?;
@@ -154,5 +170,6 @@ pub(super) fn loop_carried_buffers(ctx: &mut Context, module: OpId) -> Result<()
             "canonicalize",
             "convert-bufferization-to-memref",
         ],
-    )
+    )?;
+    Ok(freed)
 }

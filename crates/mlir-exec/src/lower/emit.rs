@@ -210,7 +210,7 @@ impl<'a> Emitter<'a> {
         )
     }
 
-    fn llvm_call(&mut self, name: &str, operands: &[ValueId]) -> Result<()> {
+    fn llvm_call(&mut self, name: &str, operands: &[ValueId], results: &[Type]) -> Result<OpId> {
         let attributes = [
             ("callee", Attribute::symbol_ref(self.ctx, name)),
             (
@@ -223,9 +223,25 @@ impl<'a> Emitter<'a> {
             OpSpec::new("llvm.call")
                 .operands(operands)
                 .attributes(&attributes)
-                .results(&[]),
+                .results(results),
         )
-        .map(drop)
+    }
+
+    /// Calls a function of the runtime, with values of the LLVM dialect's types and at most one result.
+    pub fn call_runtime(
+        &mut self,
+        name: &str,
+        operands: &[ValueId],
+        results: &[Type],
+    ) -> Result<OpId> {
+        let text = |&operand: &ValueId| Ok(self.ty(operand)?.to_text(self.ctx)?);
+        let parameters = operands.iter().map(text).collect::<Result<Vec<_>>>()?;
+        let mut declaration = format!("llvm.func @{name}({})", parameters.join(", "));
+        if let Some(result) = results.first() {
+            declaration += &format!(" -> {}", result.to_text(self.ctx)?);
+        }
+        self.declare(name, &declaration)?;
+        self.llvm_call(name, operands, results)
     }
 
     /// Ends the call unless `ok`. The message is `parts` with `values` between them.
@@ -249,7 +265,9 @@ impl<'a> Emitter<'a> {
                 self.convert("arith.index_cast", values[0], i64)?,
                 self.convert("arith.index_cast", values[1], i64)?,
             );
-            return self.llvm_call(names::REQUIRE, &[ok, site, first, second]);
+            return self
+                .llvm_call(names::REQUIRE, &[ok, site, first, second], &[])
+                .map(drop);
         }
         let attributes = [("callee", Attribute::symbol_ref(self.ctx, names::REQUIRE))];
         self.create(
@@ -274,18 +292,14 @@ impl<'a> Emitter<'a> {
             self.llvm_constant("false")?,
             self.llvm_constant(&format!("{site} : i64"))?,
         );
-        self.declare(
-            names::REQUIRE,
-            &format!("llvm.func @{}(i1, i64, i64, i64)", names::REQUIRE),
-        )?;
-        self.llvm_call(names::REQUIRE, &[no, site, site, site])
+        self.call_runtime(names::REQUIRE, &[no, site, site, site], &[])
+            .map(drop)
     }
 
     /// Tells the runtime where the allocation or callback that follows stands in the source.
     pub fn announce_location(&mut self) -> Result<()> {
         let site = self.add_site(ErrorKind::Failed, &[])?;
         let site = self.llvm_constant(&format!("{site} : i64"))?;
-        self.declare(names::AT, &format!("llvm.func @{}(i64)", names::AT))?;
-        self.llvm_call(names::AT, &[site])
+        self.call_runtime(names::AT, &[site], &[]).map(drop)
     }
 }

@@ -3,6 +3,7 @@
 use mlir_core::{AttributeKind, Context, Op, OpId, OpSpec, Type};
 
 use super::emit::{Emitter, Sites, describe_location};
+use super::stack::is_unranked;
 use super::{callee, find, linked_name};
 use crate::{Error, ErrorKind, Result};
 
@@ -27,6 +28,7 @@ pub(super) fn locate_allocations_and_callbacks(
     let callbacks: Vec<_> = callbacks.iter().map(|name| linked_name(name)).collect();
     let can_fail = |op: Op<'_>| {
         matches!(op.name(), "memref.alloc" | "memref.dealloc")
+            || (op.name() == "memref.copy" && op.operands().any(is_unranked))
             || callee(op).is_some_and(|name| callbacks.iter().any(|callback| callback == name))
     };
     for op in find(ctx, module, can_fail)? {

@@ -9,10 +9,12 @@ pub(crate) mod parallel;
 mod plain;
 mod prepare;
 mod schedule;
+mod stack;
+mod sweep;
 
 use mlir_core::{Context, Op, OpId, PassManager};
 
-pub(crate) use deallocate::keeps_buffers;
+pub(crate) use deallocate::{allocates_by_hand, keeps_buffers};
 pub(crate) use emit::Sites;
 pub(crate) use failures::prepare_for_translation;
 pub(crate) use prepare::{ENTRY, is_public_function, linked_name};
@@ -99,11 +101,16 @@ impl Lowering<'_> {
         prepare::avoid_reserved_names(ctx, module, callbacks)?;
         prepare::mark_entries(ctx, module)?;
         bufferize::bufferize(ctx, module)?;
-        deallocate::loop_carried_buffers(ctx, module)?;
+        plain::refuse_packed_booleans(ctx.op(module)?)?;
+        let mut to_sweep = sweep::candidates(ctx.op(module)?);
+        for function in deallocate::loop_carried_buffers(ctx, module)? {
+            to_sweep.remove(&function);
+        }
         if options.optimize {
             optimize::buffers(ctx, module, options, report)?;
         }
         deallocate::local_buffers(ctx, module)?;
+        sweep::insert(ctx, module, &to_sweep, sites)?;
         if options.optimize {
             parallel::outline(ctx, module, options, report)?;
         }
@@ -119,7 +126,11 @@ impl Lowering<'_> {
             &self.callbacks,
             &mut self.sites,
         )?;
-        plain::lower(self.ctx, self.module)?;
+        plain::lower_structured(self.ctx, self.module)?;
+        if self.options.checked {
+            checks::guard_index_divisions(self.ctx, self.module, &mut self.sites)?;
+        }
+        plain::lower_rest(self.ctx, self.module)?;
         prepare_for_translation(self.ctx, self.module, &mut self.sites)
     }
 }

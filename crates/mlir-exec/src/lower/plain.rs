@@ -6,8 +6,10 @@ use mlir_core::{
     Attribute, Builder, Context, FloatKind, InsertionPoint, Op, OpId, OpSpec, Type, TypeKind,
 };
 
-use super::{find, run_passes};
-use crate::Result;
+use super::emit::describe_location;
+use super::{find, run_passes, stack};
+use crate::signatures::is_memref;
+use crate::{Error, Result};
 
 /// Passes in order, each with the prefixes of the ops that call for it. An empty prefix is always present.
 const STRUCTURED: &[(&[&str], &str)] = &[
@@ -65,31 +67,6 @@ fn run_needed(ctx: &mut Context, module: OpId, table: &[(&[&str], &str)]) -> Res
     } else {
         run_passes(ctx, module, &passes)
     }
-}
-
-/// Moves fixed-size stack buffers out of loops. They last for one iteration, but lowering never releases them.
-fn hoist_stack_buffers(ctx: &mut Context, module: OpId) -> Result<()> {
-    for alloca in find(ctx, module, |op| {
-        op.name() == "memref.alloca" && op.operand_count() == 0
-    })? {
-        let op = ctx.op(alloca)?;
-        let scopes = || op.ancestors().take_while(|op| !op.is_isolated_from_above());
-        let is_sequential = scopes().all(|op| {
-            matches!(
-                op.name().split_once('.'),
-                Some(("scf" | "affine" | "memref", _))
-            )
-        });
-        let is_passed_on = op.result(0)?.uses().any(|usage| usage.user.is_terminator());
-        if let Some(function) = scopes()
-            .last()
-            .and_then(Op::parent)
-            .filter(|_| is_sequential && !is_passed_on)
-        {
-            ctx.move_op(alloca, InsertionPoint::Start(function.body()?.id()))?;
-        }
-    }
-    Ok(())
 }
 
 /// Calls the C library for `math.expm1`, which MLIR would lower to `exp(x) - 1` and so lose its point.
@@ -157,14 +134,42 @@ fn call_expm1(ctx: &mut Context, module: OpId) -> Result<()> {
     Ok(())
 }
 
+/// An array has one `i1` in each byte and a vector has eight, and MLIR's lowering does not convert.
+pub(super) fn refuse_packed_booleans(module: Op<'_>) -> Result<()> {
+    let (ctx, bool) = (module.context(), Type::integer(module.context(), 1)?);
+    let packs = |op: &Op<'_>| {
+        let moves_lanes = ["load", "store", "transfer_read", "transfer_write"]
+            .iter()
+            .any(|end| op.name().ends_with(end));
+        (op.name().starts_with("vector.") || op.name().starts_with("affine.vector_"))
+            && moves_lanes
+            && op.operands().any(|array| {
+                is_memref(array) && array.ty().element(ctx).ok().flatten() == Some(bool)
+            })
+    };
+    let Some(op) = module.descendants().find(packs) else {
+        return Ok(());
+    };
+    let message = format!(
+        "'{}' would take an array of i1 for packed bits; use an array of i8",
+        op.name()
+    );
+    Err(Error::compile(message).at(describe_location(ctx, op.location())?))
+}
+
 /// A reallocation is an allocation, which the runtime must hear of before the rest is lowered.
 pub(super) fn expand_reallocations(ctx: &mut Context, module: OpId) -> Result<()> {
     run_needed(ctx, module, &[(&["memref.realloc"], "expand-realloc")])
 }
 
-pub(super) fn lower(ctx: &mut Context, module: OpId) -> Result<()> {
+/// Leaves loops and scalars where there were structured ops.
+pub(super) fn lower_structured(ctx: &mut Context, module: OpId) -> Result<()> {
     run_needed(ctx, module, STRUCTURED)?;
-    hoist_stack_buffers(ctx, module)?;
+    stack::hoist_fixed_buffers(ctx, module)?;
+    stack::release_after_iterations(ctx, module)
+}
+
+pub(super) fn lower_rest(ctx: &mut Context, module: OpId) -> Result<()> {
     call_expm1(ctx, module)?;
     run_needed(ctx, module, TO_LLVM)
 }

@@ -14,7 +14,7 @@ pub(crate) const ENTRY: &str = "exec.entry";
 /// The C library's functions that lowering calls, without the `f` of their `float` forms.
 const RESERVED: &str = "abort acos acosh aligned_alloc asin asinh atan atan2 atanh bcmp calloc cbrt ceil copysign cos cosh erf erfc exp \
     exp10 exp2 expm1 fabs fflush floor fma fmax fmaximum fmin fminimum fmod free frexp ldexp log log10 log1p log2 malloc memcmp memcpy \
-    memmove memrefCopy memset modf nearbyint pow puts rint round roundeven sin sincos sinh sqrt tan tanh trunc";
+    memmove memrefCopy memset modf nearbyint pow puts rint round roundeven sin sincos sinh sqrt strlen tan tanh trunc wcslen";
 
 /// The symbol of a function that the module or a callback defines. A kernel named `@erf` must not
 /// become the function that its own `math.erf` calls.
@@ -22,7 +22,7 @@ pub(crate) fn linked_name(name: &str) -> String {
     let is_reserved = RESERVED
         .split(' ')
         .any(|reserved| matches!(name.strip_prefix(reserved), Some("" | "f")));
-    if is_reserved {
+    if is_reserved || name.starts_with("llvm.") || name.starts_with("mlir_exec_") {
         format!("mlir_kernel_{name}")
     } else {
         name.to_owned()

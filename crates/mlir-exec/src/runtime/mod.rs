@@ -25,6 +25,13 @@ pub(crate) mod names {
     pub const MALLOC: &str = "mlir_exec_malloc";
     pub const ALIGNED_ALLOC: &str = "mlir_exec_aligned_alloc";
     pub const FREE: &str = "mlir_exec_free";
+    /// `() -> i64`: a moment in this thread's allocations.
+    pub const MARK: &str = "mlir_exec_mark";
+    /// `(allocated: ptr)`: spares a block from the next sweep.
+    pub const KEEP: &str = "mlir_exec_keep";
+    /// `(mark: i64)`: frees what this thread has allocated for the call since `mark`.
+    pub const SWEEP: &str = "mlir_exec_sweep";
+    pub const COPY: &str = "memrefCopy";
     pub const CALLBACK: &str = "mlir_exec_callback";
     /// The start of the name of every function that runs a parallel loop.
     pub const PARALLEL: &str = "mlir_exec_parallel";

@@ -73,9 +73,17 @@ impl Hasher for AddressHasher {
     }
 }
 
+struct Entry {
+    block: Block,
+    /// The thread that allocated it, and how many blocks that thread had allocated before.
+    thread: usize,
+    serial: u64,
+    kept: bool,
+}
+
 #[derive(Default)]
 struct Ledger {
-    blocks: HashMap<usize, Block, BuildHasherDefault<AddressHasher>>,
+    blocks: HashMap<usize, Entry, BuildHasherDefault<AddressHasher>>,
     /// The first failure only.
     failure: Option<(SiteId, Failure)>,
 }
@@ -91,6 +99,12 @@ pub(crate) struct CallState {
 thread_local! {
     static CURRENT: Cell<*const CallState> = const { Cell::new(std::ptr::null()) };
     static SITE: Cell<SiteId> = const { Cell::new(NO_SITE) };
+    static SERIAL: Cell<u64> = const { Cell::new(0) };
+}
+
+/// A number that no other running thread has.
+fn this_thread() -> usize {
+    SERIAL.with(|serial| serial.as_ptr().addr())
 }
 
 impl CallState {
@@ -152,20 +166,26 @@ impl CallState {
     /// Makes the call the owner of `block`.
     pub fn adopt(&self, block: Block) -> *mut u8 {
         let start = block.start();
-        self.ledger().blocks.insert(start.addr(), block);
+        let entry = Entry {
+            block,
+            thread: this_thread(),
+            serial: SERIAL.replace(SERIAL.get() + 1),
+            kept: false,
+        };
+        self.ledger().blocks.insert(start.addr(), entry);
         start
     }
 
     /// Takes the block that starts at `address` away from the call.
     pub fn claim(&self, address: usize) -> Option<Block> {
         self.ledger.get()?;
-        self.ledger().blocks.remove(&address)
+        Some(self.ledger().blocks.remove(&address)?.block)
     }
 
     /// Leaves the remaining blocks allocated, because a global may point to them.
     pub fn release_blocks(&self) {
-        for (_, block) in self.ledger().blocks.drain() {
-            block.release();
+        for (_, entry) in self.ledger().blocks.drain() {
+            entry.block.release();
         }
     }
 }
@@ -280,6 +300,27 @@ unsafe extern "C" fn free(start: *mut u8) {
     );
 }
 
+extern "C" fn mark() -> u64 {
+    SERIAL.get()
+}
+
+extern "C" fn keep(start: usize) {
+    CallState::with_current(|call| {
+        call?.ledger().blocks.get_mut(&start)?.kept = true;
+        Some(())
+    });
+}
+
+/// # Safety
+/// The blocks that this thread has given the call since `mark` are not used again, unless they were kept.
+unsafe extern "C" fn sweep(mark: u64) {
+    let thread = this_thread();
+    let stays = |_: &usize, entry: &mut Entry| {
+        entry.thread != thread || std::mem::take(&mut entry.kept) || entry.serial < mark
+    };
+    CallState::with_current(|call| call.map(|call| call.ledger().blocks.retain(stays)));
+}
+
 pub(super) fn symbols() -> Vec<(&'static str, usize)> {
     symbols![
         names::FAIL => fail,
@@ -288,5 +329,8 @@ pub(super) fn symbols() -> Vec<(&'static str, usize)> {
         names::MALLOC => malloc,
         names::ALIGNED_ALLOC => aligned_alloc,
         names::FREE => free,
+        names::MARK => mark,
+        names::KEEP => keep,
+        names::SWEEP => sweep,
     ]
 }

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::symbols;
+use super::{CallState, Failure, names, report, symbols};
 use crate::call::{Strided, UnrankedDescriptor};
+use crate::{Error, ErrorKind};
 
 fn now() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
@@ -18,13 +19,22 @@ extern "C" fn rtclock() -> f64 {
 }
 
 /// # Safety
-/// The memrefs have the same shape and elements of `size` bytes, and `target` is writable.
+/// The memrefs have elements of `size` bytes, and `target` is writable.
 unsafe extern "C" fn memref_copy(
     size: usize,
     source: &UnrankedDescriptor<'_>,
     target: &UnrankedDescriptor<'_>,
 ) {
     let (source, target) = (source.raw(), target.raw());
+    let site = CallState::take_site();
+    // Only here are the shapes of unranked memrefs known.
+    if source.shape != target.shape {
+        let message = format!(
+            "memref.copy needs equal shapes, but they are {:?} and {:?}",
+            source.shape, target.shape
+        );
+        return report(site, Failure::Other(Error::new(ErrorKind::Shape, message)));
+    }
     let (from, to) = (source.byte_strides(size), target.byte_strides(size));
     let from = Strided {
         first: source.first(size),
@@ -38,7 +48,7 @@ unsafe extern "C" fn memref_copy(
         strides: &to,
         size,
     };
-    // SAFETY: this function's contract is that of `copy_to`.
+    // SAFETY: the shapes are equal, and this function's contract covers the rest.
     unsafe { from.copy_to(&to) }
 }
 
@@ -48,6 +58,6 @@ pub(super) fn symbols() -> Vec<(&'static str, usize)> {
         "_mlir_ciface_nanoTime" => nano_time,
         "rtclock" => rtclock,
         "_mlir_ciface_rtclock" => rtclock,
-        "memrefCopy" => memref_copy,
+        names::COPY => memref_copy,
     ]
 }

@@ -38,6 +38,7 @@ impl Module {
             (names::MALLOC, Signal::NullResult),
             (names::ALIGNED_ALLOC, Signal::NullResult),
             (names::FREE, Signal::CallState),
+            (names::COPY, Signal::CallState),
             (names::CALLBACK, Signal::CallState),
         ] {
             signals.extend(self.function(name).map(|function| (function.raw, signal)));
@@ -89,6 +90,8 @@ impl Module {
                 unsafe { rewriter.rewrite(*function, &failing) };
             }
         }
+        // A sweep frees blocks that it is not given, so LLVM must not move their uses past one.
+        let blocks_are_private = self.function(names::SWEEP).is_none();
         for name in [
             names::MALLOC,
             names::ALIGNED_ALLOC,
@@ -99,7 +102,7 @@ impl Module {
             if let Some(function) = self.function(name) {
                 function.add_attribute(LLVMAttributeFunctionIndex, "memory", PRIVATE_MEMORY);
                 match name {
-                    names::MALLOC | names::ALIGNED_ALLOC => {
+                    names::MALLOC | names::ALIGNED_ALLOC if blocks_are_private => {
                         function.add_attribute(LLVMAttributeReturnIndex, "noalias", 0)
                     }
                     names::FAIL => function.add_attribute(LLVMAttributeFunctionIndex, "cold", 0),
@@ -192,8 +195,8 @@ impl<'m> Rewriter<'m> {
         unsafe {
             self.gather_allocas(function);
             let exit = self.add_exit(function);
-            // From the end, so that splitting moves each instruction once.
-            for &(call, signal) in calls.iter().rev() {
+            // From the start, so that splitting moves each instruction once.
+            for &(call, signal) in calls {
                 forget_promises(|kind| {
                     LLVMRemoveCallSiteEnumAttribute(call, LLVMAttributeFunctionIndex, kind)
                 });
@@ -249,30 +252,29 @@ impl<'m> Rewriter<'m> {
         }
     }
 
-    /// Moves what follows `call` into a new block, which leaves the old one without a terminator.
+    /// Moves `call` and what precedes it into a new block, which has no terminator yet. Gives that
+    /// block and the old one, which the phis of its successors still rightly name.
     ///
     /// # Safety
     /// `call` is in a block that has a terminator.
-    unsafe fn split_after(&self, call: LLVMValueRef) -> LLVMBasicBlockRef {
-        // SAFETY: all these are in one function.
+    unsafe fn split_after(&self, call: LLVMValueRef) -> (LLVMBasicBlockRef, LLVMBasicBlockRef) {
+        // SAFETY: all these are in one function, and `call` comes before the terminator.
         unsafe {
-            let head = LLVMGetInstructionParent(call);
-            let tail = LLVMAppendBasicBlockInContext(
-                self.module.context,
-                LLVMGetBasicBlockParent(head),
-                UNNAMED,
-            );
-            LLVMMoveBasicBlockAfter(tail, head);
-            // The C API cannot edit a phi's blocks. Replacing `head` updates its successors' phis, and
-            // replacing it back, while `tail` has no successors, restores only the branches.
-            LLVMReplaceAllUsesWith(LLVMBasicBlockAsValue(head), LLVMBasicBlockAsValue(tail));
+            let tail = LLVMGetInstructionParent(call);
+            let head = LLVMInsertBasicBlockInContext(self.module.context, tail, UNNAMED);
+            // Replacing a block would also change its successors' phis, so it has none meanwhile.
+            let terminator = LLVMGetBasicBlockTerminator(tail);
+            LLVMInstructionRemoveFromParent(terminator);
             LLVMReplaceAllUsesWith(LLVMBasicBlockAsValue(tail), LLVMBasicBlockAsValue(head));
             LLVMPositionBuilderAtEnd(self.builder, tail);
-            for instruction in chain(LLVMGetNextInstruction(call), LLVMGetNextInstruction) {
+            LLVMInsertIntoBuilder(self.builder, terminator);
+            LLVMPositionBuilderAtEnd(self.builder, head);
+            while LLVMGetInstructionParent(call) == tail {
+                let instruction = LLVMGetFirstInstruction(tail);
                 LLVMInstructionRemoveFromParent(instruction);
                 LLVMInsertIntoBuilder(self.builder, instruction);
             }
-            tail
+            (head, tail)
         }
     }
 
@@ -287,7 +289,7 @@ impl<'m> Rewriter<'m> {
         let builder = self.builder;
         // SAFETY: each instruction is built from values that dominate it, with the types it needs.
         unsafe {
-            let (head, tail) = (LLVMGetInstructionParent(call), self.split_after(call));
+            let (head, tail) = self.split_after(call);
             let build_call = |callee, arguments: &mut [LLVMValueRef]| {
                 LLVMBuildCall2(
                     builder,

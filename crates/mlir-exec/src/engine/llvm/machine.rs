@@ -122,6 +122,8 @@ impl Machine {
             .filter(|function| !function.is_declaration())
         {
             function.add_setting("prefer-vector-width", &self.vector_bits.to_string());
+            // Or a call of the module's own `@abs` would be taken for one of the C library's.
+            function.add_attribute(llvm_sys::LLVMAttributeFunctionIndex, "nobuiltin", 0);
         }
         let pipeline = c_name(&format!("default<O{}>", self.level))?;
         // SAFETY: the module is valid, and the options are ours.

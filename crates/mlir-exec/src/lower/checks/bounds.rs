@@ -50,6 +50,14 @@ pub(super) fn applies(op: Op<'_>) -> bool {
     danger(op.name()).is_some()
 }
 
+pub(super) fn divides_by_unknown_index(op: Op<'_>) -> bool {
+    matches!(danger(op.name()), Some(Danger::Division { .. }))
+        && super::constant_operand(op, 1).is_none_or(|divisor| divisor <= 0)
+        && op
+            .operands()
+            .all(|operand| operand.ty() == Type::index(op.context()))
+}
+
 pub(super) fn guard(emit: &mut Emitter<'_>, op: &Guarded) -> Result<()> {
     match danger(&op.name) {
         Some(Danger::Access(array)) => access(emit, op, array),
@@ -152,32 +160,48 @@ fn access(emit: &mut Emitter<'_>, op: &Guarded, position: usize) -> Result<()> {
     let mut counts = vec![Some(1); rank];
     match op.name.trim_start_matches("vector.") {
         "maskedload" | "maskedstore" | "gather" | "scatter" | "expandload" | "compressstore" => {
-            return masked(emit, op, &indices);
+            let rest = &op.operands[1 + rank..];
+            return match op.name.as_str() {
+                "vector.gather" | "vector.scatter" => {
+                    masked(emit, op, array, &indices, rest[1], Some(rest[0]))
+                }
+                _ => masked(emit, op, array, &indices, rest[0], None),
+            };
         }
         "transfer_read" | "transfer_write" => {
             let view = emit.ctx.op(op.id)?;
-            let is_masked = view
+            let mask = match view
                 .parent()
-                .is_some_and(|parent| parent.name() == "vector.mask")
-                || op.operands.len() > rank + 2;
+                .filter(|parent| parent.name() == "vector.mask")
+            {
+                Some(parent) => Some(parent.operand(0)?.id()),
+                None => op.operands.get(rank + 2).copied(),
+            };
             let (Some(map), Some(in_bounds)) = (
                 view.attribute("permutation_map"),
                 view.attribute("in_bounds"),
             ) else {
                 return Ok(());
             };
-            let promises = in_bounds.to_array(emit.ctx)?;
-            for ((index, promise), lanes) in map
-                .to_affine_map(emit.ctx)?
-                .results(emit.ctx)?
-                .into_iter()
-                .zip(promises)
-                .zip(lanes)
-            {
-                if let AffineExprKind::Dim(axis) = index.kind(emit.ctx)? {
-                    counts[axis] = (promise.to_bool(emit.ctx)? && !is_masked).then_some(lanes);
+            let mut promises = in_bounds.to_array(emit.ctx)?;
+            let axes = map.to_affine_map(emit.ctx)?.results(emit.ctx)?;
+            for ((index, promise), &count) in axes.into_iter().zip(&mut promises).zip(&lanes) {
+                let AffineExprKind::Dim(axis) = index.kind(emit.ctx)? else {
+                    continue;
+                };
+                let promised = promise.to_bool(emit.ctx)?;
+                counts[axis] = (promised && mask.is_none()).then_some(count);
+                match mask {
+                    Some(mask) if promised && lanes.len() == 1 && axis + 1 == rank => {
+                        masked(emit, op, array, &indices, mask, None)?
+                    }
+                    // Without the promise, the op keeps inside by itself.
+                    Some(_) => *promise = Attribute::bool(emit.ctx, false),
+                    None => {}
                 }
             }
+            let promises = Attribute::array(emit.ctx, &promises)?;
+            emit.ctx.set_attribute(op.id, "in_bounds", promises)?;
         }
         _ => counts
             .iter_mut()
@@ -201,11 +225,15 @@ fn access(emit: &mut Emitter<'_>, op: &Guarded, position: usize) -> Result<()> {
     Ok(())
 }
 
-/// Checks the lanes that a mask enables.
-fn masked(emit: &mut Emitter<'_>, op: &Guarded, indices: &[ValueId]) -> Result<()> {
-    let (array, rest) = (op.operands[0], &op.operands[1 + indices.len()..]);
-    let is_indexed = matches!(op.name.as_str(), "vector.gather" | "vector.scatter");
-    let mask = rest[usize::from(is_indexed)];
+/// Checks the lanes that `mask` enables. They are at `offsets`, or else follow each other.
+fn masked(
+    emit: &mut Emitter<'_>,
+    op: &Guarded,
+    array: ValueId,
+    indices: &[ValueId],
+    mask: ValueId,
+    offsets: Option<ValueId>,
+) -> Result<()> {
     let (Some(shape), Some((&start, outer))) = (vector_shape(emit, mask)?, indices.split_last())
     else {
         return Ok(());
@@ -234,9 +262,9 @@ fn masked(emit: &mut Emitter<'_>, op: &Guarded, indices: &[ValueId]) -> Result<(
             emit.apply("arith.subi", &[count, one])?,
         ]
     } else {
-        let offsets = match shape.as_slice() {
-            _ if is_indexed => rest[0],
-            &[lanes] => emit.constant(&format!(
+        let offsets = match (offsets, shape.as_slice()) {
+            (Some(offsets), _) => offsets,
+            (None, &[lanes]) => emit.constant(&format!(
                 "dense<{:?}> : vector<{lanes}xi64>",
                 (0..lanes).collect::<Vec<_>>()
             ))?,

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod hoist;
+mod linalg;
 mod sizes;
 
 use mlir_core::{Context, Op, OpId, ValueId};
@@ -69,6 +70,22 @@ pub(super) fn insert(
         is_check(op) && constant_operand(op, 1).is_some_and(|site| site >= first_size_check)
     };
     hoist::hoist(ctx, &find(ctx, module, is_size_check)?)
+}
+
+/// Checks the divisions that affine maps have become, which [`insert`] could not see.
+pub(super) fn guard_index_divisions(
+    ctx: &mut Context,
+    module: OpId,
+    sites: &mut Sites,
+) -> Result<()> {
+    run_passes(ctx, module, &["lower-affine"])?;
+    guard_each(
+        ctx,
+        module,
+        sites,
+        bounds::divides_by_unknown_index,
+        bounds::guard,
+    )
 }
 
 fn constant_operand(op: Op<'_>, index: usize) -> Option<i64> {

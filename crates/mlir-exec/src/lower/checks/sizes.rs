@@ -1,10 +1,8 @@
 //! Checks that dynamic sizes agree where an op needs them to.
 
-use mlir_core::{
-    AffineExpr, AffineExprKind, AffineOp, Attribute, Op, OpSpec, Type, TypeKind, ValueId,
-    ValueOwner, sys,
-};
+use mlir_core::{Attribute, Op, OpSpec, Type, TypeKind, ValueId, ValueOwner};
 
+use super::linalg::structured;
 use super::{Guarded, mixed_list, slice_parts};
 use crate::lower::emit::{Compare, Emitter};
 use crate::{ErrorKind, Result};
@@ -20,6 +18,7 @@ pub(super) fn applies(op: Op<'_>) -> bool {
                 | "memref.cast"
                 | "tensor.cast"
                 | "tensor.concat"
+                | "tensor.pad"
                 | "memref.reshape"
                 | "tensor.reshape"
                 | "tensor.insert_slice"
@@ -34,15 +33,8 @@ pub(super) fn guard(emit: &mut Emitter<'_>, op: &Guarded) -> Result<()> {
         "linalg.softmax" | "memref.copy" | "bufferization.materialize_in_destination" => {
             same_shapes(emit, op, None)
         }
-        "tensor.concat" => {
-            let axis = emit
-                .ctx
-                .op(op.id)?
-                .attribute("dim")
-                .map(|axis| axis.to_i64(emit.ctx))
-                .transpose()?;
-            same_shapes(emit, op, axis.map(|axis| axis as usize))
-        }
+        "tensor.concat" => concat(emit, op),
+        "tensor.pad" => pad(emit, op),
         "memref.cast" | "tensor.cast" => cast(emit, op),
         "tensor.insert_slice" | "tensor.parallel_insert_slice" => insert_slice(emit, op),
         "memref.expand_shape" | "tensor.expand_shape" => expand_shape(emit, op),
@@ -53,13 +45,13 @@ pub(super) fn guard(emit: &mut Emitter<'_>, op: &Guarded) -> Result<()> {
 
 /// One dimension of one operand.
 #[derive(Clone, Copy)]
-struct Axis {
-    operand: usize,
-    axis: usize,
+pub(super) struct Axis {
+    pub operand: usize,
+    pub axis: usize,
 }
 
 impl Axis {
-    fn size(self, emit: &mut Emitter<'_>, op: &Guarded) -> Result<ValueId> {
+    pub fn size(self, emit: &mut Emitter<'_>, op: &Guarded) -> Result<ValueId> {
         emit.size(op.operands[self.operand], self.axis)
     }
 
@@ -69,7 +61,7 @@ impl Axis {
             .is_some_and(|shape| shape[self.axis] != Type::DYNAMIC))
     }
 
-    fn describe(self, emit: &Emitter<'_>, op: &Guarded) -> Result<String> {
+    pub fn describe(self, emit: &Emitter<'_>, op: &Guarded) -> Result<String> {
         Ok(format!(
             "dimension {} of {}",
             self.axis,
@@ -91,7 +83,12 @@ fn describe_operand(emit: &Emitter<'_>, op: &Guarded, operand: usize) -> Result<
     })
 }
 
-fn require_equal(emit: &mut Emitter<'_>, op: &Guarded, first: Axis, second: Axis) -> Result<()> {
+pub(super) fn require_equal(
+    emit: &mut Emitter<'_>,
+    op: &Guarded,
+    first: Axis,
+    second: Axis,
+) -> Result<()> {
     let same =
         op.operands[first.operand] == op.operands[second.operand] && first.axis == second.axis;
     // The verifier has compared static sizes.
@@ -143,156 +140,79 @@ fn same_shapes(emit: &mut Emitter<'_>, op: &Guarded, except: Option<usize>) -> R
     Ok(())
 }
 
-/// The index expressions of each operand of a structured linalg op.
-fn indexing_maps(op: Op<'_>) -> Result<Vec<Vec<AffineExpr>>> {
-    let ctx = op.context();
-    // SAFETY: the op is live and verified. The result is null unless it is a structured op.
-    let maps = unsafe { sys::mlirLinalgGetIndexingMapsAttribute(op.as_raw()) };
-    if maps.ptr.is_null() {
-        return Ok(Vec::new());
-    }
-    // SAFETY: the attribute was just made in this context.
-    let maps = unsafe { Attribute::from_raw(ctx, maps) }?.to_array(ctx)?;
-    maps.into_iter()
-        .map(|map| Ok(map.to_affine_map(ctx)?.results(ctx)?))
-        .collect()
-}
-
-fn structured(emit: &mut Emitter<'_>, op: &Guarded) -> Result<()> {
-    // As in MLIR's lowering, a loop's extent is that of the first dimension that it alone indexes.
-    let (mut loops, mut windows) = (std::collections::BTreeMap::new(), Vec::new());
-    for (operand, map) in indexing_maps(emit.ctx.op(op.id)?)?.into_iter().enumerate() {
-        for (axis, index) in map.into_iter().enumerate() {
-            let axis = Axis { operand, axis };
-            match index.kind(emit.ctx)? {
-                _ if emit.shape(op.operands[operand])?.is_none() => {}
-                AffineExprKind::Dim(position) => {
-                    require_equal(emit, op, *loops.entry(position).or_insert(axis), axis)?
-                }
-                _ => windows.push((axis, index)),
-            }
-        }
-    }
-    if windows.is_empty() {
+/// Requires the result's type to be right where it fixes the size of `axis`.
+fn require_result_size(
+    emit: &mut Emitter<'_>,
+    op: &Guarded,
+    axis: usize,
+    parts: &[ValueId],
+) -> Result<()> {
+    let result = emit.ctx.op(op.id)?.result(0)?.id();
+    if emit
+        .shape(result)?
+        .is_none_or(|shape| shape[axis] == Type::DYNAMIC)
+    {
         return Ok(());
     }
-    let extents = loops
-        .values()
-        .map(|axis| axis.size(emit, op))
-        .collect::<Result<Vec<_>>>()?;
-    let (zero, one, never_runs) = (emit.index(0)?, emit.index(1)?, emit.any_zero(&extents)?);
-    let last = extents
+    let (expected, zero) = (emit.size(result, axis)?, emit.index(0)?);
+    let sum = parts
         .iter()
-        .map(|&extent| emit.apply("arith.subi", &[extent, one]))
-        .collect::<Result<Vec<_>>>()?;
-    for (axis, index) in windows {
-        let Some((lowest, highest)) = range(emit, index, &last)? else {
-            continue;
-        };
-        let (size, needed, what) = (
-            axis.size(emit, op)?,
-            emit.apply("arith.addi", &[highest, one])?,
-            axis.describe(emit, op)?,
-        );
-        let ok = emit.compare(needed, Compare::AtMost, size)?;
-        let ok = emit.or(ok, never_runs)?;
-        emit.require(
-            ok,
-            ErrorKind::Shape,
-            &[
-                &format!("{} needs {what} to be at least ", op.name),
-                ", but it is ",
-                "",
-            ],
-            [needed, size],
-        )?;
-        let ok = emit.compare(zero, Compare::AtMost, lowest)?;
-        let ok = emit.or(ok, never_runs)?;
-        emit.require(
-            ok,
-            ErrorKind::Shape,
-            &[
-                &format!("with these sizes, {} would reach index ", op.name),
-                &format!(" of {what}"),
-            ],
-            [lowest, size],
-        )?;
+        .try_fold(zero, |sum, &part| emit.apply("arith.addi", &[sum, part]))?;
+    let ok = emit.compare(expected, Compare::Equal, sum)?;
+    let start = format!("{} needs dimension {axis} of its result to be ", op.name);
+    emit.require(
+        ok,
+        ErrorKind::Shape,
+        &[&start, ", but it would be ", ""],
+        [expected, sum],
+    )
+}
+
+fn concat(emit: &mut Emitter<'_>, op: &Guarded) -> Result<()> {
+    let joined = emit.ctx.op(op.id)?.attribute("dim");
+    let joined = joined.map_or(Ok(0), |axis| axis.to_i64(emit.ctx))? as usize;
+    same_shapes(emit, op, Some(joined))?;
+    for axis in 0..emit.shape(op.operands[0])?.map_or(0, |shape| shape.len()) {
+        let count = if axis == joined { op.operands.len() } else { 1 };
+        let sizes = op.operands[..count]
+            .iter()
+            .map(|&part| emit.size(part, axis));
+        let sizes = sizes.collect::<Result<Vec<_>>>()?;
+        require_result_size(emit, op, axis, &sizes)?;
     }
     Ok(())
 }
 
-/// The least and the greatest value of `index`, where each loop runs from 0 to its entry in `last`.
-/// It is `None` where that cannot be told exactly.
-fn range(
-    emit: &mut Emitter<'_>,
-    index: AffineExpr,
-    last: &[ValueId],
-) -> Result<Option<(ValueId, ValueId)>> {
-    fn loops_in(emit: &Emitter<'_>, index: AffineExpr) -> Result<Vec<usize>> {
-        Ok(match index.kind(emit.ctx)? {
-            AffineExprKind::Dim(position) => vec![position],
-            AffineExprKind::Binary(_, left, right) => {
-                [loops_in(emit, left)?, loops_in(emit, right)?].concat()
-            }
-            _ => Vec::new(),
-        })
+fn pad(emit: &mut Emitter<'_>, op: &Guarded) -> Result<()> {
+    let dynamic = &mut op.operands[1..].iter().copied();
+    let lows = mixed_list(emit, op, "static_low", dynamic)?;
+    let highs = mixed_list(emit, op, "static_high", dynamic)?;
+    let zero = emit.index(0)?;
+    for (axis, (low, high)) in lows.into_iter().zip(highs).enumerate() {
+        let least = emit.apply("arith.minsi", &[low, high])?;
+        let ok = emit.compare(zero, Compare::AtMost, least)?;
+        let start = format!("tensor.pad cannot pad dimension {axis} by ");
+        emit.require(ok, ErrorKind::Shape, &[&start, ""], [least, zero])?;
+        let size = emit.size(op.operands[0], axis)?;
+        require_result_size(emit, op, axis, &[low, size, high])?;
     }
-    let (operator, left, right) = match index.kind(emit.ctx)? {
-        AffineExprKind::Dim(position) if position < last.len() => {
-            return Ok(Some((emit.index(0)?, last[position])));
-        }
-        AffineExprKind::Constant(value) => {
-            return emit.index(value).map(|value| Some((value, value)));
-        }
-        AffineExprKind::Binary(operator, left, right) => (operator, left, right),
-        _ => return Ok(None),
-    };
-    let (Some(lefts), Some(rights)) = (range(emit, left, last)?, range(emit, right, last)?) else {
-        return Ok(None);
-    };
-    let in_left = loops_in(emit, left)?;
-    let (name, reverses) = match (operator, right.kind(emit.ctx)?) {
-        (AffineOp::Add, _)
-            if !loops_in(emit, right)?
-                .iter()
-                .any(|position| in_left.contains(position)) =>
-        {
-            ("arith.addi", false)
-        }
-        (AffineOp::Mul, AffineExprKind::Constant(factor)) => ("arith.muli", factor < 0),
-        (AffineOp::FloorDiv, AffineExprKind::Constant(1..)) => ("arith.floordivsi", false),
-        (AffineOp::CeilDiv, AffineExprKind::Constant(1..)) => ("arith.ceildivsi", false),
-        (AffineOp::Mod, AffineExprKind::Constant(modulus @ 1..))
-            if matches!(left.kind(emit.ctx)?, AffineExprKind::Dim(_)) =>
-        {
-            let most = emit.index(modulus - 1)?;
-            return Ok(Some((
-                lefts.0,
-                emit.apply("arith.minsi", &[lefts.1, most])?,
-            )));
-        }
-        _ => return Ok(None),
-    };
-    let (low, high) = (
-        emit.apply(name, &[lefts.0, rights.0])?,
-        emit.apply(name, &[lefts.1, rights.1])?,
-    );
-    Ok(Some(if reverses { (high, low) } else { (low, high) }))
+    Ok(())
 }
 
 fn insert_slice(emit: &mut Emitter<'_>, op: &Guarded) -> Result<()> {
     let [_, sizes, _] = slice_parts(emit, op, 2)?;
-    // Where unit dimensions are dropped, the rest cannot always be paired up.
-    if emit
+    let written = emit.ctx.op(op.id)?.attribute("static_sizes");
+    let written = written.map(|sizes| sizes.to_i64s(emit.ctx)).transpose()?;
+    // The source may lack dimensions of size 1, but its dynamic ones are the slice's, in order.
+    let sizes = sizes.into_iter().zip(written.unwrap_or_default());
+    let axes = emit
         .shape(op.operands[0])?
-        .is_some_and(|shape| shape.len() == sizes.len())
-    {
-        for (axis, size) in sizes.into_iter().enumerate() {
-            let axis = Axis { operand: 0, axis };
-            if !axis.is_static(emit, op)? {
-                require_size(emit, op, axis, size)?;
-            }
-        }
+        .into_iter()
+        .flatten()
+        .enumerate();
+    let dynamic = axes.filter(|&(_, size)| size == Type::DYNAMIC);
+    for ((axis, _), (size, _)) in dynamic.zip(sizes.filter(|&(_, size)| size == Type::DYNAMIC)) {
+        require_size(emit, op, Axis { operand: 0, axis }, size)?;
     }
     Ok(())
 }

@@ -1,0 +1,31 @@
+//! Keeps other crates from implementing the traits that describe a call, so that they can change.
+
+use ndarray::{Array, ArrayView, ArrayViewMut};
+
+use super::{Argument, Buffer, DynBuffer, Value};
+use crate::Element;
+
+pub trait Sealed {}
+
+impl<T: Element> Sealed for T {}
+impl<T, D> Sealed for Array<T, D> {}
+impl<T, D> Sealed for ArrayView<'_, T, D> {}
+impl<T, D> Sealed for ArrayViewMut<'_, T, D> {}
+impl<T, D> Sealed for Buffer<T, D> {}
+impl Sealed for DynBuffer {}
+impl Sealed for Value {}
+impl Sealed for Vec<Value> {}
+impl Sealed for Vec<Argument<'_>> {}
+impl Sealed for &mut [Argument<'_>] {}
+impl<const N: usize> Sealed for [Argument<'_>; N] {}
+impl<T, E> Sealed for Result<T, E> {}
+
+pub trait SealedClosure<Types> {}
+
+macro_rules! seal_tuple {
+    ($($item:ident $value:ident)*) => {
+        impl<$($item),*> Sealed for ($($item,)*) {}
+        impl<Closure: Fn($($item),*) -> Output, Output, $($item),*> SealedClosure<(Output, $($item,)*)> for Closure {}
+    };
+}
+super::for_all_tuples!(seal_tuple);

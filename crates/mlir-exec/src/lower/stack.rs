@@ -1,0 +1,71 @@
+//! Keeps loops from filling the stack. What an iteration takes lasts for that iteration, but MLIR's
+//! lowering never releases it.
+
+use mlir_core::{Builder, Context, InsertionPoint, Op, OpId, OpSpec, Type, TypeKind, Value};
+
+use super::deallocate::{is_loop, stores_memref};
+use super::find;
+use crate::Result;
+use crate::signatures::is_memref;
+
+/// Moves fixed-size stack buffers out of loops.
+pub(super) fn hoist_fixed_buffers(ctx: &mut Context, module: OpId) -> Result<()> {
+    for alloca in find(ctx, module, |op| {
+        op.name() == "memref.alloca" && op.operand_count() == 0
+    })? {
+        let op = ctx.op(alloca)?;
+        let scopes = || op.ancestors().take_while(|op| !op.is_isolated_from_above());
+        let is_sequential = scopes().all(|op| {
+            matches!(
+                op.name().split_once('.'),
+                Some(("scf" | "affine" | "memref", _))
+            )
+        });
+        let is_passed_on = op.result(0)?.uses().any(|usage| usage.user.is_terminator());
+        if let Some(function) = scopes()
+            .last()
+            .and_then(Op::parent)
+            .filter(|_| is_sequential && !is_passed_on)
+        {
+            ctx.move_op(alloca, InsertionPoint::Start(function.body()?.id()))?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn is_unranked(value: Value<'_>) -> bool {
+    matches!(
+        value.ty().kind(value.context()),
+        Ok(TypeKind::UnrankedMemRef { .. })
+    )
+}
+
+/// Gives back, after each iteration, the buffers of dynamic size and the descriptors of unranked memrefs.
+pub(super) fn release_after_iterations(ctx: &mut Context, module: OpId) -> Result<()> {
+    let mut bodies = Vec::new();
+    for op in ctx.op(module)?.descendants().filter(|&op| is_loop(op)) {
+        let has_buffers = op.descendants().any(|op| op.name() == "memref.alloca");
+        let has_descriptors = op.descendants().any(|op| op.results().any(is_unranked));
+        let may_outlive = |op: Op<'_>| op.name() == "llvm.alloca" || stores_memref(op);
+        if !(has_buffers || has_descriptors) || op.descendants().any(may_outlive) {
+            continue;
+        }
+        let is_on_stack = |value| is_unranked(value) || (has_buffers && is_memref(value));
+        for body in op.regions().filter_map(|region| region.first_block()) {
+            let end = body.terminator();
+            let end = end.filter(|end| !end.operands().any(is_on_stack));
+            bodies.extend(end.map(|end| (body.id(), end.id())));
+        }
+    }
+    for (body, end) in bodies {
+        let pointer = [Type::parse(ctx, "!llvm.ptr")?];
+        let top = Builder::new(ctx, InsertionPoint::Start(body))
+            .create_value(OpSpec::new("llvm.intr.stacksave").results(&pointer))?;
+        Builder::new(ctx, InsertionPoint::Before(end)).create(
+            OpSpec::new("llvm.intr.stackrestore")
+                .operands(&[top])
+                .results(&[]),
+        )?;
+    }
+    Ok(())
+}
