@@ -38,10 +38,10 @@ impl Binding for Melior {
         for number in 0..functions {
             let block = Block::new(&[(i64, location)]);
             let mut last = [Value::from(block.argument(0).unwrap()); 2];
-            // SAFETY: the ops outlive the list, or leave it when they are erased.
             let mut hold = |op: OperationRef<'_, '_>| {
-                self.held
-                    .push(unsafe { OperationRef::from_raw(op.to_raw()) })
+                // SAFETY: the ops outlive the list, or leave it when they are erased.
+                let unbounded = unsafe { OperationRef::from_raw(op.to_raw()) };
+                self.held.push(unbounded);
             };
             for step in body() {
                 let op = block.append_operation(match step {
