@@ -174,12 +174,9 @@ MlirOperation mlirCoreLastInBlock(MlirBlock block) {
 
 bool mlirCoreDestroyIfUnusedLeaf(MlirOperation wrapped) {
   Operation *op = unwrap(wrapped);
-  if (op->getNumRegions() != 0)
+  unsigned results = op->getNumResults();
+  if (op->getNumRegions() != 0 || results > 1 || (results == 1 && !op->getResult(0).use_empty()))
     return false;
-  // Not `use_empty`, whose iterator is not inlined.
-  for (unsigned i = 0, count = op->getNumResults(); i < count; ++i)
-    if (!op->getResult(i).use_empty())
-      return false;
   op->erase();
   return true;
 }

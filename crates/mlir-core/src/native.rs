@@ -90,7 +90,7 @@ unsafe extern "C" {
     pub fn mlirCoreDefiningOp(value: MlirValue) -> MlirOperation;
     pub fn mlirCoreRegionOwner(region: MlirRegion) -> MlirOperation;
     pub fn mlirCoreLastInBlock(block: MlirBlock) -> MlirOperation;
-    /// Erases an op that has no regions and no uses, and says whether it did.
+    /// Erases an op that has no regions, at most one result and no uses, and says whether it did.
     pub fn mlirCoreDestroyIfUnusedLeaf(op: MlirOperation) -> bool;
     /// Visits (owner inside, user outside) for values and blocks, until `visit` returns false.
     pub fn mlirCoreVisitOutsideUsers(op: MlirOperation, visit: UserVisitor, data: Data) -> bool;

@@ -47,6 +47,7 @@ impl Pins {
 
 impl Table {
     /// Changes a slot's count, and its ancestors' as far as they are affected.
+    #[inline(never)]
     fn recount(&mut self, mut index: u32, change: impl FnOnce(&mut Count)) {
         let mut count = self.pins.count(index);
         change(&mut count);

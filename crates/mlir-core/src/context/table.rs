@@ -56,6 +56,17 @@ impl Kind {
 }
 
 impl Slot {
+    /// Puts this slot at the head of the free list, and gives the new head.
+    #[inline(always)]
+    fn release(&mut self, index: u32, free: u32) -> u32 {
+        // A slot whose generations have run out is never used again.
+        if self.generation == u32::MAX {
+            return free;
+        }
+        (self.state, self.parent) = (State::Free, free);
+        index
+    }
+
     fn occupied(&self) -> bool {
         matches!(self.state, State::Unindexed | State::Indexed)
     }
@@ -110,12 +121,25 @@ impl Table {
             {
                 Ok(slot.address)
             }
-            _ => self.resolve_slowly(key, what),
+            // A key passed whole would go through memory, and stall the quick path.
+            _ => self.resolve_slowly(key.context, key.index, key.generation, what),
         }
     }
 
+    #[cold]
     #[inline(never)]
-    fn resolve_slowly(&mut self, key: Key, what: &str) -> Result<usize> {
+    fn resolve_slowly(
+        &mut self,
+        context: ContextId,
+        index: u32,
+        generation: u32,
+        what: &str,
+    ) -> Result<usize> {
+        let key = Key {
+            context,
+            index,
+            generation,
+        };
         if key.context != self.context {
             return Err(Error::foreign(what));
         }
@@ -276,8 +300,9 @@ impl Table {
         }
     }
 
+    /// Ends a slot's occupancy, and gives the slot.
     #[inline(always)]
-    fn vacate(&mut self, index: u32, cause: StaleCause) {
+    fn vacate(&mut self, index: u32, cause: StaleCause) -> &mut Slot {
         if self.slot(index).state == State::Indexed {
             self.unindex(index);
         }
@@ -285,25 +310,18 @@ impl Table {
         slot.state = State::Retired;
         slot.generation += 1;
         slot.history = slot.history << 2 | cause as u32;
-        self.roots -= usize::from(slot.parent == NO_PARENT);
-    }
-
-    #[inline]
-    fn release(&mut self, index: u32) {
-        let slot = &mut self.slots[index as usize];
-        // A slot whose generations have run out is never used again.
-        if slot.generation != u32::MAX {
-            slot.state = State::Free;
-            slot.parent = std::mem::replace(&mut self.free, index);
+        if slot.parent == NO_PARENT {
+            self.roots -= 1;
         }
+        slot
     }
 
     /// Records the erasure of a valid slot that can have no children.
     #[inline(always)]
     pub fn erase_leaf(&mut self, index: u32) {
         self.drop_pins(index);
-        self.vacate(index, StaleCause::Erased);
-        self.release(index);
+        let free = self.free;
+        self.free = self.vacate(index, StaleCause::Erased).release(index, free);
     }
 
     /// Records the erasure of a valid slot and all inside it.
@@ -343,7 +361,7 @@ impl Table {
             .count();
         for index in (0..self.slots.len() as u32).rev() {
             if self.slot(index).state == State::Retired {
-                self.release(index);
+                self.free = self.slots[index as usize].release(index, self.free);
             }
         }
         (self.sweep_at, self.swept) = (FIRST_SWEEP.max(2 * live), self.clock);

@@ -153,7 +153,7 @@ impl Context {
     }
 
     /// Destroys an operation and all inside it, unless something outside still uses any of it.
-    #[inline]
+    #[inline(always)]
     pub fn erase(&mut self, op: OpId) -> Result<()> {
         let address = self.table.get_mut().resolve(op.0, "operation")?;
         let raw = sys::MlirOperation {
@@ -165,10 +165,12 @@ impl Context {
             self.table.get_mut().erase_leaf(op.0.index);
             return Ok(());
         }
-        self.erase_tree(op)
+        self.erase_tree(op.0.index)
     }
 
-    fn erase_tree(&mut self, op: OpId) -> Result<()> {
+    #[inline(never)]
+    fn erase_tree(&mut self, valid_slot: u32) -> Result<()> {
+        let op = OpId(self.table.get_mut().key(valid_slot));
         let view = self.op(op)?;
         self.check_can_edit(view)?;
         view.check_unused("erase the operation", false)?;
