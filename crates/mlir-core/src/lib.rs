@@ -32,9 +32,11 @@ mod transform;
 mod uniqued;
 mod view;
 
+pub use half::{bf16, f16};
 /// The C API, for use with the `as_raw` and `from_raw` functions.
 pub use mlir_sys as sys;
 pub use num_bigint::BigInt;
+pub use num_complex::Complex;
 
 pub use context::Context;
 pub use context::diagnostics::{Diagnostic, HandlerId, Position, Severity};
@@ -49,9 +51,9 @@ pub use transform::{
     RegionSimplification, Strictness, TransformOptions,
 };
 pub use uniqued::{
-    AffineExpr, AffineExprKind, AffineMap, AffineOp, Attribute, AttributeKind, Constraint,
-    DenseArray, DenseElement, DenseElements, FloatKind, IntegerSet, LlvmStruct, Location,
-    LocationKind, Signedness, Type, TypeId, TypeKind,
+    AffineConstraint, AffineExpr, AffineExprKind, AffineMap, AffineOperator, Attribute,
+    AttributeKind, DenseArray, DenseElement, DenseElements, FloatKind, IntegerSet, LlvmStruct,
+    Location, LocationKind, Signedness, Type, TypeId, TypeKind,
 };
 pub use view::{
     Block, ContractionLoops, ConvolutionLoops, Op, Region, SymbolTable, Use, Value, ValueOwner,

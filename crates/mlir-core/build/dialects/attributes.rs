@@ -140,10 +140,7 @@ impl Enums {
         } else if attribute.is("EnumAttrInfo") {
             (
                 attribute,
-                format!(
-                    "support::Storage::Integer({})",
-                    attribute.number("bitwidth")
-                ),
+                format!("coded::Storage::Integer({})", attribute.number("bitwidth")),
             )
         } else {
             return None;
@@ -177,7 +174,7 @@ impl Enums {
     pub fn source(&self) -> String {
         let module = |(name, items): (&String, &BTreeMap<_, String>)| {
             format!(
-                "pub mod {name} {{\nuse crate::dialects::support;\n{}}}\n",
+                "pub mod {name} {{\nuse crate::dialects::coded;\n{}}}\n",
                 items.values().cloned().collect::<String>()
             )
         };
@@ -198,7 +195,7 @@ fn text_storage(attribute: Record<'_>) -> Option<String> {
         attribute.text("mnemonic"),
     );
     Some(format!(
-        "support::Storage::Text({:?}, {:?})",
+        "coded::Storage::Text({:?}, {:?})",
         format!("#{dialect}<{mnemonic} {before}"),
         format!("{after}>")
     ))

@@ -140,26 +140,26 @@ fn body(op: &Op, results: &[&Group], gives_value: bool) -> String {
 
 fn options_struct(op: &Op, name: &str, function: &str) -> (String, &'static str) {
     let optional = || op.attributes().filter(|attribute| !attribute.required);
-    let field = |NamedAttribute { name, key, ty, .. }: &NamedAttribute| {
-        format!(
-            "/// `{key}`\npub {name}: {},\n",
-            if ty.is_flag {
-                "bool".into()
-            } else {
-                format!("Option<{}>", ty.given)
-            }
-        )
-    };
+    let (mut fields, mut setters) = (String::new(), String::new());
+    for NamedAttribute { name, key, ty, .. } in optional() {
+        let (held, value) = match ty.is_flag {
+            true => ("bool".to_owned(), "value"),
+            false => (format!("Option<{}>", ty.given), "Some(value)"),
+        };
+        fields += &format!("{name}: {held},\n");
+        setters += &format!(
+            "/// Sets `{key}`.\n#[inline]\npub fn {name}(mut self, value: {}) -> Self {{ self.{name} = {value}; self }}\n",
+            ty.given
+        );
+    }
     let borrows = optional().any(|attribute| attribute.ty.given.contains("'a"));
     let (declared, used) = if borrows { ("<'a>", "<'_>") } else { ("", "") };
-    let fields: String = optional().map(field).collect();
-    let doc = format!("/// The optional attributes of [`{function}`].");
-    (
-        format!(
-            "{doc}\n#[derive(Clone, Copy, Debug, Default)]\npub struct {name}{declared} {{\n{fields}}}\n"
-        ),
-        used,
-    )
+    let source = format!(
+        "/// The optional attributes of [`{function}`].\n#[derive(Clone, Copy, Debug, Default)]\n#[must_use]\n\
+         pub struct {name}{declared} {{\n{fields}}}\nimpl{declared} {name}{declared} {{\n\
+         /// None of them.\n#[inline]\npub fn new() -> Self {{ Default::default() }}\n{setters}}}\n"
+    );
+    (source, used)
 }
 
 pub fn source(op: &Op, names: &mut Names) -> String {

@@ -26,7 +26,7 @@ pub fn generate(llvm: &Llvm) -> Result<()> {
         let ops = read_ops(llvm, dialect, files, &mut enums)?;
         let module = Names::default().snake(dialect);
         source += &format!(
-            "/// The `{dialect}` dialect.\n{LINTS}\npub mod {module} {{\nuse super::support;\n{}",
+            "/// The `{dialect}` dialect.\n{LINTS}\npub mod {module} {{\nuse super::{{coded, support}};\n{}",
             enums.take_exports()
         );
         if sources::EXTENDED.contains(&dialect) {

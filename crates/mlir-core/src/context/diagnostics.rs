@@ -150,7 +150,7 @@ unsafe fn copy(raw: sys::MlirDiagnostic, context: ContextId) -> Diagnostic {
                 _ => Severity::Remark,
             },
             message: ffi::gather(|write, data| sys::mlirDiagnosticPrint(raw, write, data)),
-            location: Location::new(context, location),
+            location: Location::wrap(context, location),
             position: position(location),
             notes: (0..sys::mlirDiagnosticGetNumNotes(raw))
                 .map(|i| copy(sys::mlirDiagnosticGetNote(raw, i), context))

@@ -59,6 +59,7 @@ impl Context {
     }
 
     /// Whether an id still names a live object of this context.
+    #[must_use]
     pub fn is_valid(&self, id: impl Into<AnyId>) -> bool {
         self.table.borrow_mut().is_valid(id.into().0)
     }

@@ -17,54 +17,72 @@ use crate::{ContextId, Error, ErrorKind, Result, sys};
 use std::cell::{Cell, RefCell};
 use std::{fmt, ptr};
 
-/// Owns an MLIR context and every operation made in it.
-///
-/// Operations live until they are erased or the context is dropped. Reading takes `&Context` and
-/// editing `&mut Context`, so no view can outlive an edit:
-///
-/// ```compile_fail,E0502
-/// let mut ctx = mlir_core::Context::new();
-/// let module = ctx.parse_module("").unwrap();
-/// let view = ctx.op(module).unwrap();
-/// ctx.erase(module).unwrap();
-/// view.name();
-/// ```
-///
-/// A context can move to another thread, but cannot be shared between threads:
-///
-/// ```compile_fail,E0277
-/// let ctx = mlir_core::Context::new();
-/// std::thread::scope(|threads| {
-///     threads.spawn(|| ctx.live_module_count());
-/// });
-/// ```
-///
-/// It is unsized, so that a pass cannot swap away, and then drop, the context that it is running in:
-///
-/// ```compile_fail,E0277
-/// fn steal(ctx: &mut mlir_core::Context) {
-///     std::mem::swap(ctx, &mut *mlir_core::Context::new());
-/// }
-/// ```
-pub type Context = Owner<[()]>;
+/// Defines an unsized struct, and a sized twin with the same fields to build it from.
+macro_rules! unsized_struct {
+    ($(#[$doc:meta])* pub struct $name:ident from $twin:ident { $($fields:tt)* }) => {
+        $(#[$doc])*
+        #[repr(C)]
+        pub struct $name { $($fields)* _unsized: [()] }
 
-/// The representation of [`Context`], which is the only name to use.
-pub struct Owner<Tail: ?Sized> {
-    pub(crate) raw: sys::MlirContext,
-    pub(crate) id: ContextId,
-    pub(crate) table: RefCell<table::Table>,
-    pub(crate) scopes: Vec<scope::Scope>,
-    pub(crate) diagnostics: diagnostics::Diagnostics,
-    pub(crate) depths: RefCell<Depths>,
-    pub(crate) op_kinds: RefCell<crate::edit::op_kinds::OpKinds>,
-    pub(crate) checked_inputs: RefCell<CheckedInputs>,
-    /// The address of a root that verifies and shares no use with another tree; 0 after any edit.
-    pub(crate) sound_root: Cell<usize>,
-    /// The owners of dense resources' bytes. Fields drop after the MLIR context is destroyed.
-    pub(crate) buffers: RefCell<Vec<Box<dyn Send>>>,
-    pub(crate) translations_registered: Cell<bool>,
-    multithreaded: bool,
-    _unsized: Tail,
+        #[repr(C)]
+        struct $twin { $($fields)* }
+
+        impl $twin {
+            fn into_unsized(self) -> Box<$name> {
+                let start = Box::into_raw(Box::new(self)).cast::<()>();
+                // SAFETY: both are `repr(C)` with the same fields, and the tail takes no room.
+                unsafe { Box::from_raw(ptr::slice_from_raw_parts_mut(start, 0) as *mut $name) }
+            }
+        }
+    };
+}
+
+unsized_struct! {
+    /// Owns an MLIR context and every operation made in it.
+    ///
+    /// Operations live until they are erased or the context is dropped. Reading takes `&Context` and
+    /// editing `&mut Context`, so no view can outlive an edit:
+    ///
+    /// ```compile_fail,E0502
+    /// let mut ctx = mlir_core::Context::new();
+    /// let module = ctx.parse_module("").unwrap();
+    /// let view = ctx.op(module).unwrap();
+    /// ctx.erase(module).unwrap();
+    /// view.name();
+    /// ```
+    ///
+    /// A context can move to another thread, but cannot be shared between threads:
+    ///
+    /// ```compile_fail,E0277
+    /// let ctx = mlir_core::Context::new();
+    /// std::thread::scope(|threads| {
+    ///     threads.spawn(|| ctx.live_module_count());
+    /// });
+    /// ```
+    ///
+    /// It is unsized, so that a pass cannot swap away, and then drop, the context that it is running in:
+    ///
+    /// ```compile_fail,E0277
+    /// fn steal(ctx: &mut mlir_core::Context) {
+    ///     std::mem::swap(ctx, &mut *mlir_core::Context::new());
+    /// }
+    /// ```
+    pub struct Context from Fields {
+        pub(crate) raw: sys::MlirContext,
+        pub(crate) id: ContextId,
+        pub(crate) table: RefCell<table::Table>,
+        pub(crate) scopes: Vec<scope::Scope>,
+        pub(crate) diagnostics: diagnostics::Diagnostics,
+        pub(crate) depths: RefCell<Depths>,
+        pub(crate) op_kinds: RefCell<crate::edit::op_kinds::OpKinds>,
+        pub(crate) checked_inputs: RefCell<CheckedInputs>,
+        /// The address of a root that verifies and shares no use with another tree; 0 after any edit.
+        pub(crate) sound_root: Cell<usize>,
+        /// The owners of dense resources' bytes. Fields drop after the MLIR context is destroyed.
+        pub(crate) buffers: RefCell<Vec<Box<dyn Send>>>,
+        pub(crate) translations_registered: Cell<bool>,
+        multithreaded: bool,
+    }
 }
 
 // SAFETY: an MLIR context is not tied to a thread, and all that points into this one borrows it.
@@ -73,11 +91,12 @@ unsafe impl Send for Context {}
 
 impl Context {
     /// A context that knows every upstream dialect, and loads each when it is first needed.
+    #[must_use]
     pub fn new() -> Box<Self> {
         // SAFETY: the registry is live, and is only read.
         let raw = unsafe { sys::mlirContextCreateWithRegistry(global::registry(), false) };
         let id = global::lock(&global::LIVE).add(raw);
-        Box::new(Owner {
+        Fields {
             raw,
             id,
             table: RefCell::new(table::Table::new(id)),
@@ -91,8 +110,8 @@ impl Context {
             buffers: RefCell::default(),
             translations_registered: Cell::new(false),
             multithreaded: true,
-            _unsized: [(); 0],
-        })
+        }
+        .into_unsized()
     }
 
     /// The identity of this context.
@@ -181,7 +200,7 @@ impl Context {
     }
 }
 
-impl<Tail: ?Sized> Drop for Owner<Tail> {
+impl Drop for Context {
     fn drop(&mut self) {
         global::lock(&global::LIVE)
             .by_address

@@ -16,7 +16,7 @@ pub fn for_(
     let bound = |value| {
         Attribute::affine_map(
             b,
-            AffineMap::get(b, 0, 0, &[AffineExpr::constant(b, value)])?,
+            AffineMap::new(b, 0, 0, &[AffineExpr::constant(b, value)])?,
         )
     };
     let index = Type::index(b);

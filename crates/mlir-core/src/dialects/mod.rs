@@ -5,7 +5,7 @@
 //! | For `arith.addi` | Is |
 //! |---|---|
 //! | `arith::addi(&mut b, x, y)` | Its builder. It takes the result types unless MLIR infers them, then the operands and required attributes in their declared order, then the successors. It gives the value if the op has one result and no region, and otherwise the op. |
-//! | `arith::addi_with(&mut b, x, y, AddiOptions { .. })` | The builder with the optional attributes. |
+//! | `arith::addi_with(&mut b, x, y, AddiOptions::new().overflow_flags(..))` | The builder with the optional attributes. |
 //! | `arith::AddiOp::new(op)` | A view with a method for each operand, result, region, successor and attribute. |
 //!
 //! A name that is a Rust keyword ends in an underscore. The builder of an op with regions ends in `_op`
@@ -19,6 +19,9 @@
     reason = "what is used depends on the dialects that are on"
 )]
 mod support;
+#[macro_use]
+#[allow(dead_code, unused_macros, reason = "as for `support`")]
+mod coded;
 
 #[cfg(feature = "affine")]
 mod affine_builders;

@@ -229,7 +229,7 @@ impl Context {
     }
 
     /// Adds an argument at the end of a block's.
-    pub fn add_argument(
+    pub fn append_argument(
         &mut self,
         block: BlockId,
         ty: Type,

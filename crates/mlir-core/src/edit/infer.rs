@@ -78,7 +78,7 @@ impl Context {
         // SAFETY: the hook made the types in this context.
         Ok(types
             .into_iter()
-            .map(|ty| unsafe { Type::new(self.id, ty) })
+            .map(|ty| unsafe { Type::wrap(self.id, ty) })
             .collect())
     }
 

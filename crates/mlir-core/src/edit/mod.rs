@@ -1,6 +1,7 @@
 //! Edits. Each checks everything before it changes anything, so a refusal leaves the IR as it was.
 
 mod blocks;
+mod builder;
 mod clone;
 mod create;
 pub(crate) mod infer;
@@ -11,8 +12,9 @@ mod placement;
 mod symbols;
 mod walk;
 
+pub use builder::Builder;
 pub use clone::ValueMap;
-pub use create::{Builder, OpSpec};
+pub use create::OpSpec;
 pub use infer::InferredShape;
 pub use placement::InsertionPoint;
 pub(crate) use placement::check_room;

@@ -5,6 +5,7 @@ use crate::{Context, ErrorKind, Op, OpId, Result, StaleCause};
 
 /// Whether a walk visits an op before or after what is inside it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum WalkOrder {
     /// Before.
     Pre,
@@ -14,6 +15,7 @@ pub enum WalkOrder {
 
 /// How a walk goes on after a visit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Walk {
     /// To the next op.
     Advance,
@@ -28,6 +30,7 @@ pub enum Walk {
 /// An op's children are listed when the walk enters it. Those erased since are passed over, and those
 /// added since are not visited. If a pass makes the rest stale, the next step is an error.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Walker {
     order: WalkOrder,
     pending: Vec<Step>,

@@ -49,7 +49,12 @@ impl Context {
     }
 
     /// Parses text or bytecode that holds exactly one operation, of any kind, into a verified root.
-    pub fn parse_op(&mut self, source: impl AsRef<[u8]>, name: &str) -> Result<OpId> {
+    pub fn parse_op(&mut self, source: impl AsRef<[u8]>) -> Result<OpId> {
+        self.parse_op_named(source, UNNAMED)
+    }
+
+    /// As [`Context::parse_op`], with the file name that locations and diagnostics show.
+    pub fn parse_op_named(&mut self, source: impl AsRef<[u8]>, name: &str) -> Result<OpId> {
         let holder = self.parse_unverified(source.as_ref(), name)?;
         let Some(op) = self.only_child(holder)?.map(Op::id) else {
             let view = self.op(holder)?;

@@ -91,6 +91,7 @@ impl Drop for Flags {
 /// drop(printer);
 /// ```
 #[derive(Debug)]
+#[must_use]
 pub struct Printer<'c> {
     top: Op<'c>,
     state: sys::MlirAsmState,

@@ -18,7 +18,7 @@ enum Step<'a> {
 }
 
 /// When to print the IR during a run. Set the fields of [`IrPrinting::default`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct IrPrinting {
     /// Before each pass.
@@ -36,7 +36,7 @@ pub struct IrPrinting {
 }
 
 /// What the last run wrote, whether or not it succeeded.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PassReport {
     /// The IR that [`PassManager::enable_ir_printing`] asked for.
@@ -48,6 +48,7 @@ pub struct PassReport {
 /// A list of passes for ops of one name. It is not tied to a context.
 ///
 /// A pipeline with a closure in it runs on the calling thread; any other may use the thread pool.
+#[must_use]
 pub struct PassManager<'a> {
     anchor: String,
     steps: Vec<Step<'a>>,
@@ -244,11 +245,12 @@ impl<'a> PassManager<'a> {
         Ok(self)
     }
 
-    /// Sets whether the IR is verified after each pass, as it is at first.
+    /// Saves the time of verifying the IR after each built-in pass. It is still verified before the first.
     ///
-    /// Without this, a built-in pass that has a bug can hand the next one IR that crashes it.
-    pub fn enable_verifier(&mut self, enabled: bool) -> &mut Self {
-        self.verify_each = enabled;
+    /// # Safety
+    /// Every built-in pass of the pipeline must leave IR that verifies, since the next one trusts it.
+    pub unsafe fn disable_verifier(&mut self) -> &mut Self {
+        self.verify_each = false;
         self
     }
 

@@ -16,6 +16,7 @@ struct Pattern<'a> {
 ///
 /// A pattern edits through the context as any code does, and the driver hears of each edit.
 #[derive(Default)]
+#[must_use]
 pub struct Patterns<'a>(Vec<Pattern<'a>>);
 
 impl<'a> Patterns<'a> {

@@ -13,7 +13,7 @@ uniqued! {
 /// An operator of affine expressions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum AffineOp {
+pub enum AffineOperator {
     /// `+`
     Add,
     /// `*`
@@ -37,7 +37,7 @@ pub enum AffineExprKind {
     /// An integer.
     Constant(i64),
     /// An operator, with its left and right operands.
-    Binary(AffineOp, AffineExpr, AffineExpr),
+    Binary(AffineOperator, AffineExpr, AffineExpr),
 }
 
 /// MLIR allocates by the number of dimensions and symbols, so those are bounded.
@@ -57,7 +57,7 @@ impl AffineExpr {
     pub fn dim(ctx: &Context, position: usize) -> Result<Self> {
         // SAFETY: the context is live.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirAffineDimExprGet(ctx.raw, input_count(position)?),
             )
@@ -68,7 +68,7 @@ impl AffineExpr {
     pub fn symbol(ctx: &Context, position: usize) -> Result<Self> {
         // SAFETY: the context is live.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirAffineSymbolExprGet(ctx.raw, input_count(position)?),
             )
@@ -78,35 +78,35 @@ impl AffineExpr {
     /// An integer.
     pub fn constant(ctx: &Context, value: i64) -> Self {
         // SAFETY: the context is live.
-        unsafe { Self::new(ctx.id, sys::mlirAffineConstantExprGet(ctx.raw, value)) }
+        unsafe { Self::wrap(ctx.id, sys::mlirAffineConstantExprGet(ctx.raw, value)) }
     }
 
     /// `lhs op rhs`, simplified where that is easy. A divisor of zero is refused.
-    pub fn binary(ctx: &Context, op: AffineOp, lhs: Self, rhs: Self) -> Result<Self> {
+    pub fn binary(ctx: &Context, op: AffineOperator, lhs: Self, rhs: Self) -> Result<Self> {
         let (left, right) = (lhs.as_raw(ctx)?, rhs.as_raw(ctx)?);
         if lhs.depth(ctx)?.max(rhs.depth(ctx)?) >= MAX_NESTING {
             return Err(stack::too_deep("an affine expression"));
         }
-        if !matches!(op, AffineOp::Add | AffineOp::Mul)
+        if !matches!(op, AffineOperator::Add | AffineOperator::Mul)
             && rhs.kind(ctx)? == AffineExprKind::Constant(0)
         {
             return Err(Error::invalid("an affine expression cannot divide by zero"));
         }
         // MLIR divides the parts of the left side by the right, which traps for `i64::MIN` and -1.
-        let negates = matches!(op, AffineOp::FloorDiv | AffineOp::CeilDiv)
+        let negates = matches!(op, AffineOperator::FloorDiv | AffineOperator::CeilDiv)
             && rhs.kind(ctx)? == AffineExprKind::Constant(-1)
             && matches!(lhs.kind(ctx)?, AffineExprKind::Binary(..));
         let get = match op {
             _ if negates => sys::mlirAffineMulExprGet,
-            AffineOp::Add => sys::mlirAffineAddExprGet,
-            AffineOp::Mul => sys::mlirAffineMulExprGet,
-            AffineOp::Mod => sys::mlirAffineModExprGet,
-            AffineOp::FloorDiv => sys::mlirAffineFloorDivExprGet,
-            AffineOp::CeilDiv => sys::mlirAffineCeilDivExprGet,
+            AffineOperator::Add => sys::mlirAffineAddExprGet,
+            AffineOperator::Mul => sys::mlirAffineMulExprGet,
+            AffineOperator::Mod => sys::mlirAffineModExprGet,
+            AffineOperator::FloorDiv => sys::mlirAffineFloorDivExprGet,
+            AffineOperator::CeilDiv => sys::mlirAffineCeilDivExprGet,
         };
         // SAFETY: both are live, and of this context.
         Ok(stack::with(512 << 10, || unsafe {
-            Self::new(ctx.id, get(left, right))
+            Self::wrap(ctx.id, get(left, right))
         }))
     }
 
@@ -131,11 +131,11 @@ impl AffineExpr {
                         sys::mlirAffineConstantExprGetValue(raw),
                     ));
                 }
-                () if sys::mlirAffineExprIsAAdd(raw) => AffineOp::Add,
-                () if sys::mlirAffineExprIsAMul(raw) => AffineOp::Mul,
-                () if sys::mlirAffineExprIsAMod(raw) => AffineOp::Mod,
-                () if sys::mlirAffineExprIsAFloorDiv(raw) => AffineOp::FloorDiv,
-                () => AffineOp::CeilDiv,
+                () if sys::mlirAffineExprIsAAdd(raw) => AffineOperator::Add,
+                () if sys::mlirAffineExprIsAMul(raw) => AffineOperator::Mul,
+                () if sys::mlirAffineExprIsAMod(raw) => AffineOperator::Mod,
+                () if sys::mlirAffineExprIsAFloorDiv(raw) => AffineOperator::FloorDiv,
+                () => AffineOperator::CeilDiv,
             };
             let (lhs, rhs) = (
                 sys::mlirAffineBinaryOpExprGetLHS(raw),
@@ -143,8 +143,8 @@ impl AffineExpr {
             );
             Ok(AffineExprKind::Binary(
                 op,
-                Self::new(ctx.id, lhs),
-                Self::new(ctx.id, rhs),
+                Self::wrap(ctx.id, lhs),
+                Self::wrap(ctx.id, rhs),
             ))
         }
     }
@@ -284,7 +284,7 @@ impl AffineExpr {
         let mut variable_divisors = 0;
         self.replace(ctx, |_, kind| {
             if let AffineExprKind::Binary(op, _, divisor) = kind
-                && !matches!(op, AffineOp::Add | AffineOp::Mul)
+                && !matches!(op, AffineOperator::Add | AffineOperator::Mul)
                 && !matches!(divisor.kind(ctx)?, AffineExprKind::Constant(1..))
             {
                 variable_divisors += 1;

@@ -12,11 +12,11 @@ uniqued! {
 
 impl AffineMap {
     /// A map with these results, which may name only that many dimensions and symbols.
-    pub fn get(ctx: &Context, dims: usize, symbols: usize, results: &[AffineExpr]) -> Result<Self> {
+    pub fn new(ctx: &Context, dims: usize, symbols: usize, results: &[AffineExpr]) -> Result<Self> {
         let mut raw = AffineExpr::check_inputs(ctx, results, dims, symbols)?;
         // SAFETY: the expressions are live and within the counts, and the list has the length given.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirAffineMapGet(
                     ctx.raw,
@@ -31,7 +31,7 @@ impl AffineMap {
 
     /// A map whose results are the dimensions at these positions: `(d0, d1, d2) -> (d2, d0)`.
     pub fn projection(ctx: &Context, dims: usize, positions: &[usize]) -> Result<Self> {
-        Self::get(
+        Self::new(
             ctx,
             dims,
             0,
@@ -85,7 +85,7 @@ impl AffineMap {
         // SAFETY: the map is live, the indices are in range, and its results are of its context.
         Ok(unsafe {
             (0..sys::mlirAffineMapGetNumResults(raw))
-                .map(|index| AffineExpr::new(ctx.id, sys::mlirAffineMapGetResult(raw, index)))
+                .map(|index| AffineExpr::wrap(ctx.id, sys::mlirAffineMapGetResult(raw, index)))
                 .collect()
         })
     }
@@ -114,7 +114,7 @@ impl AffineMap {
         let chosen = positions
             .iter()
             .map(|&at| in_range("result", at, results.len()).map(|_| results[at]));
-        Self::get(
+        Self::new(
             ctx,
             self.dim_count(ctx)?,
             self.symbol_count(ctx)?,
@@ -136,7 +136,7 @@ impl AffineMap {
             .results(ctx)?
             .into_iter()
             .map(|result| result.replace(ctx, |part, _| Ok((part == from).then_some(to))));
-        Self::get(ctx, dims, symbols, &results.collect::<Result<Vec<_>>>()?)
+        Self::new(ctx, dims, symbols, &results.collect::<Result<Vec<_>>>()?)
     }
 
     /// The maps without the symbols that none of them uses, and with the rest renumbered alike.
@@ -166,7 +166,7 @@ impl AffineMap {
                 .into_iter()
                 .map(|result| result.replace(ctx, renumber))
                 .collect::<Result<Vec<_>>>()?;
-            Self::get(ctx, map.dim_count(ctx)?, used.len(), &results)
+            Self::new(ctx, map.dim_count(ctx)?, used.len(), &results)
         };
         maps.iter().map(compress).collect()
     }

@@ -21,19 +21,19 @@ impl Attribute {
     /// `unit`, whose presence is its meaning.
     pub fn unit(ctx: &Context) -> Self {
         // SAFETY: the context is live.
-        unsafe { Self::new(ctx.id, sys::mlirUnitAttrGet(ctx.raw)) }
+        unsafe { Self::wrap(ctx.id, sys::mlirUnitAttrGet(ctx.raw)) }
     }
 
     /// `true` or `false`.
     pub fn bool(ctx: &Context, value: bool) -> Self {
         // SAFETY: the context is live.
-        unsafe { Self::new(ctx.id, sys::mlirBoolAttrGet(ctx.raw, value.into())) }
+        unsafe { Self::wrap(ctx.id, sys::mlirBoolAttrGet(ctx.raw, value.into())) }
     }
 
     /// A string of any bytes.
     pub fn string(ctx: &Context, value: impl AsRef<[u8]>) -> Self {
         // SAFETY: the context is live, and copies the bytes.
-        unsafe { Self::new(ctx.id, sys::mlirStringAttrGet(ctx.raw, string_ref(&value))) }
+        unsafe { Self::wrap(ctx.id, sys::mlirStringAttrGet(ctx.raw, string_ref(&value))) }
     }
 
     /// A string with a type.
@@ -41,7 +41,7 @@ impl Attribute {
         ctx.check_parts([ty])?;
         // SAFETY: the type is live, and the bytes are copied.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirStringAttrTypedGet(ty.as_raw(ctx)?, string_ref(&value)),
             )
@@ -52,7 +52,7 @@ impl Attribute {
     pub fn of_type(ctx: &Context, ty: Type) -> Result<Self> {
         ctx.check_parts([ty])?;
         // SAFETY: the type is live.
-        Ok(unsafe { Self::new(ctx.id, sys::mlirTypeAttrGet(ty.as_raw(ctx)?)) })
+        Ok(unsafe { Self::wrap(ctx.id, sys::mlirTypeAttrGet(ty.as_raw(ctx)?)) })
     }
 
     /// A list of attributes.
@@ -64,7 +64,7 @@ impl Attribute {
             .collect::<Result<Vec<_>>>()?;
         // SAFETY: the attributes are live, and the list has the length given.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirArrayAttrGet(ctx.raw, raw.len() as isize, raw.as_ptr()),
             )
@@ -77,7 +77,7 @@ impl Attribute {
         let raw = ctx.named_attributes(entries)?;
         // SAFETY: the entries are live and distinct, and the list has the length given.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirDictionaryAttrGet(ctx.raw, raw.len() as isize, raw.as_ptr()),
             )
@@ -97,7 +97,7 @@ impl Attribute {
                 .iter()
                 .map(|name| sys::mlirFlatSymbolRefAttrGet(ctx.raw, string_ref(name)))
                 .collect();
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirSymbolRefAttrGet(
                     ctx.raw,
@@ -112,20 +112,20 @@ impl Attribute {
     /// An affine map, as an attribute.
     pub fn affine_map(ctx: &Context, map: AffineMap) -> Result<Self> {
         // SAFETY: the map is live.
-        Ok(unsafe { Self::new(ctx.id, sys::mlirAffineMapAttrGet(map.as_raw(ctx)?)) })
+        Ok(unsafe { Self::wrap(ctx.id, sys::mlirAffineMapAttrGet(map.as_raw(ctx)?)) })
     }
 
     /// An integer set, as an attribute.
     pub fn integer_set(ctx: &Context, set: IntegerSet) -> Result<Self> {
         // SAFETY: the set is live.
-        Ok(unsafe { Self::new(ctx.id, sys::mlirIntegerSetAttrGet(set.as_raw(ctx)?)) })
+        Ok(unsafe { Self::wrap(ctx.id, sys::mlirIntegerSetAttrGet(set.as_raw(ctx)?)) })
     }
 
     /// A memref's layout, in elements. A stride or the offset may be [`Type::DYNAMIC`].
     pub fn strided_layout(ctx: &Context, offset: i64, strides: &[i64]) -> Self {
         // SAFETY: the context is live, and the list has the length given.
         unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirStridedLayoutAttrGet(
                     ctx.raw,
@@ -166,7 +166,7 @@ impl Attribute {
                     sys::mlirDenseF64ArrayGet(context, v.len() as isize, v.as_ptr())
                 }
             };
-            Self::new(ctx.id, raw)
+            Self::wrap(ctx.id, raw)
         }
     }
 
@@ -187,7 +187,7 @@ impl Attribute {
         let (dialect, ty) = (string_ref(dialect), ty.as_raw(ctx)?);
         // SAFETY: the handles are live, and the bytes are copied.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirOpaqueAttrGet(
                     ctx.raw,
@@ -204,7 +204,7 @@ impl Attribute {
     pub fn distinct(ctx: &Context, referent: Self) -> Result<Self> {
         ctx.check_parts([referent])?;
         // SAFETY: the attribute is live.
-        Ok(unsafe { Self::new(ctx.id, sys::mlirDisctinctAttrCreate(referent.as_raw(ctx)?)) })
+        Ok(unsafe { Self::wrap(ctx.id, sys::mlirDisctinctAttrCreate(referent.as_raw(ctx)?)) })
     }
 
     /// The type of this attribute's value, if attributes of its kind have one.

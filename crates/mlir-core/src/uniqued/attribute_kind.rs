@@ -54,6 +54,7 @@ pub enum AttributeKind<'c> {
     /// `affine_set<...>`
     IntegerSet(IntegerSet),
     /// `strided<[4, 1], offset: ?>`
+    #[non_exhaustive]
     StridedLayout {
         /// The offset, or [`Type::DYNAMIC`].
         offset: i64,
@@ -65,6 +66,7 @@ pub enum AttributeKind<'c> {
     /// `dense<[1, 2]> : tensor<2xi32>`
     DenseElements(DenseElements<'c>),
     /// `dense_resource<name> : tensor<2xi32>`
+    #[non_exhaustive]
     DenseResource {
         /// The resource's name.
         name: &'c str,
@@ -72,6 +74,7 @@ pub enum AttributeKind<'c> {
         bytes: Option<&'c [u8]>,
     },
     /// `sparse<[[0]], [1]> : tensor<2xi32>`
+    #[non_exhaustive]
     SparseElements {
         /// The positions of the values, as dense elements.
         indices: Attribute,
@@ -83,6 +86,7 @@ pub enum AttributeKind<'c> {
     /// `distinct[0]<a>`, with the attribute that it refers to.
     Distinct(Attribute),
     /// An attribute of an unregistered dialect.
+    #[non_exhaustive]
     Opaque {
         /// The dialect's namespace.
         dialect: &'c str,
@@ -104,7 +108,7 @@ pub(crate) unsafe fn entries(ctx: &Context, raw: sys::MlirAttribute) -> Vec<(&st
             .map(|entry| {
                 (
                     ffi::name(sys::mlirIdentifierStr(entry.name)),
-                    Attribute::new(ctx.id, entry.attribute),
+                    Attribute::wrap(ctx.id, entry.attribute),
                 )
             })
             .collect()
@@ -154,19 +158,19 @@ impl Attribute {
             } else if sys::mlirAttributeIsAUnit(raw) {
                 AttributeKind::Unit
             } else if sys::mlirAttributeIsAType(raw) {
-                AttributeKind::Type(Type::new(ctx.id, sys::mlirTypeAttrGetValue(raw)))
+                AttributeKind::Type(Type::wrap(ctx.id, sys::mlirTypeAttrGetValue(raw)))
             } else if sys::mlirAttributeIsAAffineMap(raw) {
-                AttributeKind::AffineMap(AffineMap::new(
+                AttributeKind::AffineMap(AffineMap::wrap(
                     ctx.id,
                     sys::mlirAffineMapAttrGetValue(raw),
                 ))
             } else if sys::mlirAttributeIsAIntegerSet(raw) {
-                AttributeKind::IntegerSet(IntegerSet::new(
+                AttributeKind::IntegerSet(IntegerSet::wrap(
                     ctx.id,
                     sys::mlirIntegerSetAttrGetValue(raw),
                 ))
             } else if sys::mlirAttributeIsALocation(raw) {
-                AttributeKind::Location(Location::new(ctx.id, sys::mlirLocationFromAttribute(raw)))
+                AttributeKind::Location(Location::wrap(ctx.id, sys::mlirLocationFromAttribute(raw)))
             } else if sys::mlirAttributeIsAOpaque(raw) {
                 let dialect = ffi::name(sys::mlirOpaqueAttrGetDialectNamespace(raw));
                 AttributeKind::Opaque {
@@ -187,7 +191,7 @@ impl Attribute {
         let raw = self.as_raw(ctx)?;
         // SAFETY: as in `kind`. A resource's bytes last as long as the context.
         unsafe {
-            let attribute = |raw| Self::new(ctx.id, raw);
+            let attribute = |raw| Self::wrap(ctx.id, raw);
             Ok(if sys::mlirAttributeIsAArray(raw) {
                 AttributeKind::Array(
                     (0..sys::mlirArrayAttrGetNumElements(raw))

@@ -91,7 +91,7 @@ impl Attribute {
             .collect::<Result<Vec<_>>>()?;
         // SAFETY: the type is live and static, and the values are all its elements or one, of its element type.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirDenseElementsAttrGet(ty.as_raw(ctx)?, raw.len() as isize, raw.as_ptr()),
             )
@@ -181,7 +181,7 @@ impl<'c> DenseElements<'c> {
     /// The shaped type.
     pub fn ty(self) -> Type {
         // SAFETY: the attribute is live, and has a type of its context.
-        unsafe { Type::new(self.ctx.id, sys::mlirAttributeGetType(self.raw)) }
+        unsafe { Type::wrap(self.ctx.id, sys::mlirAttributeGetType(self.raw)) }
     }
 
     /// How many elements there are.
@@ -205,7 +205,7 @@ impl<'c> DenseElements<'c> {
     pub fn get(self, index: usize) -> Result<Attribute> {
         let index = in_range("element", index, self.len())?;
         // SAFETY: the attribute is live dense elements, and the index is in range.
-        Ok(unsafe { Attribute::new(self.ctx.id, native::mlirCoreDenseElement(self.raw, index)) })
+        Ok(unsafe { Attribute::wrap(self.ctx.id, native::mlirCoreDenseElement(self.raw, index)) })
     }
 
     /// The stored numbers, as [`Attribute::dense_from_bytes`] takes them: just one for a splat.

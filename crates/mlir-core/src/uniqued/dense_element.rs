@@ -3,23 +3,27 @@
 use crate::{Context, Error, FloatKind, Result, Signedness, Type, TypeKind};
 use half::{bf16, f16};
 use num_complex::Complex;
+use sealed::Sealed;
 
 /// A Rust type that matches MLIR element types: `bool`, the integers, `f16`, `bf16`, `f32`, `f64`
 /// and `Complex` of those. A signless integer type matches both Rust types of its width, and `index`
 /// those of 64 bits.
-pub trait DenseElement: bytemuck::NoUninit + bytemuck::CheckedBitPattern + sealed::Matches {}
+///
+/// It is sealed: no other type can implement it.
+pub trait DenseElement: Copy + Sealed {}
 
-impl<T: bytemuck::NoUninit + bytemuck::CheckedBitPattern + sealed::Matches> DenseElement for T {}
-
-pub(super) mod sealed {
-    pub trait Matches {
+mod sealed {
+    pub trait Sealed: bytemuck::NoUninit + bytemuck::CheckedBitPattern {
+        #[doc(hidden)]
         fn matches(ctx: &crate::Context, kind: &crate::TypeKind) -> bool;
     }
 }
 
 macro_rules! elements {
     ($($rust:ty => $kind:pat,)*) => {$(
-        impl sealed::Matches for $rust {
+        impl DenseElement for $rust {}
+
+        impl Sealed for $rust {
             fn matches(_: &Context, kind: &TypeKind) -> bool {
                 matches!(kind, $kind)
             }
@@ -54,7 +58,9 @@ elements! {
     f64 => TypeKind::Float(FloatKind::F64),
 }
 
-impl<T: sealed::Matches> sealed::Matches for Complex<T> {
+impl<T: DenseElement> DenseElement for Complex<T> where Self: Sealed {}
+
+impl<T: Sealed + bytemuck::Pod> Sealed for Complex<T> {
     fn matches(ctx: &Context, kind: &TypeKind) -> bool {
         matches!(kind, TypeKind::Complex(part) if part.kind(ctx).is_ok_and(|part| T::matches(ctx, &part)))
     }

@@ -9,14 +9,14 @@ uniqued! {
 
 /// One constraint of an [`IntegerSet`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Constraint {
+pub enum AffineConstraint {
     /// `expr == 0`
     Zero(AffineExpr),
     /// `expr >= 0`
     NonNegative(AffineExpr),
 }
 
-impl Constraint {
+impl AffineConstraint {
     /// The expression that is constrained.
     pub fn expr(self) -> AffineExpr {
         let (Self::Zero(expr) | Self::NonNegative(expr)) = self;
@@ -26,11 +26,11 @@ impl Constraint {
 
 impl IntegerSet {
     /// A set with at least one constraint, which may name only that many dimensions and symbols.
-    pub fn get(
+    pub fn new(
         ctx: &Context,
         dims: usize,
         symbols: usize,
-        constraints: &[Constraint],
+        constraints: &[AffineConstraint],
     ) -> Result<Self> {
         if constraints.is_empty() {
             return Err(Error::invalid(
@@ -39,13 +39,13 @@ impl IntegerSet {
         }
         let (exprs, equalities): (Vec<_>, Vec<_>) = constraints
             .iter()
-            .map(|c| (c.expr(), matches!(c, Constraint::Zero(_))))
+            .map(|c| (c.expr(), matches!(c, AffineConstraint::Zero(_))))
             .unzip();
         let raw = AffineExpr::check_inputs(ctx, &exprs, dims, symbols)?;
         let (dims, symbols, count) = (dims as isize, symbols as isize, raw.len() as isize);
         // SAFETY: the expressions are live and within the counts, and both lists have the length given.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirIntegerSetGet(
                     ctx.raw,
@@ -61,11 +61,11 @@ impl IntegerSet {
 
     /// The set with no points: `1 == 0`.
     pub fn empty(ctx: &Context, dims: usize, symbols: usize) -> Result<Self> {
-        Self::get(
+        Self::new(
             ctx,
             dims,
             symbols,
-            &[Constraint::Zero(AffineExpr::constant(ctx, 1))],
+            &[AffineConstraint::Zero(AffineExpr::constant(ctx, 1))],
         )
     }
 
@@ -82,16 +82,16 @@ impl IntegerSet {
     }
 
     /// The constraints.
-    pub fn constraints(self, ctx: &Context) -> Result<Vec<Constraint>> {
+    pub fn constraints(self, ctx: &Context) -> Result<Vec<AffineConstraint>> {
         let raw = self.as_raw(ctx)?;
         // SAFETY: the set is live, the indices are in range, and its expressions are of its context.
         unsafe {
             let constraint = |index| {
-                let expr = AffineExpr::new(ctx.id, sys::mlirIntegerSetGetConstraint(raw, index));
+                let expr = AffineExpr::wrap(ctx.id, sys::mlirIntegerSetGetConstraint(raw, index));
                 if sys::mlirIntegerSetIsConstraintEq(raw, index) {
-                    Constraint::Zero(expr)
+                    AffineConstraint::Zero(expr)
                 } else {
-                    Constraint::NonNegative(expr)
+                    AffineConstraint::NonNegative(expr)
                 }
             };
             Ok((0..sys::mlirIntegerSetGetNumConstraints(raw))
@@ -119,13 +119,13 @@ impl IntegerSet {
         }
         let substituted = self.constraints(ctx)?.into_iter().map(|constraint| {
             let expr = constraint.expr().substitute(ctx, dims, symbols)?;
-            Ok(if let Constraint::Zero(_) = constraint {
-                Constraint::Zero(expr)
+            Ok(if let AffineConstraint::Zero(_) = constraint {
+                AffineConstraint::Zero(expr)
             } else {
-                Constraint::NonNegative(expr)
+                AffineConstraint::NonNegative(expr)
             })
         });
-        Self::get(
+        Self::new(
             ctx,
             dim_count,
             symbol_count,

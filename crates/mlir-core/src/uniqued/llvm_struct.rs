@@ -41,7 +41,7 @@ impl Type {
         prepare_for_name(ctx, name)?;
         // SAFETY: the dialect is loaded, and the context copies the name.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirLLVMStructTypeIdentifiedGet(ctx.raw, string_ref(name)),
             )
@@ -53,7 +53,7 @@ impl Type {
         prepare_for_name(ctx, name)?;
         // SAFETY: the dialect is loaded, and the context copies the name.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirLLVMStructTypeOpaqueGet(ctx.raw, string_ref(name)),
             )
@@ -79,7 +79,7 @@ impl Type {
                 raw.as_ptr(),
                 packed,
             );
-            Self::new(ctx.id, made)
+            Self::wrap(ctx.id, made)
         })
     }
 
@@ -123,7 +123,8 @@ impl Type {
                     self.to_text(ctx)?
                 )));
             }
-            let field = |index| Self::new(ctx.id, sys::mlirLLVMStructTypeGetElementType(ty, index));
+            let field =
+                |index| Self::wrap(ctx.id, sys::mlirLLVMStructTypeGetElementType(ty, index));
             let has_body = !sys::mlirLLVMStructTypeIsOpaque(ty);
             Ok(LlvmStruct {
                 name: (!sys::mlirLLVMStructTypeIsLiteral(ty))

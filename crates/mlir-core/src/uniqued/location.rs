@@ -16,6 +16,7 @@ pub enum LocationKind<'c> {
     /// Nowhere.
     Unknown,
     /// A place or a range in a file.
+    #[non_exhaustive]
     File {
         /// The file's name.
         name: &'c str,
@@ -25,6 +26,7 @@ pub enum LocationKind<'c> {
         end: (u32, u32),
     },
     /// A name for another location.
+    #[non_exhaustive]
     Name {
         /// The name.
         name: &'c str,
@@ -32,6 +34,7 @@ pub enum LocationKind<'c> {
         child: Location,
     },
     /// A location reached by a call.
+    #[non_exhaustive]
     CallSite {
         /// The location in the callee.
         callee: Location,
@@ -39,6 +42,7 @@ pub enum LocationKind<'c> {
         caller: Location,
     },
     /// Several locations at once.
+    #[non_exhaustive]
     Fused {
         /// The locations.
         locations: Vec<Location>,
@@ -53,14 +57,14 @@ impl Location {
     /// Nowhere.
     pub fn unknown(ctx: &Context) -> Self {
         // SAFETY: the context is live.
-        unsafe { Self::new(ctx.id, sys::mlirLocationUnknownGet(ctx.raw)) }
+        unsafe { Self::wrap(ctx.id, sys::mlirLocationUnknownGet(ctx.raw)) }
     }
 
     /// A place in a file.
     pub fn file(ctx: &Context, name: &str, line: u32, column: u32) -> Self {
         // SAFETY: the context is live, and copies the name.
         unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirLocationFileLineColGet(ctx.raw, string_ref(name), line, column),
             )
@@ -71,7 +75,7 @@ impl Location {
     pub fn file_range(ctx: &Context, name: &str, start: (u32, u32), end: (u32, u32)) -> Self {
         // SAFETY: the context is live, and copies the name.
         unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirLocationFileLineColRangeGet(
                     ctx.raw,
@@ -91,7 +95,7 @@ impl Location {
         let child = child.unwrap_or_else(|| Self::unknown(ctx)).as_raw(ctx)?;
         // SAFETY: the handles are live, and the name is copied.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirLocationNameGet(ctx.raw, string_ref(name), child),
             )
@@ -103,7 +107,7 @@ impl Location {
         ctx.check_parts([callee, caller])?;
         // SAFETY: both are live.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirLocationCallSiteGet(callee.as_raw(ctx)?, caller.as_raw(ctx)?),
             )
@@ -120,7 +124,7 @@ impl Location {
         let metadata = raw_or_null(ctx, metadata)?;
         // SAFETY: the handles are live, the metadata may be null, and the list has the length given.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirLocationFusedGet(ctx.raw, raw.len() as isize, raw.as_ptr(), metadata),
             )
@@ -131,7 +135,7 @@ impl Location {
     pub fn to_attribute(self) -> Attribute {
         // SAFETY: a location is an attribute at the same address, which is not read here.
         unsafe {
-            Attribute::new(
+            Attribute::wrap(
                 self.context,
                 sys::MlirAttribute {
                     ptr: std::ptr::with_exposed_provenance(self.address),
@@ -152,7 +156,7 @@ impl Location {
         // SAFETY: the location is live, each getter is used on its own kind of location, the list has
         // room for all that are fused, and the context keeps the parts.
         unsafe {
-            let location = |raw| Self::new(ctx.id, raw);
+            let location = |raw| Self::wrap(ctx.id, raw);
             Ok(if sys::mlirLocationIsAFileLineColRange(raw) {
                 LocationKind::File {
                     name: ffi::name(sys::mlirIdentifierStr(

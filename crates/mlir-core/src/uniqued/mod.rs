@@ -17,17 +17,17 @@ macro_rules! uniqued {
             /// # Safety
             /// The handle must be live, and of that context.
             #[inline]
-            pub(crate) unsafe fn new(context: $crate::ContextId, raw: $crate::sys::$raw) -> Self {
+            pub(crate) unsafe fn wrap(context: $crate::ContextId, raw: $crate::sys::$raw) -> Self {
                 Self { address: raw.ptr.expose_provenance(), context }
             }
 
             /// # Safety
-            /// As for `new`, unless the handle is null.
+            /// As for `wrap`, unless the handle is null.
             #[inline]
             #[allow(dead_code, reason = "some kinds of value are never optional")]
             pub(crate) unsafe fn nullable(context: $crate::ContextId, raw: $crate::sys::$raw) -> Option<Self> {
                 // SAFETY: the caller's promise.
-                (!raw.ptr.is_null()).then(|| unsafe { Self::new(context, raw) })
+                (!raw.ptr.is_null()).then(|| unsafe { Self::wrap(context, raw) })
             }
 
             /// Wraps a handle from the C API, unless it is null or of another context.
@@ -38,7 +38,7 @@ macro_rules! uniqued {
                 // SAFETY: the caller's promise; `owns` looks at the context only of a handle that is not null.
                 unsafe {
                     ctx.owns($what, raw.ptr, || $crate::sys::$context(raw))?;
-                    Ok(Self::new(ctx.id, raw))
+                    Ok(Self::wrap(ctx.id, raw))
                 }
             }
 
@@ -81,13 +81,13 @@ mod resource;
 mod ty;
 mod type_kind;
 
-pub use affine_expr::{AffineExpr, AffineExprKind, AffineOp};
+pub use affine_expr::{AffineExpr, AffineExprKind, AffineOperator};
 pub use affine_map::AffineMap;
 pub use attribute::Attribute;
 pub use attribute_kind::{AttributeKind, DenseArray};
 pub use dense::DenseElements;
 pub use dense_element::DenseElement;
-pub use integer_set::{Constraint, IntegerSet};
+pub use integer_set::{AffineConstraint, IntegerSet};
 pub use llvm_struct::LlvmStruct;
 pub use location::{Location, LocationKind};
 pub use ty::Type;

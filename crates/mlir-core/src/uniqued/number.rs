@@ -44,7 +44,7 @@ impl Attribute {
         let words = [value as u64, (value >> 64) as u64];
         // SAFETY: the type is a live integer or index type of that width, and there are two words.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 native::mlirCoreIntegerAttr(ty.as_raw(ctx)?, format.0, words.as_ptr(), 2),
             )
@@ -69,7 +69,7 @@ impl Attribute {
             .for_each(|word| *word = !*word);
         // SAFETY: the type is a live integer or index type of that width, and the list has the length given.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 native::mlirCoreIntegerAttr(ty.as_raw(ctx)?, format.0, words.as_ptr(), words.len()),
             )
@@ -97,7 +97,7 @@ impl Attribute {
             let (attribute, rounded) = unsafe {
                 let raw = sys::mlirFloatAttrDoubleGet(ctx.raw, ty.as_raw(ctx)?, value);
                 (
-                    Self::new(ctx.id, raw),
+                    Self::wrap(ctx.id, raw),
                     sys::mlirFloatAttrGetValueDouble(raw),
                 )
             };
@@ -116,7 +116,7 @@ impl Attribute {
 pub(super) unsafe fn integer_value(ctx: &Context, raw: sys::MlirAttribute) -> Result<BigInt> {
     // SAFETY: the caller's promise.
     let (width, signedness) = integer_format(ctx, unsafe {
-        Type::new(ctx.id, sys::mlirAttributeGetType(raw))
+        Type::wrap(ctx.id, sys::mlirAttributeGetType(raw))
     })?;
     let mut words = smallvec::SmallVec::<[u64; 2]>::from_elem(0, width.div_ceil(64) as usize);
     // SAFETY: the caller's promise, and the list has the length given.

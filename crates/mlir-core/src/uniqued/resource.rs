@@ -83,7 +83,7 @@ impl Attribute {
         // are, untouched, until the MLIR context is gone.
         Ok(unsafe {
             let data = data.cast_mut().cast();
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirUnmanagedDenseResourceElementsAttrGet(
                     ty,

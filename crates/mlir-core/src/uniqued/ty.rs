@@ -35,7 +35,7 @@ macro_rules! shorthands {
         #[doc = concat!("The type `", stringify!($name), "`.")]
         pub fn $name(ctx: &Context) -> Self {
             // SAFETY: the context is live, and any width is within the limit.
-            unsafe { Self::new(ctx.id, sys::$get(ctx.raw $(, $width)?)) }
+            unsafe { Self::wrap(ctx.id, sys::$get(ctx.raw $(, $width)?)) }
         }
     )*};
 }
@@ -84,13 +84,13 @@ impl Type {
             Signedness::Unsigned => sys::mlirIntegerTypeUnsignedGet,
         };
         // SAFETY: the context is live, and the width is within the limit.
-        Ok(unsafe { Self::new(ctx.id, get(ctx.raw, width)) })
+        Ok(unsafe { Self::wrap(ctx.id, get(ctx.raw, width)) })
     }
 
     /// A floating-point type.
     pub fn float(ctx: &Context, kind: FloatKind) -> Self {
         // SAFETY: the context is live, and the text is a builtin type's name.
-        unsafe { Self::new(ctx.id, kind.get(ctx.raw)) }
+        unsafe { Self::wrap(ctx.id, kind.get(ctx.raw)) }
     }
 
     /// A complex number of two integers or floats.
@@ -105,7 +105,7 @@ impl Type {
             )));
         }
         // SAFETY: the element is live, and of a kind that a complex type allows.
-        Ok(unsafe { Self::new(ctx.id, sys::mlirComplexTypeGet(element.as_raw(ctx)?)) })
+        Ok(unsafe { Self::wrap(ctx.id, sys::mlirComplexTypeGet(element.as_raw(ctx)?)) })
     }
 
     fn shaped(
@@ -237,7 +237,7 @@ impl Type {
         let raw = raw_types(ctx, elements)?;
         // SAFETY: the types are live, and the list has the length given.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirTupleTypeGet(ctx.raw, raw.len() as isize, raw.as_ptr()),
             )
@@ -249,7 +249,7 @@ impl Type {
         let (ins, outs) = (raw_types(ctx, inputs)?, raw_types(ctx, results)?);
         // SAFETY: the types are live, and the lists have the lengths given.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirFunctionTypeGet(
                     ctx.raw,
@@ -267,7 +267,7 @@ impl Type {
         check_namespace(dialect)?;
         // SAFETY: the context is live, and copies both strings.
         Ok(unsafe {
-            Self::new(
+            Self::wrap(
                 ctx.id,
                 sys::mlirOpaqueTypeGet(ctx.raw, string_ref(dialect), string_ref(data)),
             )

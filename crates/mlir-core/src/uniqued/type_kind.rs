@@ -86,6 +86,7 @@ float_kinds! {
 #[non_exhaustive]
 pub enum TypeKind {
     /// `i32`, `si8`, `ui64`
+    #[non_exhaustive]
     Integer {
         /// The number of bits.
         width: u32,
@@ -99,6 +100,7 @@ pub enum TypeKind {
     /// `complex<f32>`, with its element type
     Complex(Type),
     /// `vector<4x[8]xf32>`
+    #[non_exhaustive]
     Vector {
         /// The sizes.
         shape: Vec<i64>,
@@ -108,6 +110,7 @@ pub enum TypeKind {
         element: Type,
     },
     /// `tensor<?x4xf32>`
+    #[non_exhaustive]
     Tensor {
         /// The sizes.
         shape: Vec<i64>,
@@ -119,6 +122,7 @@ pub enum TypeKind {
     /// `tensor<*xf32>`, with its element type
     UnrankedTensor(Type),
     /// `memref<?x4xf32>`
+    #[non_exhaustive]
     MemRef {
         /// The sizes.
         shape: Vec<i64>,
@@ -130,6 +134,7 @@ pub enum TypeKind {
         memory_space: Option<Attribute>,
     },
     /// `memref<*xf32>`
+    #[non_exhaustive]
     UnrankedMemRef {
         /// The element type.
         element: Type,
@@ -139,6 +144,7 @@ pub enum TypeKind {
     /// `tuple<i32, f32>`
     Tuple(Vec<Type>),
     /// `(i32) -> f32`
+    #[non_exhaustive]
     Function {
         /// The arguments' types.
         inputs: Vec<Type>,
@@ -148,13 +154,14 @@ pub enum TypeKind {
     /// `none`
     None,
     /// A type of an unregistered dialect.
+    #[non_exhaustive]
     Opaque {
         /// The dialect's namespace.
         dialect: String,
         /// The rest of the type's text.
         data: String,
     },
-    /// A type of a dialect other than the builtin one.
+    /// A type of a dialect other than the builtin one. Read it through [`Type::to_text`].
     Other,
 }
 
@@ -165,7 +172,7 @@ impl Type {
         // SAFETY: the type is live, each getter is used on its own kind of type with an index in
         // range, and the parts of a type are of its context.
         unsafe {
-            let ty = |raw| Self::new(ctx.id, raw);
+            let ty = |raw| Self::wrap(ctx.id, raw);
             let list = |count, get: unsafe extern "C" fn(_, isize) -> _| {
                 (0..count).map(|index| ty(get(raw, index))).collect()
             };
@@ -226,7 +233,7 @@ impl Type {
         unsafe {
             let attribute = |raw| Attribute::nullable(ctx.id, raw);
             Ok(if sys::mlirTypeIsAMemRef(raw) {
-                let layout = Attribute::new(ctx.id, sys::mlirMemRefTypeGetLayout(raw));
+                let layout = Attribute::wrap(ctx.id, sys::mlirMemRefTypeGetLayout(raw));
                 TypeKind::MemRef {
                     shape,
                     element,
@@ -267,7 +274,7 @@ impl Type {
         // SAFETY: the type is live, and the getter is used only if it is shaped.
         Ok(unsafe {
             sys::mlirTypeIsAShaped(raw)
-                .then(|| Self::new(ctx.id, sys::mlirShapedTypeGetElementType(raw)))
+                .then(|| Self::wrap(ctx.id, sys::mlirShapedTypeGetElementType(raw)))
         })
     }
 
@@ -328,6 +335,6 @@ impl Type {
     pub fn layout_map(self, ctx: &Context) -> Result<AffineMap> {
         let (raw, _) = self.as_memref(ctx)?;
         // SAFETY: the type is a live memref, and its map is of its context.
-        Ok(unsafe { AffineMap::new(ctx.id, sys::mlirMemRefTypeGetAffineMap(raw)) })
+        Ok(unsafe { AffineMap::wrap(ctx.id, sys::mlirMemRefTypeGetAffineMap(raw)) })
     }
 }

@@ -42,7 +42,7 @@ impl<'c> Op<'c> {
     /// Where the op came from.
     pub fn location(self) -> Location {
         // SAFETY: the op is live, and its location is of its context.
-        unsafe { Location::new(self.ctx.id, sys::mlirOperationGetLocation(self.raw)) }
+        unsafe { Location::wrap(self.ctx.id, sys::mlirOperationGetLocation(self.raw)) }
     }
 
     indexed!(

@@ -17,6 +17,7 @@ pub struct SymbolTable<'c>(HashMap<&'c [u8], Op<'c>>);
 
 impl<'c> SymbolTable<'c> {
     /// The symbol of that name.
+    #[must_use]
     pub fn get(&self, name: &str) -> Option<Op<'c>> {
         self.0.get(name.as_bytes()).copied()
     }

@@ -44,13 +44,13 @@ impl<'c> Value<'c> {
     #[inline]
     pub fn ty(self) -> Type {
         // SAFETY: the value is live, and its type is of its context.
-        unsafe { Type::new(self.ctx.id, sys::mlirValueGetType(self.raw)) }
+        unsafe { Type::wrap(self.ctx.id, sys::mlirValueGetType(self.raw)) }
     }
 
     /// Where the value came from.
     pub fn location(self) -> Location {
         // SAFETY: the value is live, and its location is of its context.
-        unsafe { Location::new(self.ctx.id, sys::mlirValueGetLocation(self.raw)) }
+        unsafe { Location::wrap(self.ctx.id, sys::mlirValueGetLocation(self.raw)) }
     }
 
     /// What defines the value.

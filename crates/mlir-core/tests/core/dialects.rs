@@ -38,13 +38,7 @@ fn builders_infer_results_and_views_read_them_back() -> Result<()> {
             cf::assert(b, less, "say \"no\"")?;
             let (zero, f32) = (arith::constant_index(b, 0)?, Type::f32(b));
             let x = memref::load(b, arguments[1], &[zero])?;
-            let root = math::sqrt_with(
-                b,
-                x,
-                math::SqrtOptions {
-                    fastmath: Some(flags),
-                },
-            )?;
+            let root = math::sqrt_with(b, x, math::SqrtOptions::new().fastmath(flags))?;
             vector::reduction(b, f32, vector::CombiningKind::Add, arguments[2], Some(root))
                 .map(drop)
         },

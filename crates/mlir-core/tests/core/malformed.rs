@@ -216,20 +216,20 @@ fn a_typo_in_the_list_of_a_linalg_op_is_an_error() {
 
 #[test]
 fn affine_divisions_that_mlir_mishandles_have_results() {
-    use mlir_core::{AffineExpr, AffineMap, AffineOp};
+    use mlir_core::{AffineExpr, AffineMap, AffineOperator};
     let ctx = context();
     let binary = |op, lhs, rhs| AffineExpr::binary(&ctx, op, lhs, rhs).unwrap();
     let [d0, s0] = [AffineExpr::dim, AffineExpr::symbol].map(|get| get(&ctx, 0).unwrap());
     let [lowest, minus_one] = [i64::MIN, -1].map(|value| AffineExpr::constant(&ctx, value));
-    let product = binary(AffineOp::Mul, d0, lowest);
+    let product = binary(AffineOperator::Mul, d0, lowest);
     assert_eq!(
-        binary(AffineOp::FloorDiv, product, minus_one),
-        binary(AffineOp::Mul, product, minus_one)
+        binary(AffineOperator::FloorDiv, product, minus_one),
+        binary(AffineOperator::Mul, product, minus_one)
     );
-    let divide = |lhs, rhs| binary(AffineOp::CeilDiv, lhs, rhs);
+    let divide = |lhs, rhs| binary(AffineOperator::CeilDiv, lhs, rhs);
     let nested = [s0, d0, s0].into_iter().fold(s0, divide);
     assert_eq!(nested.simplify(&ctx, 1, 1).unwrap(), nested);
-    let map = AffineMap::get(&ctx, 1, 1, &[nested]).unwrap();
+    let map = AffineMap::new(&ctx, 1, 1, &[nested]).unwrap();
     let layout = Attribute::affine_map(&ctx, map).ok();
     let memref = Type::memref_with(&ctx, &[4], Type::f32(&ctx), layout, None).unwrap();
     assert_invalid(memref.strides_and_offset(&ctx), "not strided");

@@ -1,7 +1,7 @@
 use crate::*;
 use mlir_core::ErrorKind::TooDeep;
 use mlir_core::{
-    AffineExpr, AffineOp, Attribute, MAX_NESTING, PassManager, PrintOptions, Type, sys,
+    AffineExpr, AffineOperator, Attribute, MAX_NESTING, PassManager, PrintOptions, Type, sys,
 };
 
 fn on_small_stack(test: impl FnOnce() + Send + 'static) {
@@ -187,7 +187,7 @@ fn values_built_in_a_loop_stop_at_the_limit() {
             deepest(Attribute::unit(ctx), |item| Attribute::distinct(ctx, item)).to_text(ctx),
             deepest(unknown, |callee| Location::call_site(ctx, callee, unknown)).to_text(ctx),
             deepest(AffineExpr::dim(ctx, 0).unwrap(), |expr| {
-                AffineExpr::binary(ctx, AffineOp::FloorDiv, expr, symbol)
+                AffineExpr::binary(ctx, AffineOperator::FloorDiv, expr, symbol)
             })
             .to_text(ctx),
         ];

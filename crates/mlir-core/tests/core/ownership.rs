@@ -1,7 +1,8 @@
 use crate::*;
 use mlir_core::ErrorKind::{ForeignContext, InUse, Stale};
 use mlir_core::{
-    AffineExpr, AffineMap, AffineOp, Attribute, AttributeKind, PassManager, StaleCause, Type, sys,
+    AffineExpr, AffineMap, AffineOperator, Attribute, AttributeKind, PassManager, StaleCause, Type,
+    sys,
 };
 use std::sync::Arc;
 
@@ -201,7 +202,7 @@ fn nothing_crosses_between_contexts() {
         ctx.set_op_location(add, location),
         ctx.move_op(foreign_add, InsertionPoint::Before(add)),
         ctx.move_op(add, InsertionPoint::Before(foreign_add)),
-        ctx.add_argument(block, own, location).map(drop),
+        ctx.append_argument(block, own, location).map(drop),
         create(
             &mut ctx,
             OpSpec::new("t.a").results(&[ty]),
@@ -213,8 +214,8 @@ fn nothing_crosses_between_contexts() {
         Type::tensor_with(&ctx, &[1], own, Some(attribute)).map(drop),
         Attribute::dictionary(&ctx, &[("a", attribute)]).map(drop),
         Location::fused(&ctx, &[], Some(attribute)).map(drop),
-        AffineExpr::binary(&ctx, AffineOp::Add, dim, dim).map(drop),
-        AffineMap::get(&ctx, 1, 0, &[dim]).map(drop),
+        AffineExpr::binary(&ctx, AffineOperator::Add, dim, dim).map(drop),
+        AffineMap::new(&ctx, 1, 0, &[dim]).map(drop),
     ];
     refusals
         .into_iter()
@@ -251,6 +252,7 @@ fn a_resource_borrows_its_buffer_until_the_context_drops_on_any_thread() {
     let AttributeKind::DenseResource {
         name: "weights",
         bytes: Some(bytes),
+        ..
     } = resource.kind(&ctx).unwrap()
     else {
         panic!()

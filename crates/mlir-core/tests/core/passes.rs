@@ -126,7 +126,8 @@ fn a_closure_that_fails_panics_or_leaves_unsound_ir_stops_the_run() {
     let run = |pass: fn(&mut Context, OpId) -> Result<()>| {
         let (mut ctx, module) = parsed(&format!("{FUNCTION} {TWO}"));
         let mut passes = on_each_function(pass);
-        passes.enable_verifier(false).add_pipeline("canonicalize")?;
+        // SAFETY: canonicalization leaves IR that verifies.
+        unsafe { passes.disable_verifier() }.add_pipeline("canonicalize")?;
         let result = passes.run(&mut ctx, module);
         assert!(names(&ctx, module).contains(&"arith.constant".into()));
         result

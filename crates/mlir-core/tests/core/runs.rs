@@ -46,7 +46,7 @@ fn a_nested_pipeline_runs_on_ops_whose_dialect_a_closure_first_loads() {
     let (mut ctx, module) = parsed("");
     let mut passes = PassManager::new("builtin.module");
     passes.add_pass("fill", |ctx, module| {
-        let function = ctx.parse_op(FUNCTION, "-")?;
+        let function = ctx.parse_op(FUNCTION)?;
         ctx.move_op(function, InsertionPoint::End(ctx.body(module)?))
     });
     passes.add_pipeline("func.func(canonicalize)").unwrap();
@@ -61,7 +61,7 @@ fn a_named_pipeline_at_the_wrong_depth_is_refused() {
     let mut functions = PassManager::new("func.func");
     let added = functions.add_pipeline("tosa-to-linalg-pipeline");
     assert_refused(added, ErrorKind::Pipeline, "'builtin.module'");
-    PassManager::parse("builtin.module(func.func(cse),sparsifier{vl=4})").unwrap();
+    assert!(PassManager::parse("builtin.module(func.func(cse),sparsifier{vl=4})").is_ok());
 }
 
 #[test]

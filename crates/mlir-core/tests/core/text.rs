@@ -53,9 +53,9 @@ fn bad_sources_name_the_cause_and_leave_nothing() {
         "note: see existing symbol",
     );
     assert_refused(ctx.parse_module(b"\x93NUMPY\x01\x00"), Parse, "neither");
-    assert_refused(ctx.parse_op("", "empty"), Parse, "holds 0");
+    assert_refused(ctx.parse_op_named("", "empty"), Parse, "holds 0");
     assert_refused(
-        ctx.parse_op("linalg.yield", "orphan"),
+        ctx.parse_op_named("linalg.yield", "orphan"),
         Parse,
         "linalg.yield",
     );
@@ -132,7 +132,7 @@ fn a_use_of_another_tree_does_not_verify() {
         "self-contained",
     );
     let alone = ctx.op(constant).unwrap().to_bytecode().unwrap();
-    let alone = ctx.parse_op(alone, "constant").unwrap();
+    let alone = ctx.parse_op_named(alone, "constant").unwrap();
     assert_eq!(text(&ctx, alone), "%true = arith.constant true\n");
     ctx.detach(constant).unwrap();
     assert_refused(

@@ -1,7 +1,7 @@
 use crate::*;
 use mlir_core::{
-    AffineExpr, AffineExprKind, AffineMap, AffineOp, Attribute, Constraint, FloatKind, IntegerSet,
-    LocationKind, Signedness, Type, TypeKind,
+    AffineConstraint, AffineExpr, AffineExprKind, AffineMap, AffineOperator, Attribute, FloatKind,
+    IntegerSet, LocationKind, Signedness, Type, TypeKind,
 };
 
 #[test]
@@ -14,106 +14,51 @@ fn types_print_reparse_and_read_back() -> Result<()> {
     );
     let layout = Attribute::strided_layout(ctx, dynamic, &[8, 2]);
     let strided = Type::memref_with(ctx, &[2, dynamic], f32, Some(layout), Some(space))?;
-    let cases = [
-        (
-            Type::integer_with(ctx, 7, Signedness::Signed)?,
-            "si7",
-            TypeKind::Integer {
-                width: 7,
-                signedness: Signedness::Signed,
-            },
-        ),
-        (Type::index(ctx), "index", TypeKind::Index),
-        (Type::none(ctx), "none", TypeKind::None),
-        (
-            Type::float(ctx, FloatKind::F80),
-            "f80",
-            TypeKind::Float(FloatKind::F80),
-        ),
-        (
-            Type::float(ctx, FloatKind::F8E4M3FN),
-            "f8E4M3FN",
-            TypeKind::Float(FloatKind::F8E4M3FN),
-        ),
-        (
-            Type::complex(ctx, f32)?,
-            "complex<f32>",
-            TypeKind::Complex(f32),
-        ),
-        (
-            Type::scalable_vector(ctx, &[4], &[true], f32)?,
-            "vector<[4]xf32>",
-            TypeKind::Vector {
-                shape: vec![4],
-                scalable: vec![true],
-                element: f32,
-            },
-        ),
-        (
-            Type::tensor(ctx, &[dynamic], f32)?,
-            "tensor<?xf32>",
-            TypeKind::Tensor {
-                shape: vec![dynamic],
-                element: f32,
-                encoding: None,
-            },
-        ),
-        (
-            Type::unranked_tensor(ctx, f32)?,
-            "tensor<*xf32>",
-            TypeKind::UnrankedTensor(f32),
-        ),
-        (
-            strided,
-            "memref<2x?xf32, strided<[8, 2], offset: ?>, 3 : i32>",
-            TypeKind::MemRef {
-                shape: vec![2, dynamic],
-                element: f32,
-                layout,
-                memory_space: Some(space),
-            },
-        ),
-        (
-            Type::unranked_memref(ctx, f32, None)?,
-            "memref<*xf32>",
-            TypeKind::UnrankedMemRef {
-                element: f32,
-                memory_space: None,
-            },
-        ),
-        (
-            Type::tuple(ctx, &[f32])?,
-            "tuple<f32>",
-            TypeKind::Tuple(vec![f32]),
-        ),
-        (
-            Type::function(ctx, &[f32], &[])?,
-            "(f32) -> ()",
-            TypeKind::Function {
-                inputs: vec![f32],
-                results: vec![],
-            },
-        ),
-        (
-            Type::opaque(ctx, "t", "handle")?,
-            "!t.handle",
-            TypeKind::Opaque {
-                dialect: "t".into(),
-                data: "handle".into(),
-            },
-        ),
-        (Type::parse(ctx, "!llvm.ptr")?, "!llvm.ptr", TypeKind::Other),
-    ];
-    for (ty, text, kind) in cases {
-        assert_eq!(
-            (
-                ty.to_text(ctx)?.as_str(),
-                Type::parse(ctx, text)?,
-                ty.kind(ctx)?
-            ),
-            (text, ty, kind)
-        );
+    macro_rules! check {
+        ($ty:expr, $text:literal, $($kind:tt)+) => {
+            assert_eq!(($ty.to_text(ctx)?.as_str(), Type::parse(ctx, $text)?), ($text, $ty));
+            assert!(matches!($ty.kind(ctx)?, $($kind)+), $text);
+        };
     }
+    use TypeKind as K;
+    check!(
+        Type::integer_with(ctx, 7, Signedness::Signed)?,
+        "si7",
+        K::Integer {
+            width: 7,
+            signedness: Signedness::Signed,
+            ..
+        }
+    );
+    check!(Type::index(ctx), "index", K::Index);
+    check!(Type::none(ctx), "none", K::None);
+    check!(
+        Type::float(ctx, FloatKind::F80),
+        "f80",
+        K::Float(FloatKind::F80)
+    );
+    check!(
+        Type::float(ctx, FloatKind::F8E4M3FN),
+        "f8E4M3FN",
+        K::Float(FloatKind::F8E4M3FN)
+    );
+    check!(Type::complex(ctx, f32)?, "complex<f32>", K::Complex(part) if part == f32);
+    check!(Type::scalable_vector(ctx, &[4], &[true], f32)?, "vector<[4]xf32>",
+        K::Vector { shape, scalable, element, .. } if shape == [4] && scalable == [true] && element == f32);
+    check!(Type::tensor(ctx, &[dynamic], f32)?, "tensor<?xf32>",
+        K::Tensor { shape, element, encoding: None, .. } if shape == [dynamic] && element == f32);
+    check!(Type::unranked_tensor(ctx, f32)?, "tensor<*xf32>", K::UnrankedTensor(element) if element == f32);
+    check!(strided, "memref<2x?xf32, strided<[8, 2], offset: ?>, 3 : i32>",
+        K::MemRef { shape, element, layout: own, memory_space, .. }
+            if shape == [2, dynamic] && (element, own, memory_space) == (f32, layout, Some(space)));
+    check!(Type::unranked_memref(ctx, f32, None)?, "memref<*xf32>",
+        K::UnrankedMemRef { element, memory_space: None, .. } if element == f32);
+    check!(Type::tuple(ctx, &[f32])?, "tuple<f32>", K::Tuple(parts) if parts == [f32]);
+    check!(Type::function(ctx, &[f32], &[])?, "(f32) -> ()",
+        K::Function { inputs, results, .. } if inputs == [f32] && results.is_empty());
+    check!(Type::opaque(ctx, "t", "handle")?, "!t.handle",
+        K::Opaque { dialect, data, .. } if dialect == "t" && data == "handle");
+    check!(Type::parse(ctx, "!llvm.ptr")?, "!llvm.ptr", K::Other);
     assert_eq!(strided.strides_and_offset(ctx)?, (vec![8, 2], dynamic));
     Ok(())
 }
@@ -162,34 +107,23 @@ fn locations_read_back() -> Result<()> {
         Location::file_range(ctx, "a.src", (5, 1), (6, 9)),
     );
     let named = Location::name(ctx, "total", Some(span))?;
-    assert_eq!(
+    assert!(matches!(
         span.kind(ctx)?,
         LocationKind::File {
             name: "a.src",
             start: (5, 1),
-            end: (6, 9)
+            end: (6, 9),
+            ..
         }
+    ));
+    assert!(
+        matches!(named.kind(ctx)?, LocationKind::Name { name: "total", child, .. } if child == span)
     );
-    assert_eq!(
-        named.kind(ctx)?,
-        LocationKind::Name {
-            name: "total",
-            child: span
-        }
-    );
-    assert_eq!(
-        Location::call_site(ctx, named, point)?.kind(ctx)?,
-        LocationKind::CallSite {
-            callee: named,
-            caller: point
-        }
-    );
-    assert_eq!(
-        Location::fused(ctx, &[point, named], None)?.kind(ctx)?,
-        LocationKind::Fused {
-            locations: vec![point, named],
-            metadata: None
-        }
+    assert!(matches!(Location::call_site(ctx, named, point)?.kind(ctx)?,
+        LocationKind::CallSite { callee, caller, .. } if (callee, caller) == (named, point)));
+    assert!(
+        matches!(Location::fused(ctx, &[point, named], None)?.kind(ctx)?,
+        LocationKind::Fused { locations, metadata: None, .. } if locations == [point, named])
     );
     assert_eq!(
         Location::fused(ctx, &[], None)?.kind(ctx)?,
@@ -208,11 +142,11 @@ fn affine_values_compose_and_check_their_inputs() -> Result<()> {
         AffineExpr::symbol(ctx, 1)?,
         AffineExpr::constant(ctx, 2),
     );
-    let sum = AffineExpr::binary(ctx, AffineOp::Add, d0, s1)?;
-    let half = AffineExpr::binary(ctx, AffineOp::FloorDiv, sum, two)?;
+    let sum = AffineExpr::binary(ctx, AffineOperator::Add, d0, s1)?;
+    let half = AffineExpr::binary(ctx, AffineOperator::FloorDiv, sum, two)?;
     assert_eq!(
         half.kind(ctx)?,
-        AffineExprKind::Binary(AffineOp::FloorDiv, sum, two)
+        AffineExprKind::Binary(AffineOperator::FloorDiv, sum, two)
     );
     assert_eq!(
         half.compose(ctx, AffineMap::permutation(ctx, &[1, 0])?)?
@@ -225,7 +159,7 @@ fn affine_values_compose_and_check_their_inputs() -> Result<()> {
             .to_text(ctx)?,
         "d3 + s2"
     );
-    let map = AffineMap::get(ctx, 2, 2, &[half, d1])?;
+    let map = AffineMap::new(ctx, 2, 2, &[half, d1])?;
     assert_eq!(
         AffineMap::compress_unused_symbols(ctx, &[map])?[0].to_text(ctx)?,
         "(d0, d1)[s0] -> ((d0 + s0) floordiv 2, d1)"
@@ -236,27 +170,30 @@ fn affine_values_compose_and_check_their_inputs() -> Result<()> {
             .to_text(ctx)?,
         "(d0, d1) -> (d1 floordiv 2)"
     );
-    let set = IntegerSet::get(
+    let set = IntegerSet::new(
         ctx,
         2,
         2,
-        &[Constraint::NonNegative(sum), Constraint::Zero(d1)],
+        &[
+            AffineConstraint::NonNegative(sum),
+            AffineConstraint::Zero(d1),
+        ],
     )?;
     assert_eq!(
         set.substitute(ctx, &[d0, d0], &[two, two], 1, 0)?
             .to_text(ctx)?,
         "(d0) : (d0 + 2 >= 0, d0 == 0)"
     );
-    assert_invalid(AffineMap::get(ctx, 1, 2, &[d1]), "d1");
+    assert_invalid(AffineMap::new(ctx, 1, 2, &[d1]), "d1");
     assert_invalid(half.simplify(ctx, 1, 1), "s1");
     assert_invalid(AffineMap::permutation(ctx, &[0, 0]), "not a permutation");
     assert_invalid(AffineMap::minor_identity(ctx, 1, 2), "results");
     assert_invalid(AffineMap::identity(ctx, usize::MAX), "at most");
     assert_invalid(
-        AffineExpr::binary(ctx, AffineOp::Mod, d0, AffineExpr::constant(ctx, 0)),
+        AffineExpr::binary(ctx, AffineOperator::Mod, d0, AffineExpr::constant(ctx, 0)),
         "zero",
     );
-    assert_invalid(IntegerSet::get(ctx, 1, 0, &[]), "constraint");
+    assert_invalid(IntegerSet::new(ctx, 1, 0, &[]), "constraint");
     assert_refused(map.submap(ctx, &[2]), ErrorKind::OutOfRange, "result");
     Ok(())
 }

@@ -192,7 +192,7 @@ impl<'a> Emitter<'a> {
         if let Some(declaration) = self.ctx.op(self.module)?.lookup_symbol(name) {
             return Ok(declaration.name().to_owned());
         }
-        let declaration = self.ctx.parse_op(text, "runtime")?;
+        let declaration = self.ctx.parse_op_named(text, "runtime")?;
         let start = InsertionPoint::Start(self.ctx.op(self.module)?.body()?.id());
         self.ctx.move_op(declaration, start)?;
         Ok(self.ctx.op(declaration)?.name().to_owned())

@@ -25,9 +25,11 @@ use crate::{Options, Report, Result, optimize};
 /// Runs passes of ours, given as the text inside `builtin.module(...)`.
 fn run_passes(ctx: &mut Context, module: OpId, passes: &[&str]) -> Result<()> {
     let mut manager = PassManager::parse(&format!("builtin.module({})", passes.join(",")))?;
-    Ok(manager
-        .enable_verifier(cfg!(debug_assertions))
-        .run(ctx, module)?)
+    if !cfg!(debug_assertions) {
+        // SAFETY: these are our own fixed pipelines, which every test verifies pass by pass.
+        unsafe { manager.disable_verifier() };
+    }
+    Ok(manager.run(ctx, module)?)
 }
 
 /// The ops inside `root` that `chosen` picks, each before its contents.

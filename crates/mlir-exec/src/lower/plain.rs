@@ -84,7 +84,7 @@ fn call_expm1(ctx: &mut Context, module: OpId) -> Result<()> {
         };
         if ctx.op(module)?.lookup_symbol(name).is_none() {
             let text = computed.to_text(ctx)?;
-            let declaration = ctx.parse_op(
+            let declaration = ctx.parse_op_named(
                 format!("func.func private @{name}({text}) -> {text}"),
                 "runtime",
             )?;

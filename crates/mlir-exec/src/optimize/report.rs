@@ -34,7 +34,7 @@ pub(super) fn named_location(ctx: &Context, op: Op<'_>) -> mlir_core::Result<Loc
 /// Takes off the mark of [`named_location`].
 pub(crate) fn original_location(ctx: &Context, location: Location) -> mlir_core::Result<Location> {
     Ok(match location.kind(ctx)? {
-        LocationKind::Name { name, child } if name.starts_with(MARK) => child,
+        LocationKind::Name { name, child, .. } if name.starts_with(MARK) => child,
         _ => location,
     })
 }

@@ -10,7 +10,9 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) fn element_type(ctx: &Context, ty: Type) -> Option<(ElementType, u32)> {
     use ElementType as E;
     let element = match ty.kind(ctx).ok()? {
-        TypeKind::Integer { width, signedness } => {
+        TypeKind::Integer {
+            width, signedness, ..
+        } => {
             let (signed, unsigned) = match width {
                 1 => (E::Bool, E::Bool),
                 8 => (E::I8, E::U8),
@@ -56,6 +58,7 @@ fn value_type(ctx: &Context, ty: Type) -> Option<ValueType> {
             shape,
             element,
             encoding: None,
+            ..
         } => (Container::Tensor, element, Some(shape), Layout::Contiguous),
         TypeKind::UnrankedTensor(element) => (Container::Tensor, element, None, Layout::Contiguous),
         TypeKind::MemRef { shape, element, .. } if is_contiguous(ctx, ty) => {
@@ -93,7 +96,9 @@ fn value_type(ctx: &Context, ty: Type) -> Option<ValueType> {
 fn function_type(function: Op<'_>) -> Result<(Vec<Type>, Vec<Type>)> {
     let ctx = function.context();
     if let Some(ty) = function.attribute("function_type")
-        && let TypeKind::Function { inputs, results } = ty.to_type(ctx)?.kind(ctx)?
+        && let TypeKind::Function {
+            inputs, results, ..
+        } = ty.to_type(ctx)?.kind(ctx)?
     {
         return Ok((inputs, results));
     }

@@ -523,7 +523,6 @@ def pipeline_capsule(context: Context, pipeline: object, original: object) -> ob
 def run_passes(
     pipeline: object,
     op: _OperationBase,
-    verify: bool,
     timing: bool,
     printing: object,
     report: Callable[[str, str], object],

@@ -55,7 +55,6 @@ class _Printing:
 class PassManager:
     """A list of passes for ops of one name, or of `any`."""
 
-    _verify = True
     _timing = False
     _printing: _Printing | None = None
     _dump_folder: Path | None = None
@@ -119,8 +118,7 @@ class PassManager:
         return str(shown), op_name or None, succeeds
 
     def enable_verifier(self, enable: bool) -> None:
-        """Whether to verify after each pass. The IR is verified before the first one regardless."""
-        self._verify = bool(enable)
+        """Has no effect: the IR is always verified, as a pass can crash on IR that is invalid."""
 
     def enable_timing(self) -> None:
         """Print each run's timings to standard error."""
@@ -170,7 +168,7 @@ class PassManager:
             for step in self._pipeline.steps
         )
         pipeline = replace(self._pipeline, steps=steps)
-        _native.run_passes(pipeline, op, self._verify, self._timing, self._printing, self._report)
+        _native.run_passes(pipeline, op, self._timing, self._printing, self._report)
 
     def _report(self, dumps: str, timings: str) -> None:
         if self._dump_folder is not None:

@@ -238,7 +238,7 @@ impl Block {
         Value::wrap(
             self.0.context(py),
             self.0
-                .with(py, |ctx, id| ctx.add_argument(id, ty, location))?,
+                .with(py, |ctx, id| ctx.append_argument(id, ty, location))?,
         )
     }
 

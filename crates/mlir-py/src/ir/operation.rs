@@ -461,7 +461,7 @@ impl Operation {
             },
         );
         let parsed = context.with_detached("Unable to parse operation assembly", |ctx| {
-            ctx.parse_op(source, name)
+            ctx.parse_op_named(source, name)
         })?;
         OpView::wrap(&context, parsed)
     }

@@ -124,7 +124,6 @@ pub fn record_signatures(py: Python<'_>, op: &Handle<OpId>) -> PyResult<()> {
 fn run_passes(
     pipeline: Pipeline,
     op: &OperationBase,
-    verify: bool,
     timing: bool,
     printing: Option<Printing>,
     report: &Bound<'_, PyAny>,
@@ -151,7 +150,6 @@ fn run_passes(
             Ok(manager) => manager,
             Err(error) => return (Err(error), Default::default()),
         };
-        manager.enable_verifier(verify);
         if timing {
             manager.enable_timing();
         }

@@ -1,7 +1,7 @@
 //! Every constructor of `mlir-core` that Python's classes call, by name.
 
 use mlir_core::{
-    AffineExpr, AffineMap, Attribute, AttributeKind, BigInt, Constraint, Context, DenseArray,
+    AffineConstraint, AffineExpr, AffineMap, Attribute, AttributeKind, BigInt, Context, DenseArray,
     FloatKind, IntegerSet, Location, Signedness, Type,
 };
 use pyo3::exceptions::PyValueError;
@@ -156,13 +156,13 @@ pub fn make<'py>(
             expr.shift_symbols(ctx, start..end, by)?;
         "simplify"(expr: AffineExpr, dims: usize, symbols: usize) => expr.simplify(ctx, dims, symbols)?;
         "affine_map"(dims: usize, symbols: usize, results: Few<AffineExpr>) =>
-            AffineMap::get(ctx, dims, symbols, &results)?;
+            AffineMap::new(ctx, dims, symbols, &results)?;
         "minor_identity_map"(dims: usize, results: usize) => AffineMap::minor_identity(ctx, dims, results)?;
         "compress_unused_symbols"(maps: Few<AffineMap>) => AffineMap::compress_unused_symbols(ctx, &maps)?;
         "replace_in_map"(map: AffineMap, from: AffineExpr, to: AffineExpr, dims: usize, symbols: usize) =>
             map.replace(ctx, from, to, dims, symbols)?;
         "integer_set"(dims: usize, symbols: usize, exprs: Few<AffineExpr>, flags: Few<bool>) =>
-            IntegerSet::get(ctx, dims, symbols, &exprs.into_iter().zip(flags).map(constraint).collect::<Few<_>>())?;
+            IntegerSet::new(ctx, dims, symbols, &exprs.into_iter().zip(flags).map(constraint).collect::<Few<_>>())?;
         "replace_in_set"(set: IntegerSet, dims: Few<AffineExpr>, symbols: Few<AffineExpr>, new_dims: usize, new_symbols: usize) =>
             set.substitute(ctx, &dims, &symbols, new_dims, new_symbols)?;
 
@@ -216,10 +216,10 @@ fn texts(items: &[Text]) -> Few<&str> {
     items.iter().map(|text| &**text).collect()
 }
 
-fn constraint((expr, is_equality): (AffineExpr, bool)) -> Constraint {
+fn constraint((expr, is_equality): (AffineExpr, bool)) -> AffineConstraint {
     if is_equality {
-        Constraint::Zero(expr)
+        AffineConstraint::Zero(expr)
     } else {
-        Constraint::NonNegative(expr)
+        AffineConstraint::NonNegative(expr)
     }
 }

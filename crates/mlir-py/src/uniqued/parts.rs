@@ -1,8 +1,8 @@
 //! The parts of types, attributes and their kin, as the tuples that their Python classes read.
 
 use mlir_core::{
-    AffineExprKind, AffineOp, Attribute, AttributeKind, BigInt, Constraint, Context, DenseArray,
-    Location, LocationKind, Result, Signedness, Type, TypeKind, sys,
+    AffineConstraint, AffineExprKind, AffineOperator, Attribute, AttributeKind, BigInt, Context,
+    DenseArray, Location, LocationKind, Result, Signedness, Type, TypeKind, sys,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -94,12 +94,12 @@ impl Part {
     }
 }
 
-pub const AFFINE_OPS: [(&str, AffineOp); 5] = [
-    ("add", AffineOp::Add),
-    ("mul", AffineOp::Mul),
-    ("mod", AffineOp::Mod),
-    ("floor_div", AffineOp::FloorDiv),
-    ("ceil_div", AffineOp::CeilDiv),
+pub const AFFINE_OPS: [(&str, AffineOperator); 5] = [
+    ("add", AffineOperator::Add),
+    ("mul", AffineOperator::Mul),
+    ("mod", AffineOperator::Mod),
+    ("floor_div", AffineOperator::FloorDiv),
+    ("ceil_div", AffineOperator::CeilDiv),
 ];
 
 pub fn of(ctx: &Context, entity: Entity) -> Result<Part> {
@@ -126,7 +126,8 @@ pub fn of(ctx: &Context, entity: Entity) -> Result<Part> {
             map.results(ctx)?
         ),
         Entity::IntegerSet(set) => {
-            let split = |one: Constraint| (one.expr(), matches!(one, Constraint::Zero(_)));
+            let split =
+                |one: AffineConstraint| (one.expr(), matches!(one, AffineConstraint::Zero(_)));
             let (exprs, flags): (Vec<_>, Vec<_>) =
                 set.constraints(ctx)?.into_iter().map(split).unzip();
             tuple!(set.dim_count(ctx)?, set.symbol_count(ctx)?, exprs, flags)

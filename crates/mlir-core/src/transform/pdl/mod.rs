@@ -36,6 +36,7 @@ type RewriteFn<'a> = dyn FnMut(&mut Builder<'_>, &[PdlValue]) -> Result<Vec<PdlV
 
 /// The native functions that PDL patterns call by name.
 #[derive(Default)]
+#[must_use]
 pub struct PdlFunctions<'a> {
     constraints: HashMap<String, Box<ConstraintFn<'a>>>,
     rewrites: HashMap<String, Box<RewriteFn<'a>>>,
@@ -48,7 +49,6 @@ impl<'a> PdlFunctions<'a> {
     }
 
     /// Adds a function for `pdl.apply_native_constraint`. It gives its results, or `None` if the constraint fails.
-    #[must_use]
     pub fn constraint(
         mut self,
         name: &str,
@@ -59,7 +59,6 @@ impl<'a> PdlFunctions<'a> {
     }
 
     /// Adds a function for `pdl.apply_native_rewrite` or `pdl.rewrite`. Its builder inserts before the matched op.
-    #[must_use]
     pub fn rewrite(
         mut self,
         name: &str,

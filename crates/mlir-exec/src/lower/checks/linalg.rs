@@ -1,6 +1,6 @@
 //! Checks that the operands of a linalg op cover its loops.
 
-use mlir_core::{AffineExpr, AffineExprKind, AffineOp, Attribute, Op, ValueId, sys};
+use mlir_core::{AffineExpr, AffineExprKind, AffineOperator, Attribute, Op, ValueId, sys};
 
 use super::Guarded;
 use super::sizes::{Axis, require_equal};
@@ -116,17 +116,17 @@ fn range(
     };
     let in_left = loops_in(emit, left)?;
     let (name, reverses) = match (operator, right.kind(emit.ctx)?) {
-        (AffineOp::Add, _)
+        (AffineOperator::Add, _)
             if !loops_in(emit, right)?
                 .iter()
                 .any(|position| in_left.contains(position)) =>
         {
             ("arith.addi", false)
         }
-        (AffineOp::Mul, AffineExprKind::Constant(factor)) => ("arith.muli", factor < 0),
-        (AffineOp::FloorDiv, AffineExprKind::Constant(1..)) => ("arith.floordivsi", false),
-        (AffineOp::CeilDiv, AffineExprKind::Constant(1..)) => ("arith.ceildivsi", false),
-        (AffineOp::Mod, AffineExprKind::Constant(modulus @ 1..))
+        (AffineOperator::Mul, AffineExprKind::Constant(factor)) => ("arith.muli", factor < 0),
+        (AffineOperator::FloorDiv, AffineExprKind::Constant(1..)) => ("arith.floordivsi", false),
+        (AffineOperator::CeilDiv, AffineExprKind::Constant(1..)) => ("arith.ceildivsi", false),
+        (AffineOperator::Mod, AffineExprKind::Constant(modulus @ 1..))
             if matches!(left.kind(emit.ctx)?, AffineExprKind::Dim(_)) =>
         {
             let most = emit.index(modulus - 1)?;

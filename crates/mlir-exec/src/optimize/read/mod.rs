@@ -220,6 +220,7 @@ impl Reader {
             element,
             layout,
             memory_space: None,
+            ..
         } = value.ty().kind(ctx)?
         else {
             return refuse(format!("it works on `{type_text}`"));

@@ -1,7 +1,7 @@
 //! Reads `linalg.generic` and `memref.copy`.
 
 use mlir_core::{
-    AffineExpr, AffineExprKind, AffineOp, AttributeKind, Context, DenseArray, Op, TypeKind,
+    AffineExpr, AffineExprKind, AffineOperator, AttributeKind, Context, DenseArray, Op, TypeKind,
 };
 
 use super::body::{Body, first_block};
@@ -132,10 +132,10 @@ fn index(ctx: &Context, expression: AffineExpr) -> Read<Index> {
             AffineExprKind::Constant(value) => {
                 sum.constant = sum.constant.wrapping_add(value.wrapping_mul(factor))
             }
-            AffineExprKind::Binary(AffineOp::Add, left, right) => {
+            AffineExprKind::Binary(AffineOperator::Add, left, right) => {
                 pending.extend([(left, factor), (right, factor)])
             }
-            AffineExprKind::Binary(AffineOp::Mul, left, right)
+            AffineExprKind::Binary(AffineOperator::Mul, left, right)
                 if let AffineExprKind::Constant(value) = right.kind(ctx)? =>
             {
                 pending.push((left, factor.wrapping_mul(value)));
