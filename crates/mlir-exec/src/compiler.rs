@@ -15,8 +15,8 @@ use crate::lower::{
 use crate::signatures::{Access, Recorder};
 use crate::source::Loaded;
 use crate::{
-    BoxError, Error, ErrorKind, Foreign, IntoCallback, Options, Program, Report, Result, Signature,
-    Source, Target, Value, ValueType, runtime,
+    BoxError, DynValue, Error, ErrorKind, Foreign, IntoCallback, Options, Program, Report, Result,
+    Signature, Source, Target, ValueType, runtime,
 };
 
 const OPTIMIZATION_LEVEL: u8 = 3;
@@ -30,7 +30,7 @@ pub enum Stage {
     /// LLVM IR text, after LLVM's optimizer.
     Llvm,
     /// The assembly text of the code that would run.
-    Assembly,
+    Asm,
     /// An object file for this processor, to be linked into any program. Its functions have MLIR's
     /// calling convention, its parallel loops run on one thread, and a failed check aborts.
     Object,
@@ -121,7 +121,7 @@ impl Compiler {
     }
 
     /// Adds a library in which external functions are looked up. It stays loaded.
-    pub fn shared_library(mut self, path: impl Into<PathBuf>) -> Self {
+    pub fn shared_lib(mut self, path: impl Into<PathBuf>) -> Self {
         self.libraries.push(path.into());
         self
     }
@@ -154,7 +154,7 @@ impl Compiler {
     pub fn dynamic_callback(
         mut self,
         name: impl Into<String>,
-        closure: impl Fn(&[Foreign<'_>], &[ValueType]) -> Result<Vec<Value>, BoxError>
+        closure: impl Fn(&[Foreign<'_>], &[ValueType]) -> Result<Vec<DynValue>, BoxError>
         + Send
         + Sync
         + 'static,

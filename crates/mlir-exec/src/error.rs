@@ -35,7 +35,7 @@ pub enum ErrorKind {
     /// A number does not fit its parameter's type.
     Range,
     /// An assertion, a `checked` operation or an allocation failed in a running kernel.
-    Failed,
+    Kernel,
     /// A host callback returned an error or panicked.
     Callback,
 }

@@ -50,8 +50,8 @@ mod options;
 
 pub use call::{
     Argument, Arguments, AsArgument, Buffer, CallbackParameter, CallbackResult, CallbackResults,
-    Descriptor, DynBuffer, Foreign, ForeignArray, FromResult, IntoCallback, Kernel, Number,
-    Program, Results, Scalar, UnrankedDescriptor, Value,
+    Descriptor, DynBuffer, DynValue, Foreign, ForeignArray, FromResult, IntoCallback, Kernel,
+    Number, Program, Results, Scalar, UnrankedDescriptor,
 };
 pub use compiler::{Compiler, Stage};
 pub use engine::{Engine, EngineBuilder, Function, LoweredKind, LoweredType};

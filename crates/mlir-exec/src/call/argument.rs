@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, DataMut, Dimension};
 
 use super::sealed::Sealed;
-use super::{Buffer, DynBuffer, Scalar, Value};
+use super::{Buffer, DynBuffer, DynValue, Scalar};
 use crate::runtime::Origin;
 use crate::signatures::for_all_elements;
 use crate::{Element, ElementType};
@@ -133,7 +133,7 @@ impl<'a, T: Element, D: Dimension> From<&'a mut ArrayRef<T, D>> for Argument<'a>
 
 /// A value that can stand in a tuple of arguments.
 ///
-/// That is a scalar, a reference to an ndarray array, [`Buffer`], [`DynBuffer`] or [`Value`], or an
+/// That is a scalar, a reference to an ndarray array, [`Buffer`], [`DynBuffer`] or [`DynValue`], or an
 /// ndarray view. Implement it to pass array types of your own.
 pub trait AsArgument {
     /// Borrows the value for one call.
@@ -184,7 +184,7 @@ array_arguments! {
 }
 reference_arguments!([T: Element, D: Dimension] ArrayRef<T, D>, where []);
 reference_arguments!([] DynBuffer, where []);
-reference_arguments!([] Value, where []);
+reference_arguments!([] DynValue, where []);
 
 impl<T: Element, D: Dimension> AsArgument for ArrayView<'_, T, D> {
     #[inline]

@@ -32,7 +32,7 @@ unsafe impl Sync for DynBuffer {}
 
 pub(crate) fn too_large(shape: &[usize], element: ElementType) -> Error {
     Error::new(
-        ErrorKind::Failed,
+        ErrorKind::Kernel,
         format!("cannot allocate an array of {element} with shape {shape:?}"),
     )
 }
@@ -332,27 +332,27 @@ impl<T: PartialEq, S: ndarray::Data<Elem = T>, D: Dimension> PartialEq<ndarray::
     clippy::large_enum_variant,
     reason = "a box would cost every array result an allocation"
 )]
-pub enum Value {
+pub enum DynValue {
     /// A single number.
     Scalar(Scalar),
     /// A memref or a tensor.
     Array(DynBuffer),
 }
 
-impl<'a> From<&'a Value> for Argument<'a> {
-    fn from(value: &'a Value) -> Self {
+impl<'a> From<&'a DynValue> for Argument<'a> {
+    fn from(value: &'a DynValue) -> Self {
         match value {
-            Value::Scalar(scalar) => (*scalar).into(),
-            Value::Array(buffer) => buffer.into(),
+            DynValue::Scalar(scalar) => (*scalar).into(),
+            DynValue::Array(buffer) => buffer.into(),
         }
     }
 }
 
-impl<'a> From<&'a mut Value> for Argument<'a> {
-    fn from(value: &'a mut Value) -> Self {
+impl<'a> From<&'a mut DynValue> for Argument<'a> {
+    fn from(value: &'a mut DynValue) -> Self {
         match value {
-            Value::Scalar(scalar) => (*scalar).into(),
-            Value::Array(buffer) => buffer.into(),
+            DynValue::Scalar(scalar) => (*scalar).into(),
+            DynValue::Array(buffer) => buffer.into(),
         }
     }
 }

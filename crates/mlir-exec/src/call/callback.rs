@@ -8,12 +8,13 @@ use smallvec::SmallVec;
 
 use super::results::memref_in;
 use super::strided::{PerAxis, byte_length};
-use super::{DynBuffer, Foreign, ForeignArray, Scalar, Value};
+use super::{DynBuffer, DynValue, Foreign, ForeignArray, Scalar};
 use crate::runtime::{Block, CallState, Failure, Origin, report};
 use crate::signatures::Access;
 use crate::{BoxError, Error, ErrorKind, Parameter, Result, Signature, ValueType};
 
-type Function = dyn Fn(&[Foreign<'_>], &[ValueType]) -> Result<Vec<Value>, BoxError> + Send + Sync;
+type Function =
+    dyn Fn(&[Foreign<'_>], &[ValueType]) -> Result<Vec<DynValue>, BoxError> + Send + Sync;
 
 /// A closure with its types erased.
 #[derive(Clone)]
@@ -122,7 +123,7 @@ pub(crate) struct BoundCallback {
 impl BoundCallback {
     /// # Safety
     /// `words` holds the lowered arguments, whose arrays are alive.
-    unsafe fn invoke(&self, mut words: &[u64]) -> Result<Vec<Value>, BoxError> {
+    unsafe fn invoke(&self, mut words: &[u64]) -> Result<Vec<DynValue>, BoxError> {
         let mut lowered: SmallVec<[_; 4]> = SmallVec::new();
         for Parameter { ty, .. } in &self.signature.parameters {
             let own;
@@ -163,7 +164,7 @@ impl BoundCallback {
     }
 
     /// Turns what the closure returned into the words that generated code loads.
-    fn lower_results(&self, values: Vec<Value>) -> Result<SmallVec<[u64; 16]>> {
+    fn lower_results(&self, values: Vec<DynValue>) -> Result<SmallVec<[u64; 16]>> {
         let types = &self.signature.results;
         if values.len() != types.len() {
             return Err(Error::new(
@@ -175,13 +176,13 @@ impl BoundCallback {
         for (value, ty) in values.into_iter().zip(types) {
             let parameter = Parameter::reading(ty.clone());
             match value {
-                Value::Scalar(scalar) if !ty.is_array() => {
+                DynValue::Scalar(scalar) if !ty.is_array() => {
                     words.extend_from_slice(&scalar.convert(ty)?.words()[..ty.words()])
                 }
-                Value::Scalar(scalar) => {
+                DynValue::Scalar(scalar) => {
                     return Err(parameter.refuse(&scalar.into(), super::check::Misfit::Type));
                 }
-                Value::Array(buffer) => {
+                DynValue::Array(buffer) => {
                     let buffer = match parameter.check_foreign(&buffer.as_foreign()) {
                         Err(error) if error.kind() == ErrorKind::Layout => {
                             parameter.stage(&buffer.as_foreign())?
@@ -219,7 +220,7 @@ fn hand_over(buffer: DynBuffer, ty: &ValueType) -> Result<Vec<u64>> {
     // The caller of a function that returns an unranked memref frees the descriptor.
     let block = Block::new(size_of_val(descriptor.as_slice()), align_of::<u64>());
     let block =
-        block.ok_or_else(|| Error::new(ErrorKind::Failed, "cannot allocate a descriptor"))?;
+        block.ok_or_else(|| Error::new(ErrorKind::Kernel, "cannot allocate a descriptor"))?;
     // SAFETY: the block was made for these words.
     unsafe {
         block

@@ -8,7 +8,7 @@ use super::callback::{Callback, ClosureParameter, ClosureTypes};
 use super::results::array_fits;
 use super::sealed::{Sealed, SealedClosure};
 use super::strided::PerAxis;
-use super::{DynBuffer, Foreign, ForeignArray, Value};
+use super::{DynBuffer, DynValue, Foreign, ForeignArray};
 use crate::signatures::for_all_elements;
 use crate::{BoxError, Element, Error, ErrorKind, Result, ValueType};
 
@@ -100,7 +100,7 @@ pub trait CallbackResult: Sealed {
     fn fits(ty: &ValueType) -> bool;
 
     #[doc(hidden)]
-    fn into_value(self) -> Result<Value>;
+    fn into_value(self) -> Result<DynValue>;
 }
 
 impl<T: Element, D: Dimension> CallbackResult for Array<T, D> {
@@ -108,7 +108,7 @@ impl<T: Element, D: Dimension> CallbackResult for Array<T, D> {
         array_fits::<T, D>(ty)
     }
 
-    fn into_value(self) -> Result<Value> {
+    fn into_value(self) -> Result<DynValue> {
         let strides: PerAxis<isize> = self
             .strides()
             .iter()
@@ -123,7 +123,7 @@ impl<T: Element, D: Dimension> CallbackResult for Array<T, D> {
                 &strides,
             )
         };
-        DynBuffer::copy_of(&array).map(Value::Array)
+        DynBuffer::copy_of(&array).map(DynValue::Array)
     }
 }
 
@@ -150,8 +150,8 @@ macro_rules! scalar_callback_types {
                 <Self as crate::FromResult>::fits(ty)
             }
 
-            fn into_value(self) -> Result<Value> {
-                Ok(Value::Scalar(self.into()))
+            fn into_value(self) -> Result<DynValue> {
+                Ok(DynValue::Scalar(self.into()))
             }
         }
     )*};
@@ -165,7 +165,7 @@ pub trait CallbackResults: Sealed {
     fn fit(types: &[ValueType]) -> bool;
 
     #[doc(hidden)]
-    fn into_values(self) -> Result<Vec<Value>, BoxError>;
+    fn into_values(self) -> Result<Vec<DynValue>, BoxError>;
 }
 
 impl<T: CallbackResult> CallbackResults for T {
@@ -173,7 +173,7 @@ impl<T: CallbackResult> CallbackResults for T {
         <(T,)>::fit(types)
     }
 
-    fn into_values(self) -> Result<Vec<Value>, BoxError> {
+    fn into_values(self) -> Result<Vec<DynValue>, BoxError> {
         (self,).into_values()
     }
 }
@@ -183,7 +183,7 @@ impl<T: CallbackResults, E: Into<BoxError>> CallbackResults for Result<T, E> {
         T::fit(types)
     }
 
-    fn into_values(self) -> Result<Vec<Value>, BoxError> {
+    fn into_values(self) -> Result<Vec<DynValue>, BoxError> {
         self.map_err(Into::into)?.into_values()
     }
 }
@@ -201,7 +201,7 @@ macro_rules! tuple_callbacks {
                 matches!(types, [$($value),*] if true $(&& $item::fits($value))*)
             }
 
-            fn into_values(self) -> Result<Vec<Value>, BoxError> {
+            fn into_values(self) -> Result<Vec<DynValue>, BoxError> {
                 let ($($value,)*) = self;
                 Ok(vec![$($value.into_value()?),*])
             }

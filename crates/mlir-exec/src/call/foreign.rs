@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::check::Misfit;
 use super::strided::{PerAxis, Strided, row_major_strides};
-use super::{Argument, DynBuffer, Kernel, Scalar, Value};
+use super::{Argument, DynBuffer, DynValue, Kernel, Scalar};
 use crate::signatures::Access;
 use crate::{ElementType, Error, ErrorKind, Layout, Parameter, Result};
 
@@ -150,12 +150,12 @@ pub enum Foreign<'a> {
     Array(ForeignArray<'a>),
 }
 
-impl<'a> From<&'a mut Value> for Foreign<'a> {
-    fn from(value: &'a mut Value) -> Self {
+impl<'a> From<&'a mut DynValue> for Foreign<'a> {
+    fn from(value: &'a mut DynValue) -> Self {
         match value {
-            Value::Scalar(scalar) => Self::Scalar(*scalar),
+            DynValue::Scalar(scalar) => Self::Scalar(*scalar),
             // SAFETY: the buffer is borrowed exclusively for `'a`, and the result stays on this thread.
-            Value::Array(buffer) => Self::Array(unsafe { buffer.as_foreign().writable(true) }),
+            DynValue::Array(buffer) => Self::Array(unsafe { buffer.as_foreign().writable(true) }),
         }
     }
 }
@@ -247,7 +247,7 @@ impl Kernel {
     ///
     /// # Errors
     /// As for [`call`](Self::call), except for layouts.
-    pub fn call_foreign(&self, values: &[Foreign<'_>]) -> Result<Vec<Value>> {
+    pub fn call_foreign(&self, values: &[Foreign<'_>]) -> Result<Vec<DynValue>> {
         let signature = self.signature();
         signature.check_count(values.len())?;
         let mut all_strides: SmallVec<[isize; 32]> = SmallVec::new();
@@ -324,7 +324,7 @@ impl Kernel {
         &self,
         arguments: Vec<Argument<'_>>,
         to_stage: &[(usize, &ForeignArray<'_>)],
-    ) -> Result<Vec<Value>> {
+    ) -> Result<Vec<DynValue>> {
         let signature = self.signature();
         let stage = |&(index, array): &(usize, &ForeignArray<'_>)| {
             signature.parameters[index]

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::check::QuickCheck;
 use super::results::Returned;
-use super::{Argument, Arguments, BoundCallback, Results, Value};
+use super::{Argument, Arguments, BoundCallback, DynValue, Results};
 use crate::engine::{Code, entry_name};
 use crate::runtime::CallState;
 use crate::signatures::comma_separated;
@@ -127,7 +127,7 @@ impl Kernel {
     /// sizes, strides or alignment, or if an array that the kernel may write is not mutable. Later, if
     /// an assertion, an allocation or a callback fails. The kernel stays usable either way.
     #[inline]
-    pub fn call(&self, arguments: impl Arguments) -> Result<Vec<Value>> {
+    pub fn call(&self, arguments: impl Arguments) -> Result<Vec<DynValue>> {
         self.call_as(arguments)
     }
 

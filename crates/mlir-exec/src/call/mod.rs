@@ -14,7 +14,7 @@ mod sealed;
 mod strided;
 
 pub use argument::{Argument, Arguments, AsArgument};
-pub use buffer::{Buffer, DynBuffer, Value};
+pub use buffer::{Buffer, DynBuffer, DynValue};
 pub(crate) use callback::{BoundCallback, Callback, dispatch_callback};
 pub use closure::{CallbackParameter, CallbackResult, CallbackResults, IntoCallback};
 pub(crate) use descriptor::RawMemRef;

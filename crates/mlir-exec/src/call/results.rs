@@ -4,7 +4,7 @@ use ndarray::{Array, Dimension};
 
 use super::sealed::Sealed;
 use super::strided::{Strided, byte_length};
-use super::{Buffer, DynBuffer, ForeignArray, RawMemRef, Scalar, Value};
+use super::{Buffer, DynBuffer, DynValue, ForeignArray, RawMemRef, Scalar};
 use crate::runtime::CallState;
 use crate::signatures::for_all_elements;
 use crate::{Element, Error, ErrorKind, Result, ValueType};
@@ -48,12 +48,12 @@ impl<'a> Returned<'a> {
         }
     }
 
-    fn rest(&mut self) -> Result<Vec<Value>> {
+    fn rest(&mut self) -> Result<Vec<DynValue>> {
         (0..self.types.len()).map(|_| self.next()).collect()
     }
 
     /// Results may share a block, so every value must be kept until the last one has been read.
-    fn next(&mut self) -> Result<Value> {
+    fn next(&mut self) -> Result<DynValue> {
         let ty = self
             .types
             .next()
@@ -61,7 +61,7 @@ impl<'a> Returned<'a> {
         let (words, rest) = self.words.split_at(ty.words());
         self.words = rest;
         if !ty.is_array() {
-            return Ok(Value::Scalar(Scalar::from_words(ty.element, words)));
+            return Ok(DynValue::Scalar(Scalar::from_words(ty.element, words)));
         }
         // SAFETY: the kernel returned a memref here, and the call still owns an unranked descriptor.
         let memref = unsafe { memref_in(ty, words) };
@@ -69,7 +69,7 @@ impl<'a> Returned<'a> {
         if byte_length(memref.shape, size).is_none() {
             let shape: Vec<_> = memref.shape.iter().map(|&size| size as isize).collect();
             return Err(Error::new(
-                ErrorKind::Failed,
+                ErrorKind::Kernel,
                 format!("the kernel returned an array with the impossible shape {shape:?}"),
             ));
         }
@@ -85,7 +85,7 @@ impl<'a> Returned<'a> {
             && let Some(block) = self.call.claim(memref.allocated)
         {
             // SAFETY: a memref lies in its allocation, and the rest was just checked.
-            return Ok(Value::Array(unsafe {
+            return Ok(DynValue::Array(unsafe {
                 DynBuffer::adopt(block, ty.element, &memory)
             }));
         }
@@ -94,33 +94,41 @@ impl<'a> Returned<'a> {
         DynBuffer::copy_of(&unsafe {
             ForeignArray::new(ty.element, memory.first, memory.shape, &strides)
         })
-        .map(Value::Array)
+        .map(DynValue::Array)
     }
 }
 
-/// A Rust type for one result: a scalar, a [`Buffer`], a [`DynBuffer`], a [`Value`], or an
+/// A Rust type for one result: a scalar, a [`Buffer`], a [`DynBuffer`], a [`DynValue`], or an
 /// [`ndarray::Array`], which costs a copy.
 pub trait FromResult: Sealed + Sized {
     /// Whether a result of type `ty` can become a `Self`.
+    #[doc(hidden)]
     fn fits(ty: &ValueType) -> bool;
 
-    /// Converts a result that [`fits`](Self::fits).
+    #[doc(hidden)]
+    fn from_value(value: DynValue) -> Result<Self>;
+}
+
+impl DynValue {
+    /// The value with a static type, as [`Kernel::call_as`](crate::Kernel::call_as) would give it.
     ///
     /// # Errors
-    /// If it does not, or is unranked and turns out to have another rank.
-    fn from_value(value: Value) -> Result<Self>;
+    /// If it is of another kind, element type or rank.
+    pub fn into_typed<T: FromResult>(self) -> Result<T> {
+        T::from_value(self)
+    }
 }
 
 fn wrong_kind(expected: &str) -> Error {
     Error::new(ErrorKind::Type, format!("the result is not {expected}"))
 }
 
-impl FromResult for Value {
+impl FromResult for DynValue {
     fn fits(_: &ValueType) -> bool {
         true
     }
 
-    fn from_value(value: Value) -> Result<Self> {
+    fn from_value(value: DynValue) -> Result<Self> {
         Ok(value)
     }
 }
@@ -130,10 +138,10 @@ impl FromResult for DynBuffer {
         ty.is_array()
     }
 
-    fn from_value(value: Value) -> Result<Self> {
+    fn from_value(value: DynValue) -> Result<Self> {
         match value {
-            Value::Array(buffer) => Ok(buffer),
-            Value::Scalar(_) => Err(wrong_kind("an array")),
+            DynValue::Array(buffer) => Ok(buffer),
+            DynValue::Scalar(_) => Err(wrong_kind("an array")),
         }
     }
 }
@@ -153,7 +161,7 @@ impl<T: Element, D: Dimension> FromResult for Buffer<T, D> {
         array_fits::<T, D>(ty)
     }
 
-    fn from_value(value: Value) -> Result<Self> {
+    fn from_value(value: DynValue) -> Result<Self> {
         DynBuffer::from_value(value)?.into_typed()
     }
 }
@@ -163,7 +171,7 @@ impl<T: Element, D: Dimension> FromResult for Array<T, D> {
         array_fits::<T, D>(ty)
     }
 
-    fn from_value(value: Value) -> Result<Self> {
+    fn from_value(value: DynValue) -> Result<Self> {
         Ok(Buffer::<T, D>::from_value(value)?.to_owned())
     }
 }
@@ -177,10 +185,10 @@ macro_rules! scalar_results {
             }
 
             #[inline]
-            fn from_value(value: Value) -> Result<Self> {
+            fn from_value(value: DynValue) -> Result<Self> {
                 let scalar = match value {
-                    Value::Scalar(scalar) => scalar.get(),
-                    Value::Array(_) => None,
+                    DynValue::Scalar(scalar) => scalar.get(),
+                    DynValue::Array(_) => None,
                 };
                 scalar.ok_or_else(|| wrong_kind(concat!("a scalar of type ", stringify!($rust))))
             }
@@ -189,7 +197,7 @@ macro_rules! scalar_results {
 }
 for_all_elements!(scalar_results);
 
-/// A Rust type for all the results of a call: one [`FromResult`], a tuple of up to 16, or `Vec<Value>`.
+/// A Rust type for all the results of a call: one [`FromResult`], a tuple of up to 16, or `Vec<DynValue>`.
 pub trait Results: Sealed + Sized {
     #[doc(hidden)]
     fn fit(types: &[ValueType]) -> bool;
@@ -198,7 +206,7 @@ pub trait Results: Sealed + Sized {
     fn read(returned: Returned<'_>) -> Result<Self>;
 }
 
-impl Results for Vec<Value> {
+impl Results for Vec<DynValue> {
     #[inline]
     fn fit(_: &[ValueType]) -> bool {
         true

@@ -2,7 +2,7 @@
 
 use ndarray::{Array, ArrayView, ArrayViewMut};
 
-use super::{Argument, Buffer, DynBuffer, Value};
+use super::{Argument, Buffer, DynBuffer, DynValue};
 use crate::Element;
 
 pub trait Sealed {}
@@ -13,8 +13,8 @@ impl<T, D> Sealed for ArrayView<'_, T, D> {}
 impl<T, D> Sealed for ArrayViewMut<'_, T, D> {}
 impl<T, D> Sealed for Buffer<T, D> {}
 impl Sealed for DynBuffer {}
-impl Sealed for Value {}
-impl Sealed for Vec<Value> {}
+impl Sealed for DynValue {}
+impl Sealed for Vec<DynValue> {}
 impl Sealed for Vec<Argument<'_>> {}
 impl Sealed for &mut [Argument<'_>] {}
 impl<const N: usize> Sealed for [Argument<'_>; N] {}

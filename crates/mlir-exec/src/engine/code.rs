@@ -159,7 +159,7 @@ impl Code {
         constructed
             .clone()
             .map(|()| jit)
-            .map_err(|message| Error::new(ErrorKind::Failed, message))
+            .map_err(|message| Error::new(ErrorKind::Kernel, message))
     }
 
     pub fn lookup(&self, name: &str) -> Result<NonNull<c_void>> {

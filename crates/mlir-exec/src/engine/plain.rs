@@ -47,7 +47,7 @@ impl EngineBuilder {
     }
 
     /// Adds a library in which external symbols are looked up. It stays loaded.
-    pub fn shared_library(mut self, path: impl Into<PathBuf>) -> Self {
+    pub fn shared_lib(mut self, path: impl Into<PathBuf>) -> Self {
         self.libraries.push(path.into());
         self
     }

@@ -282,12 +282,12 @@ impl<'a> Emitter<'a> {
     /// As [`require`](Self::require), with a message that shows no values.
     pub fn require_that(&mut self, ok: ValueId, message: &str) -> Result<()> {
         let zero = self.index(0)?;
-        self.require(ok, ErrorKind::Failed, &[message], [zero, zero])
+        self.require(ok, ErrorKind::Kernel, &[message], [zero, zero])
     }
 
     /// Ends the call, in a module that is all in the LLVM dialect.
     pub fn fail_in_llvm(&mut self, message: &str) -> Result<()> {
-        let site = self.add_site(ErrorKind::Failed, &[message])?;
+        let site = self.add_site(ErrorKind::Kernel, &[message])?;
         let (no, site) = (
             self.llvm_constant("false")?,
             self.llvm_constant(&format!("{site} : i64"))?,
@@ -298,7 +298,7 @@ impl<'a> Emitter<'a> {
 
     /// Tells the runtime where the allocation or callback that follows stands in the source.
     pub fn announce_location(&mut self) -> Result<()> {
-        let site = self.add_site(ErrorKind::Failed, &[])?;
+        let site = self.add_site(ErrorKind::Kernel, &[])?;
         let site = self.llvm_constant(&format!("{site} : i64"))?;
         self.call_runtime(names::AT, &[site], &[]).map(drop)
     }

@@ -84,7 +84,7 @@ fn require_possible_size(emit: &mut Emitter<'_>, alloc: OpId) -> Result<()> {
     )?;
     emit.require(
         ok,
-        ErrorKind::Failed,
+        ErrorKind::Kernel,
         &["cannot allocate an array with a dimension of ", ""],
         [largest, largest],
     )

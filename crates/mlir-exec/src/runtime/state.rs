@@ -158,7 +158,7 @@ impl CallState {
             (Some((_, Failure::Check(values))), Some(site)) => {
                 Error::new(site.kind, site.message(values))
             }
-            _ => Error::new(ErrorKind::Failed, "an assertion failed"),
+            _ => Error::new(ErrorKind::Kernel, "an assertion failed"),
         };
         error.at(site.and_then(|site| site.location.clone()))
     }
@@ -264,7 +264,7 @@ extern "C" fn malloc(size: usize) -> *mut u8 {
 extern "C" fn aligned_alloc(alignment: usize, size: usize) -> *mut u8 {
     let site = CallState::take_site();
     let Some(block) = Block::new(size, alignment) else {
-        let error = Error::new(ErrorKind::Failed, format!("cannot allocate {size} bytes"));
+        let error = Error::new(ErrorKind::Kernel, format!("cannot allocate {size} bytes"));
         report(site, Failure::Other(error));
         return std::ptr::null_mut();
     };
@@ -294,7 +294,7 @@ unsafe extern "C" fn free(start: *mut u8) {
     report(
         site,
         Failure::Other(Error::new(
-            ErrorKind::Failed,
+            ErrorKind::Kernel,
             format!("the kernel tried to deallocate {what}"),
         )),
     );

@@ -1,6 +1,6 @@
 use half::{bf16, f16};
 use mlir_exec::{
-    Argument, Buffer, Element, ElementType, ErrorKind, Layout, Program, Scalar, Value,
+    Argument, Buffer, DynValue, Element, ElementType, ErrorKind, Layout, Program, Scalar,
 };
 use ndarray::{Array1, Array2, ArrayD, Ix1, IxDyn, arr0, array, s};
 use num_complex::{Complex32, Complex64};
@@ -443,6 +443,6 @@ fn signatures_can_be_inspected_and_called_dynamically() {
         .call(vec![Argument::from(&a), Scalar::from(1usize).into()])
         .unwrap();
     assert!(
-        matches!(results[..], [Value::Scalar(n), Value::Scalar(v)] if n.get() == Some(1usize) && v.get() == Some(4.0))
+        matches!(results[..], [DynValue::Scalar(n), DynValue::Scalar(v)] if n.get() == Some(1usize) && v.get() == Some(4.0))
     );
 }

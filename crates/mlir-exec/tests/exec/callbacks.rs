@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 
 use half::f16;
-use mlir_exec::{Compiler, ErrorKind, Foreign, Value};
+use mlir_exec::{Compiler, DynValue, ErrorKind, Foreign};
 use ndarray::{
     Array1, Array2, ArrayView1, ArrayView2, ArrayViewD, ArrayViewMut1, ArrayViewMut2, array,
 };
@@ -220,7 +220,7 @@ fn a_dynamic_callback_may_write_only_what_the_caller_allows_and_may_call_kernels
     let compiler = Compiler::new().dynamic_callback("probe", move |arguments, _| {
         // Its failure is its own, and not the outer call's.
         assert!(inner.call((false,)).is_err());
-        Ok(vec![Value::Scalar(
+        Ok(vec![DynValue::Scalar(
             matches!(arguments, [Foreign::Array(a)] if a.is_writable()).into(),
         )])
     });

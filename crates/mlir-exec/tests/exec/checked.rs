@@ -94,7 +94,7 @@ fn each_kind_of_access_is_refused_just_past_its_bounds() {
                 .expect_err(body);
             assert_eq!(
                 (error.kind(), error.location()),
-                (ErrorKind::Failed, Some(&*format!("case{index}"))),
+                (ErrorKind::Kernel, Some(&*format!("case{index}"))),
                 "{error}"
             );
         }
@@ -133,12 +133,12 @@ fn divisions_and_parallel_loops_are_checked() {
     let kernel = |name| program.kernel(name).unwrap();
     refused(
         kernel("scalar").call((1, 0)),
-        ErrorKind::Failed,
+        ErrorKind::Kernel,
         &["division by zero", ":3:"],
     );
     refused(
         kernel("scalar").call((i32::MIN, -1)),
-        ErrorKind::Failed,
+        ErrorKind::Kernel,
         &["overflows"],
     );
     assert_eq!(
@@ -147,7 +147,7 @@ fn divisions_and_parallel_loops_are_checked() {
     );
     refused(
         kernel("tensors").call((&array![7, 8], &array![2, 0])),
-        ErrorKind::Failed,
+        ErrorKind::Kernel,
         &["division by zero"],
     );
     assert_eq!(
@@ -158,19 +158,19 @@ fn divisions_and_parallel_loops_are_checked() {
     );
     refused(
         kernel("named").call((&mut array![7, 8], &array![2, 0])),
-        ErrorKind::Failed,
+        ErrorKind::Kernel,
         &["division by zero"],
     );
     refused(
         kernel("vectors").call((&mut array![7, 0],)),
-        ErrorKind::Failed,
+        ErrorKind::Kernel,
         &["division by zero"],
     );
     kernel("vectors").call((&mut array![7, -1],)).unwrap();
     let mut large = Array1::<i32>::zeros(1 << 20);
     refused(
         kernel("fill").call((&mut large, (1usize << 20) + 1)),
-        ErrorKind::Failed,
+        ErrorKind::Kernel,
         &["index 1048576", "size 1048576"],
     );
     kernel("fill").call((&mut large, 1usize << 20)).unwrap();

@@ -70,7 +70,7 @@ fn symbols_register_until_the_code_links_and_assertions_are_errors() {
         assert_eq!(bare(2), 18);
         refused(
             engine.catch_failures(|| bare(-1)),
-            ErrorKind::Failed,
+            ErrorKind::Kernel,
             &["x is negative", "nine.src:1:2"],
         );
 
@@ -91,7 +91,7 @@ fn symbols_register_until_the_code_links_and_assertions_are_errors() {
         );
         refused(
             unsafe { function.invoke_packed(&[slot(&mut -1), slot(&mut result)]) },
-            ErrorKind::Failed,
+            ErrorKind::Kernel,
             &["x is negative"],
         );
         unsafe { function.invoke_packed(&[slot(&mut 5), slot(&mut result)]) }.unwrap();
@@ -141,7 +141,7 @@ fn a_library_resolves_symbols_and_the_object_links_into_a_program() {
         &["-shared", "-fPIC", "-o", "libtriple.so"],
     );
     let engine = build(
-        Engine::builder().shared_library(folder.join("libtriple.so")),
+        Engine::builder().shared_lib(folder.join("libtriple.so")),
         NINEFOLD,
     )
     .unwrap();
@@ -218,7 +218,7 @@ fn what_cannot_be_built_names_its_cause() {
     );
     refused(
         build(
-            Engine::builder().shared_library("no-such-folder/libnothing.so"),
+            Engine::builder().shared_lib("no-such-folder/libnothing.so"),
             NINEFOLD,
         ),
         ErrorKind::Link,

@@ -29,7 +29,7 @@ fn an_assertion_ends_the_call_from_any_depth() {
     let (f, mut out) = (kernel(source), array![7]);
     let error = refused(
         f.call((2, 9, &mut out)),
-        ErrorKind::Failed,
+        ErrorKind::Kernel,
         &["too deep: {0} \"%s\""],
     );
     assert_eq!((error.location(), out[0]), (Some("depth.src:4:2"), 7));
@@ -62,7 +62,7 @@ fn an_assertion_in_a_parallel_loop_stops_what_follows() {
             data[bad] = 0.0;
             refused(
                 f.call((&data, &mut done)),
-                ErrorKind::Failed,
+                ErrorKind::Kernel,
                 &["not positive", "at check"],
             );
             data[bad] = 1.0;
@@ -92,7 +92,7 @@ fn a_failed_allocation_is_an_error() {
     ] {
         refused(
             f.call(sizes),
-            ErrorKind::Failed,
+            ErrorKind::Kernel,
             &["cannot allocate", "big.src:1:1"],
         );
     }
@@ -111,7 +111,7 @@ fn a_kernel_cannot_free_its_argument() {
     let mut a = array![1, 2];
     refused(
         f.call((&mut a,)),
-        ErrorKind::Failed,
+        ErrorKind::Kernel,
         &["deallocate an argument", ":2:2"],
     );
     assert_eq!(a, array![1, 2]);

@@ -1,6 +1,6 @@
 use fastrand::Rng;
 use half::f16;
-use mlir_exec::{ElementType, ErrorKind, Foreign, ForeignArray, Scalar, Value};
+use mlir_exec::{DynValue, ElementType, ErrorKind, Foreign, ForeignArray, Scalar};
 use num_complex::Complex32;
 
 use crate::support::*;
@@ -193,7 +193,7 @@ fn scalars_convert_unless_that_loses_them() {
             .kernel(ty)
             .unwrap()
             .call_foreign(&[Foreign::Scalar(scalar)])?;
-        let [Value::Scalar(result)] = results[..] else {
+        let [DynValue::Scalar(result)] = results[..] else {
             panic!("{results:?}")
         };
         Ok(result)

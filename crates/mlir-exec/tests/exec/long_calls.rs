@@ -139,7 +139,7 @@ fn a_block_that_branches_to_itself_can_fail() {
     assert_eq!(result[0], 32.0);
     refused(
         kernel.call((&x, 5usize, -1isize)),
-        ErrorKind::Failed,
+        ErrorKind::Kernel,
         &["cannot allocate"],
     );
 }

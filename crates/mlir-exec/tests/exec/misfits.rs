@@ -88,12 +88,12 @@ fn checked_covers_affine_divisions_and_masked_transfers() {
     assert_eq!(divide.call_as::<usize>((7usize, 2usize)).unwrap(), 3);
     refused(
         divide.call((7usize, 0usize)),
-        ErrorKind::Failed,
+        ErrorKind::Kernel,
         &["division by zero"],
     );
     let three = Array1::<f32>::ones(3);
     assert_eq!(sum.call_as::<f32>((&three, 3usize)).unwrap(), 3.0);
-    refused(sum.call((&three, 4usize)), ErrorKind::Failed, &["index 3"]);
+    refused(sum.call((&three, 4usize)), ErrorKind::Kernel, &["index 3"]);
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn every_kind_of_returned_buffer_becomes_an_owning_array() {
     );
     refused(
         kernel("view").call((0i64, -1i64, 1i64)),
-        ErrorKind::Failed,
+        ErrorKind::Kernel,
         &["[-1]"],
     );
     let mut grid = Array2::from_shape_fn((2, 3), |(i, j)| (3 * i + j) as f64);

@@ -230,14 +230,14 @@ fn external_functions_come_from_symbols_and_libraries() {
         unsafe {
             compiler
                 .clone()
-                .shared_library(folder.path().join("source.c"))
+                .shared_lib(folder.path().join("source.c"))
                 .compile(source)
         },
         ErrorKind::Link,
         &["source.c"],
     );
     let program = compile_with(
-        compiler.shared_library(folder.path().join("libtriple.so")),
+        compiler.shared_lib(folder.path().join("libtriple.so")),
         source,
     );
     assert_eq!(

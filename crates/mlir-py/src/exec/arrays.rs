@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use mlir_exec::{DynBuffer, ElementType, Foreign, ForeignArray, Number, Scalar, Value};
+use mlir_exec::{DynBuffer, DynValue, ElementType, Foreign, ForeignArray, Number, Scalar};
 use num_complex::Complex64;
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NPY_TYPES, NpyTypes, PY_ARRAY_API};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
@@ -216,10 +216,10 @@ fn python_number(py: Python<'_>, scalar: Scalar) -> PyResult<Bound<'_, PyAny>> {
 
 /// `None`, the one result, or a tuple of several.
 #[inline]
-pub fn results(py: Python<'_>, mut values: Vec<Value>) -> PyResult<Bound<'_, PyAny>> {
+pub fn results(py: Python<'_>, mut values: Vec<DynValue>) -> PyResult<Bound<'_, PyAny>> {
     let convert = |value| match value {
-        Value::Scalar(scalar) => python_number(py, scalar),
-        Value::Array(buffer) => owning_array(py, buffer),
+        DynValue::Scalar(scalar) => python_number(py, scalar),
+        DynValue::Array(buffer) => owning_array(py, buffer),
         #[allow(unreachable_patterns, reason = "the enum may grow")]
         _ => Err(PyTypeError::new_err(
             "the kernel returned a kind of value that Python lacks",

@@ -79,7 +79,7 @@ impl Engine {
             .signatures(signatures.unwrap_or_default());
         let builder = shared_libs
             .into_iter()
-            .fold(builder, |builder, path| builder.shared_library(path));
+            .fold(builder, |builder, path| builder.shared_lib(path));
         // SAFETY: as with ctypes, whoever loads code vouches for it.
         let built = context.with_detached("", |ctx| Ok(unsafe { builder.build(ctx.op(id)?) }))?;
         built.map(Self).map_err(|error| match error.kind() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
 
-use mlir_exec::{BoxError, Compiler, DynBuffer, Foreign, Value, ValueType};
+use mlir_exec::{BoxError, Compiler, DynBuffer, DynValue, Foreign, ValueType};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
@@ -23,7 +23,7 @@ fn call_back(
     callback: &Bound<'_, PyAny>,
     arguments: &[Foreign<'_>],
     types: &[ValueType],
-) -> PyResult<Vec<Value>> {
+) -> PyResult<Vec<DynValue>> {
     let returned = arrays::call_with_copies(callback, arguments)?;
     let results = match types.len() {
         0 => return Ok(Vec::new()),
@@ -38,9 +38,9 @@ fn call_back(
     }
     let convert =
         |(result, ty): (&Bound<'_, PyAny>, &ValueType)| match Held::new(result, ty.is_array())? {
-            Held::Scalar(scalar) => Ok(Value::Scalar(scalar)),
+            Held::Scalar(scalar) => Ok(DynValue::Scalar(scalar)),
             Held::Array(array) => DynBuffer::copy_of(&array.as_foreign())
-                .map(Value::Array)
+                .map(DynValue::Array)
                 .map_err(|error| translate(callback.py(), error)),
         };
     results.iter().zip(types).map(convert).collect()
@@ -72,9 +72,7 @@ impl Program {
         compiler = max_vector_bits
             .into_iter()
             .fold(compiler, Compiler::max_vector_bits);
-        compiler = shared_libs
-            .into_iter()
-            .fold(compiler, Compiler::shared_library);
+        compiler = shared_libs.into_iter().fold(compiler, Compiler::shared_lib);
         for (name, address) in addresses {
             compiler = compiler.symbol(name, std::ptr::with_exposed_provenance(address));
         }

@@ -40,7 +40,7 @@ fn translate(py: Python<'_>, error: Error) -> PyErr {
             _,
         ) => PyValueError::new_err(message),
         (ErrorKind::Io, _) => PyOSError::new_err(message),
-        (ErrorKind::Failed, _) => of_jit(
+        (ErrorKind::Kernel, _) => of_jit(
             py.import("mlir.jit")
                 .and_then(|jit| jit.call_method1("KernelError", (message,))),
         ),

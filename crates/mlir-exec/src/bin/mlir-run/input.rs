@@ -5,7 +5,7 @@ use std::path::Path;
 
 use mlir_exec::half::{bf16, f16};
 use mlir_exec::num_complex::{Complex32, Complex64};
-use mlir_exec::{DynBuffer, Element, ElementType, Scalar, Signature, Value, ValueType};
+use mlir_exec::{DynBuffer, DynValue, Element, ElementType, Scalar, Signature, ValueType};
 
 use crate::{Result, npy};
 
@@ -34,7 +34,7 @@ fn parse_scalar(text: &str) -> Option<Scalar> {
         .or_else(|| text.parse::<Complex64>().ok().map(Scalar::from))
 }
 
-pub fn load_all(texts: &[String], signature: &Signature) -> Result<Vec<Value>> {
+pub fn load_all(texts: &[String], signature: &Signature) -> Result<Vec<DynValue>> {
     let (expected, given) = (signature.parameters().len(), texts.len());
     if expected != given {
         return Err(format!(
@@ -55,18 +55,18 @@ pub fn load_all(texts: &[String], signature: &Signature) -> Result<Vec<Value>> {
         .collect()
 }
 
-fn load(text: &str, ty: &ValueType, seed: u64) -> Result<Value> {
+fn load(text: &str, ty: &ValueType, seed: u64) -> Result<DynValue> {
     let (name, shape) = text.split_once(':').unwrap_or((text, ""));
     let unexpected = |given: &str| format!("expected {ty}, but was given {given}").into();
     match (parse_scalar(text), Pattern::named(name)) {
-        (Some(scalar), _) if !ty.is_array() => Ok(Value::Scalar(scalar.convert(ty)?)),
+        (Some(scalar), _) if !ty.is_array() => Ok(DynValue::Scalar(scalar.convert(ty)?)),
         (Some(scalar), _) if ty.shape().is_none_or(<[_]>::is_empty) => {
-            npy::array_of(scalar.convert(ty)?).map(Value::Array)
+            npy::array_of(scalar.convert(ty)?).map(DynValue::Array)
         }
         (Some(_), _) => Err(unexpected(&format!("the scalar {}", text.trim()))),
         (None, Some(pattern)) if ty.is_array() => pattern
             .generate(ty.element(), &parse_shape(shape, ty)?, seed)
-            .map(Value::Array),
+            .map(DynValue::Array),
         (None, Some(_)) => Err(unexpected(&format!("the array {text}"))),
         _ if !text.ends_with(".npy") && !Path::new(text).exists() => Err(unexpected(&format!(
             "`{text}`, which is no .npy file, scalar or generated array (rand:4x8, zeros:4x8, ones:4x8, iota:4x8)"
@@ -74,8 +74,8 @@ fn load(text: &str, ty: &ValueType, seed: u64) -> Result<Value> {
         _ => match npy::read(Path::new(text), ty.element())
             .map_err(|error| format!("cannot read {text}: {error}"))?
         {
-            array if ty.is_array() || !array.shape().is_empty() => Ok(Value::Array(array)),
-            array => Ok(Value::Scalar(npy::scalar_in(&array)?)),
+            array if ty.is_array() || !array.shape().is_empty() => Ok(DynValue::Array(array)),
+            array => Ok(DynValue::Scalar(npy::scalar_in(&array)?)),
         },
     }
 }

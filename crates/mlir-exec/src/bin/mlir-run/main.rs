@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
-use mlir_exec::{Compiler, Foreign, Kernel, Program, Source, Stage, Value};
+use mlir_exec::{Compiler, DynValue, Foreign, Kernel, Program, Source, Stage};
 
 use output::{Destination, print};
 
@@ -132,10 +132,7 @@ impl Command {
             ));
         }
         compiler = self.pipeline.iter().fold(compiler, Compiler::pipeline);
-        Ok(self
-            .shared_lib
-            .iter()
-            .fold(compiler, Compiler::shared_library))
+        Ok(self.shared_lib.iter().fold(compiler, Compiler::shared_lib))
     }
 
     fn execute(&self, source: Source<'_>) -> Result<()> {
@@ -176,7 +173,7 @@ impl Command {
         let stage = match emit {
             Emit::Optimized => Stage::Optimized,
             Emit::Llvm => Stage::Llvm,
-            Emit::Asm => Stage::Assembly,
+            Emit::Asm => Stage::Asm,
             Emit::Object => Stage::Object,
         };
         match destinations {
@@ -242,7 +239,7 @@ impl Command {
             .chain(written().map(|index| (format!("argument {index}"), &arguments[index])))
             .collect();
         // No file appears until all have been written.
-        let save = |(destination, (_, value)): (&Destination, &(String, &Value))| {
+        let save = |(destination, (_, value)): (&Destination, &(String, &DynValue))| {
             destination.stage(|file| npy::write(file, value))
         };
         let staged = destinations
@@ -258,7 +255,7 @@ impl Command {
     }
 }
 
-fn timed_call(kernel: &Kernel, arguments: &mut [Value]) -> Result<(Vec<Value>, Duration)> {
+fn timed_call(kernel: &Kernel, arguments: &mut [DynValue]) -> Result<(Vec<DynValue>, Duration)> {
     let arguments: Vec<_> = arguments.iter_mut().map(Foreign::from).collect();
     let start = Instant::now();
     let results = kernel.call_foreign(&arguments)?;

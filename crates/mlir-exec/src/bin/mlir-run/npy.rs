@@ -3,7 +3,7 @@
 use std::io::{BufReader, Read, Write};
 use std::path::Path;
 
-use mlir_exec::{DynBuffer, ElementType, ForeignArray, Scalar, Value};
+use mlir_exec::{DynBuffer, DynValue, ElementType, ForeignArray, Scalar};
 use npyz::{DType, NpyHeader, Order};
 
 use crate::Result;
@@ -94,10 +94,10 @@ pub fn scalar_in(array: &DynBuffer) -> Result<Scalar> {
     Ok(first.ok_or("the array is empty")?)
 }
 
-pub fn write(file: &mut dyn Write, value: &Value) -> Result<()> {
+pub fn write(file: &mut dyn Write, value: &DynValue) -> Result<()> {
     let array = match crate::output::row_major_copy(value)? {
-        Value::Array(array) => array,
-        Value::Scalar(scalar) => array_of(scalar)?,
+        DynValue::Array(array) => array,
+        DynValue::Scalar(scalar) => array_of(scalar)?,
         _ => return Err("the value is neither a scalar nor an array".into()),
     };
     let (code, element) = CODES

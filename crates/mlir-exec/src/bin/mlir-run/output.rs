@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use mlir_exec::ndarray::ArrayViewD;
-use mlir_exec::{DynBuffer, Element, Number, Scalar, Value};
+use mlir_exec::{DynBuffer, DynValue, Element, Number, Scalar};
 use tempfile::NamedTempFile;
 
 use crate::Result;
@@ -44,10 +44,10 @@ pub fn print(bytes: &[u8]) -> Result<()> {
     }
 }
 
-pub fn row_major_copy(value: &Value) -> Result<Value> {
+pub fn row_major_copy(value: &DynValue) -> Result<DynValue> {
     match value {
-        Value::Scalar(scalar) => Ok(Value::Scalar(*scalar)),
-        Value::Array(array) => Ok(Value::Array(DynBuffer::copy_of(&array.as_foreign())?)),
+        DynValue::Scalar(scalar) => Ok(DynValue::Scalar(*scalar)),
+        DynValue::Array(array) => Ok(DynValue::Array(DynBuffer::copy_of(&array.as_foreign())?)),
         _ => Err("the value is neither a scalar nor an array".into()),
     }
 }
@@ -74,10 +74,10 @@ fn abridged<T: Element + Display>(view: ArrayViewD<'_, T>) -> String {
 }
 
 /// A value with its type. ndarray leaves out the middle of a large array.
-pub fn describe(label: &str, value: &Value) -> String {
+pub fn describe(label: &str, value: &DynValue) -> String {
     match value {
-        Value::Scalar(scalar) => format!("{label}: {} = {scalar}\n", scalar.element()),
-        Value::Array(array) => {
+        DynValue::Scalar(scalar) => format!("{label}: {} = {scalar}\n", scalar.element()),
+        DynValue::Array(array) => {
             let sizes: String = array
                 .shape()
                 .iter()

@@ -85,7 +85,7 @@ fn require_inside(
         &format!(" is out of bounds for dimension {axis} of size "),
         "",
     ];
-    emit.require(ok, ErrorKind::Failed, &parts, [index, size])
+    emit.require(ok, ErrorKind::Kernel, &parts, [index, size])
 }
 
 fn vector_shape(emit: &Emitter<'_>, value: ValueId) -> Result<Option<Vec<i64>>> {
@@ -298,7 +298,7 @@ fn slice(emit: &mut Emitter<'_>, op: &Guarded, position: usize) -> Result<()> {
         let ok = emit.compare(zero, Compare::AtMost, size)?;
         emit.require(
             ok,
-            ErrorKind::Failed,
+            ErrorKind::Kernel,
             &[&format!("{}: the size ", op.name), " is negative"],
             [size, zero],
         )?;

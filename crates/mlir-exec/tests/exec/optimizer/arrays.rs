@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use half::{bf16, f16};
-use mlir_exec::{DynBuffer, ElementType as E, Foreign, ForeignArray, Kernel, Value};
+use mlir_exec::{DynBuffer, DynValue, ElementType as E, Foreign, ForeignArray, Kernel};
 
 /// Elements before and after the array.
 const MARGIN: usize = 3;
@@ -220,7 +220,7 @@ pub fn call(kernel: &Kernel, arguments: &[Array]) -> Vec<Array> {
     let results = kernel.call_foreign(&foreign).unwrap();
 
     let returned = results.iter().map(|result| match result {
-        Value::Array(buffer) => Array::from_result(buffer),
+        DynValue::Array(buffer) => Array::from_result(buffer),
         _ => panic!("these kernels return only arrays"),
     });
     after.into_iter().chain(returned).collect()
