@@ -240,8 +240,8 @@ unsafe fn open_foreign<'py>(
         }
         "DialectRegistry" => {
             // SAFETY: the caller's promise. Passing a registry gives it up.
-            unsafe { DialectRegistry::adopt(sys::MlirDialectRegistry { ptr: pointer }) }
-                .into_bound_py_any(py)
+            unsafe { DialectRegistry::adopt(py, sys::MlirDialectRegistry { ptr: pointer }) }
+                .map(Bound::into_any)
         }
         _ => Err(PyValueError::new_err(format!(
             "a {class} can be made only from a capsule of this package"

@@ -9,6 +9,8 @@ use pyo3::types::{PyList, PyTuple, PyType};
 use pyo3::{PyClass, ffi, prelude::*};
 use smallvec::SmallVec;
 
+use crate::calls::Invoke;
+
 /// A short list of arguments.
 pub type Few<T> = SmallVec<[T; 4]>;
 
@@ -95,6 +97,22 @@ impl Unowned {
         }
     }
 
+    /// The live object that the table has for `id`, or else `made`, which is entered for it.
+    /// Allocating may run finalizers, so this comes after that.
+    #[inline]
+    pub fn share<'py, Key: Eq + Hash, T>(
+        table: &mut HashMap<Key, Self>,
+        id: Key,
+        made: &Bound<'py, T>,
+    ) -> Bound<'py, T> {
+        let entry = table.entry(id).or_insert(Self::new(made.as_any()));
+        // SAFETY: an entry is in its table only while its object's memory is.
+        unsafe { entry.upgrade(made.py()) }.unwrap_or_else(|| {
+            *entry = Self::new(made.as_any());
+            made.clone()
+        })
+    }
+
     /// For an object's destructor. By then another object may have taken its place in the table.
     #[inline]
     pub fn forget<Key: Eq + Hash>(py: Python<'_>, table: &mut HashMap<Key, Self>, id: Key) {
@@ -115,15 +133,20 @@ pub fn blank<'py, T: PyClass>(class: &Bound<'py, PyType>) -> PyResult<Bound<'py,
     // SAFETY: `T` has a constructor, and whoever registered `class` checked that it derives from `T`.
     let object = unsafe {
         let slot = ffi::PyType_GetSlot(T::type_object_raw(py), ffi::Py_tp_new);
-        let new: ffi::newfunc = std::mem::transmute(slot);
+        let new = std::mem::transmute::<*mut std::ffi::c_void, ffi::newfunc>(slot);
         let made = new(
             class.as_type_ptr(),
             no_arguments.as_ptr(),
             std::ptr::null_mut(),
         );
-        Bound::from_owned_ptr_or_err(py, made)?.cast_into_unchecked()
+        Bound::from_owned_ptr_or_err(py, made)?
     };
-    Ok(object)
+    // A program may have replaced `T.__new__`.
+    if object.get_type_ptr() != class.as_type_ptr() {
+        return Err(wrong_type(&format!("a new {}", class.name()?), &object));
+    }
+    // SAFETY: its class derives from `T`.
+    Ok(unsafe { object.cast_into_unchecked() })
 }
 
 /// Refuses a class that [`blank`] could not instantiate as a `T`.
@@ -150,8 +173,17 @@ pub fn each<'py, T>(
             converted.push(convert(&list.get_item(index)?)?);
         }
     } else {
-        for item in items.try_iter()? {
-            converted.push(convert(&item?)?);
+        // A generator is Python code, so it runs inside a call.
+        let all = match items.cast_exact::<PyTuple>() {
+            Ok(all) => all.clone(),
+            Err(_) => items
+                .py()
+                .get_type::<PyTuple>()
+                .invoke((items,))?
+                .cast_into()?,
+        };
+        for item in all.iter_borrowed() {
+            converted.push(convert(&item)?);
         }
     }
     Ok(converted)
@@ -182,7 +214,7 @@ pub fn position(index: isize, length: usize) -> Option<usize> {
 pub fn write_stderr(py: Python<'_>, text: &str) -> PyResult<()> {
     py.import("sys")?
         .getattr("stderr")?
-        .call_method1("write", (text,))?;
+        .invoke_method("write", (text,))?;
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 //! What a program touches once an op is here. The long tail of classes is Python, over the
 //! primitives in [`uniqued`]. `python/mlir/_native.pyi` describes all of it.
 
+mod calls;
 mod capsule;
 mod context;
 mod dialects;

@@ -146,3 +146,9 @@ def test_descriptors_refuse_what_a_memref_cannot_hold():
     for array in (np.ones(2, ">f4"), np.frombuffer(bytearray(9), "f4", offset=1)):
         with pytest.raises(ValueError):
             rt.get_ranked_memref_descriptor(array)
+
+
+def test_a_view_of_a_read_only_array_is_read_only():
+    for array, writable in (np.zeros(2, "f4"), True), (np.frombuffer(bytes(8), "f4"), False):
+        descriptor = ctypes.pointer(rt.get_ranked_memref_descriptor(array))
+        assert rt.ranked_memref_to_numpy(descriptor).flags.writeable == writable

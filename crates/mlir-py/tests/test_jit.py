@@ -2,10 +2,11 @@ import array
 import ctypes
 import gc
 import io
-import pickle
+import runpy
 import subprocess
 import sys
 import threading
+import weakref
 from pathlib import Path
 
 import ml_dtypes
@@ -15,6 +16,7 @@ import pytest
 import mlir.jit
 from mlir import ir
 
+EXAMPLES = Path(__file__).parents[1] / "examples"
 SOURCE = """
 func.func @square(%a: memref<?xf32>, %out: memref<?xf32>) {
   linalg.square ins(%a : memref<?xf32>) outs(%out : memref<?xf32>)
@@ -48,15 +50,15 @@ def lib():
 class OnlyDLPack:
     """Offers an array through DLPack alone. With `type_code`, it calls the elements that."""
 
-    def __init__(self, data, type_code=None):
-        self.data, self.type_code = data, type_code
+    def __init__(self, data, type_code=None, **forced):
+        self.data, self.type_code, self.forced = data, type_code, forced
 
     def __dlpack_device__(self):
         return self.data.__dlpack_device__()
 
     def __dlpack__(self, **options):
         if self.type_code is None:
-            return self.data.__dlpack__(**options)
+            return self.data.__dlpack__(**options | self.forced)
         capsule = self.data.__dlpack__()
         unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
         tensor = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
@@ -71,6 +73,8 @@ def test_array_forms(lib):
         base.astype(">f4"),
         np.broadcast_to(base[3], 8),
         array.array("f", base),
+        base.view(np.recarray),
+        np.rec.fromarrays([base.astype("u1"), base]).f1,
     ):
         out = np.zeros(16, "f4")[::2]
         assert lib.square(given, out) is None
@@ -108,6 +112,9 @@ def test_refusals_name_the_cause_and_write_nothing(lib):
         (lambda: lib.square(a.astype("f8"), out), TypeError, "f32"),
         (lambda: lib.square(a.astype("O"), out), TypeError, "object"),
         (lambda: lib.square([1.0, 1.0, 1.0], out), TypeError, "list"),
+        (lambda: lib.square(np.ma.array(a), out), TypeError, "mask"),
+        (lambda: lib.echo(True, 1, np.ma.masked, 0), TypeError, "mask"),
+        (lambda: lib.square(a, OnlyDLPack(out, copy=True)), ValueError, "read-only"),
         (lambda: lib.square(a[:2], out), ValueError, "2"),
         (lambda: lib.square(a, np.broadcast_to(out, 3)), ValueError, "read-only"),
         (lambda: lib.echo(True, 300, 0, 0), ValueError, "300"),
@@ -181,27 +188,55 @@ def test_a_running_kernel_releases_the_gil():
     assert flags.tolist() == [1, 1]
 
 
-def test_pickles_keep_options_and_compile_once(lib):
-    first, second = (pickle.loads(pickle.dumps(lib.pick)) for _ in range(2))
-    assert first is second is pickle.loads(pickle.dumps(lib)).pick
-    with pytest.raises(mlir.jit.KernelError):
-        first(np.ones(1, "f4"), 1)
+def test_an_array_cannot_be_resized_under_a_kernel():
+    arguments = (np.zeros(4, "f4"),)
+    relay = mlir.jit.compile(CALLS_BACK, symbols={"host": lambda _: arguments[0].resize(1)}).relay
+    with pytest.raises(ValueError, match="cannot resize"):
+        relay(*arguments)
 
 
-def test_format_1_stays_readable_and_later_ones_are_refused():
-    stored = (
-        b"cmlir.jit\n_load\n(I1\n(dVid\nVstored\nsVsource\nc_codecs\nencode\n"
-        b"(Vfunc.func @same(%x: i32) -> i32 { return %x : i32 }\nVlatin1\ntRsVchecked\nI00\n"
-        b"sVsymbols\n(dsVshared_libs\n(lsVstrict\nI00\nsVoptimize\nI01\nsVmax_vector_bits\nNsVsame\ntR."
-    )
-    assert pickle.loads(stored)(5) == 5
-    with pytest.raises(ValueError, match="format 99"):
-        pickle.loads(stored.replace(b"(I1\n", b"(I99\n"))
+def test_a_callback_that_refers_to_its_program_is_collected():
+    class Host:
+        def __call__(self, a):
+            return 1.0
+
+    host = Host()
+    host.program = mlir.jit.compile(CALLS_BACK, symbols={"host": host})
+    relay, alive = host.program.relay, weakref.ref(host)
+    del host
+    gc.collect()
+    assert relay(np.ones(1, "f4")) == 1
+    del relay
+    gc.collect()
+    assert alive() is None
+
+
+def test_endless_recursion_through_a_kernel_raises():
+    relay = mlir.jit.compile(CALLS_BACK, symbols={"host": lambda a: relay(a)}).relay
+    with pytest.raises(RecursionError):
+        relay(np.ones(1, "f4"))
+
+
+def test_a_schedule_and_a_pipeline_reach_the_compiler():
+    with pytest.raises(mlir.jit.CompileError, match="__transform_main"):
+        mlir.jit.compile(ANSWER, schedule="module attributes {transform.with_named_sequence} {}")
+    with pytest.raises((mlir.jit.CompileError, ValueError), match="no-such-pass"):
+        mlir.jit.compile(ANSWER, pipeline="no-such-pass")
+    with pytest.raises(TypeError, match="`pipeline` must be str"):
+        mlir.jit.compile(ANSWER, pipeline=["cse"])
 
 
 def test_the_dask_example():
-    example = Path(__file__).parents[1] / "examples" / "dask_blocks.py"
+    example = EXAMPLES / "dask_blocks.py"
     done = subprocess.run([sys.executable, example], capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr
     blocks, error = (float(part.split(":")[1]) for part in done.stdout.split(","))
     assert blocks == 12 and error < 1e-6
+
+
+def test_the_tracing_example():
+    example = runpy.run_path(str(EXAMPLES / "trace_model.py"))
+    shapes = [(5, 4), (4, 3), (1, 3), (3, 2), (1, 2)]
+    arrays = [np.random.default_rng(0).standard_normal(shape, "f4") for shape in shapes]
+    module = example["trace"](example["classify"], [(None, 4), *shapes[1:]])
+    assert np.allclose(mlir.jit.compile(module).classify(*arrays), example["classify"](*arrays))

@@ -117,17 +117,16 @@ def test_a_capsule_of_the_wrong_kind_raises(ctx):
             ir.Type._CAPICreate(wrong)
 
 
-def test_native_code_can_take_and_make_capsules(ctx):
-    unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    wrap = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
-        ("PyCapsule_New", ctypes.pythonapi)
-    )
+def test_native_code_can_take_and_make_capsules(ctx, capsules):
     get_f16 = ctypes.CDLL(mlir.get_c_api_path()).mlirF16TypeGet
     get_f16.argtypes, get_f16.restype = [ctypes.c_void_p], ctypes.c_void_p
-    made = get_f16(unwrap(ctx._CAPIPtr, b"mlir.ir.Context._CAPIPtr"))
-    assert ir.Type._CAPICreate(wrap(made, b"mlir.ir.Type._CAPIPtr", None)) == ir.F16Type.get()
+    made = get_f16(capsules.pointer(ctx._CAPIPtr, b"mlir.ir.Context._CAPIPtr"))
+    assert ir.Type._CAPICreate(capsules.make(made, b"mlir.ir.Type._CAPIPtr")) == ir.F16Type.get()
+
+
+def test_a_registry_that_native_code_hands_back_keeps_its_one_owner(capsules):
+    registry = ir.DialectRegistry()
+    assert capsules.round_trip(registry, b"mlir.ir.DialectRegistry._CAPIPtr") is registry
 
 
 def test_a_resource_holds_its_buffer_until_the_context_goes_on_any_thread():

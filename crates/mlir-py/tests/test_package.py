@@ -1,3 +1,4 @@
+import pkgutil
 import re
 import shutil
 import subprocess
@@ -31,3 +32,14 @@ def test_the_manuals_examples_run():
     assert examples
     for example in examples:
         exec(example, {})
+
+
+def test_no_module_exports_what_it_only_imports():
+    for info in pkgutil.walk_packages(mlir.__path__, "mlir."):
+        if "._" not in info.name:
+            names = {}
+            exec(f"from {info.name} import *", names)
+            homes = {name: getattr(item, "__module__", "mlir") for name, item in names.items()}
+            strangers = ("typing", "collections", "dataclasses", "mlir.dialects._ods_common")
+            assert [name for name, home in homes.items() if home.startswith(strangers)] == []
+            assert "ir" not in names

@@ -1,5 +1,3 @@
-import ctypes
-
 import pytest
 
 from mlir import ir, rewrite
@@ -114,14 +112,11 @@ def test_pdl_with_native_functions(function, refuse):
     assert ("arith.constant 5" in str(function)) != refuse
 
 
-def test_native_code_can_read_a_pass_managers_capsule(ctx):
+def test_native_code_can_read_a_pass_managers_capsule(ctx, capsules):
     manager = PassManager.parse("builtin.module(cse)")
     manager.add("symbol-dce")
-    capsule = manager._CAPIPtr
-    assert PassManager._CAPICreate(capsule) is manager
+    assert PassManager._CAPICreate(manager._CAPIPtr) is manager
     name = b"mlir.passmanager.PassManager._CAPIPtr"
-    unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    wrap = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
-    handle = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
-    foreign = wrap(("PyCapsule_New", ctypes.pythonapi))(handle, name, None)
-    assert str(PassManager._CAPICreate(foreign)) == "builtin.module(cse,symbol-dce)"
+    assert str(capsules.round_trip(manager, name)) == "builtin.module(cse,symbol-dce)"
+    manager.add("sccp")
+    assert str(capsules.round_trip(manager, name)) == "builtin.module(cse,symbol-dce,sccp)"

@@ -1,6 +1,7 @@
-"""Kernel arguments that are neither NumPy arrays nor Python numbers."""
+"""Kernel arguments that are neither plain NumPy arrays nor Python numbers."""
 
 import ctypes
+import sys
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,7 @@ from ._dtypes import numpy_dtype
 
 _DLPACK_CPU = 1
 _DLPACK_UINT, _DLPACK_BFLOAT = 1, 4
-# Where the element's type code lies in DLPack's managed tensor, by the capsule's name.
-_TYPE_CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
+_DLPACK_IS_COPIED = 2
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -21,10 +21,34 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
+class _Tensor(ctypes.Structure):
+    """The start of a `DLTensor`, and so of a `DLManagedTensor`."""
+
+    _fields_ = [
+        ("data", ctypes.c_void_p),
+        ("device", ctypes.c_int32 * 2),
+        ("rank", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+    ]
+
+
+class _VersionedTensor(ctypes.Structure):
+    """The start of a `DLManagedTensorVersioned`. Past the deleter, it is for major version 1."""
+
+    _fields_ = [
+        ("version", ctypes.c_uint32 * 2),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    ]
+
+
 class _Exporter:
     """Passes a DLPack tensor on. NumPy refuses bfloat16, so that goes as its bits."""
 
-    is_bfloat16 = False
+    is_bfloat16 = is_copy = False
 
     def __init__(self, source: Any) -> None:
         self._source = source
@@ -35,12 +59,18 @@ class _Exporter:
     def __dlpack__(self, **options: Any) -> Any:
         capsule = self._source.__dlpack__(**options)
         name = _capsule_name(capsule)
-        if name in _TYPE_CODE_OFFSETS:
-            address = _capsule_pointer(capsule, name) + _TYPE_CODE_OFFSETS[name]
-            code, bits = element = (ctypes.c_uint8 * 2).from_address(address)
-            if (code, bits) == (_DLPACK_BFLOAT, 16):
-                element[0], self.is_bfloat16 = _DLPACK_UINT, True
+        if name == b"dltensor":
+            self._disguise(_Tensor.from_address(_capsule_pointer(capsule, name)))
+        elif name == b"dltensor_versioned":
+            managed = _VersionedTensor.from_address(_capsule_pointer(capsule, name))
+            if managed.version[0] == 1:
+                self.is_copy = bool(managed.flags & _DLPACK_IS_COPIED)
+                self._disguise(managed.tensor)
         return capsule
+
+    def _disguise(self, tensor: _Tensor) -> None:
+        if (tensor.code, tensor.bits) == (_DLPACK_BFLOAT, 16):
+            tensor.code, self.is_bfloat16 = _DLPACK_UINT, True
 
 
 def _from_dlpack(source: Any) -> NDArray[Any]:
@@ -48,10 +78,15 @@ def _from_dlpack(source: Any) -> NDArray[Any]:
         raise TypeError("the array is not in the CPU's memory; copy it there first")
     exporter = _Exporter(source)
     array = np.from_dlpack(exporter)
+    if exporter.is_copy:
+        # What a kernel wrote there would be lost.
+        array.flags.writeable = False
     return array.view(numpy_dtype("bf16")) if exporter.is_bfloat16 else array
 
 
 def _as_array(value: Any) -> NDArray[Any] | None:
+    if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
+        raise TypeError("a kernel would ignore the array's mask; pass its `.data` or `.filled()`")
     if isinstance(value, np.ndarray):
         return value
     if isinstance(value, np.generic):

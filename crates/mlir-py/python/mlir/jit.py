@@ -1,28 +1,30 @@
 """Compiles MLIR to machine code, and calls it with NumPy arrays.
 
->>> lib = mlir.jit.compile(source)
->>> c = lib.matmul(a, b)
+>>> program = mlir.jit.compile(source)
+>>> c = program.matmul(a, b)
 """
 
 import ctypes
+import functools
+import operator
 import os
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias, final
 
-from . import _native, ir
+from . import _native, _pickling, ir
 from ._native import Kernel
+from ._settings import Settings
 
-__all__ = ["CompileError", "Kernel", "KernelError", "Library", "compile"]
+__all__ = ["CompileError", "Kernel", "KernelError", "Program", "compile"]
 
 _Path: TypeAlias = str | os.PathLike[str]
-Source: TypeAlias = _Path | bytes | bytearray | memoryview | ir.Module | ir.Operation | ir.OpView
+_Ir: TypeAlias = ir.Module | ir.Operation | ir.OpView
+_Source: TypeAlias = _Path | bytes | bytearray | memoryview | _Ir
 
-# Pickles name `_load` and this number. Every later release must go on reading each format.
-_FORMAT = 1
 _LOADED_LIMIT = 64
-_loaded: dict[str, "Library"] = {}
+_loaded: dict[str, "Program"] = {}
 _loading = threading.RLock()
 
 
@@ -34,20 +36,62 @@ class CompileError(ir.MLIRError, RuntimeError):
     """The source does not parse, verify, lower or link."""
 
 
-class Library:
-    """Compiled functions, reached as `lib.name` or `lib["name"]`. Iterating gives their names."""
+class _Compiled(_native.BaseProgram):
+    """What a program and its kernels share. It holds neither, so there is no cycle to collect."""
 
-    def __init__(self, program: _native.Program, recipe: dict[str, Any]) -> None:
-        self._program = program
-        self._recipe = recipe
-        self._kernels: dict[str, Kernel] = {}
+    settings: Settings
+    symbols: tuple[Any, ...]
+
+    def __new__(cls, source: bytes | _Ir, settings: Settings, symbols: tuple[Any, ...]) -> Self:
+        callables, addresses = {}, {}
+        for name, symbol in zip(settings.symbols, symbols, strict=True):
+            if isinstance(symbol, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+                addresses[name] = ctypes.cast(symbol, ctypes.c_void_p).value or 0, symbol
+            elif callable(symbol):
+                callables[name] = symbol
+            else:
+                given = type(symbol).__name__
+                raise TypeError(f"the symbol {name!r} must be callable, not {given}")
+        native = source if isinstance(source, bytes) else source.operation
+        self = super().__new__(cls, native, settings, callables, addresses)
+        self.settings, self.symbols = settings, symbols
+        return self
+
+    @functools.cached_property
+    def shared_source(self) -> bytes:
+        """One object, so that a pickle of several kernels holds it once."""
+        return self.source()
+
+    def reduce(self, kernel: str | None) -> tuple[Any, ...]:
+        """`__reduce__` of the program, or of one of its kernels."""
+        pickled = _pickling.Pickled(self.settings, self.shared_source, self.symbols, kernel)
+        return _load, _pickling.encode(pickled)
+
+
+@final
+class Program:
+    """What `compile` returns. Its kernels are `program.name`, or `program["name"]` for any name.
+
+    Iterating gives their names.
+    """
+
+    _compiled: _Compiled
+    _kernels: dict[str, Kernel]
+
+    def __init__(self) -> None:
+        raise TypeError("a Program is made by mlir.jit.compile")
+
+    @classmethod
+    def _of(cls, compiled: _Compiled) -> Self:
+        program = cls.__new__(cls)
+        program._compiled, program._kernels = compiled, {}
+        return program
 
     def __getitem__(self, name: str) -> Kernel:
         if name not in self._kernels:
             if name not in self:
                 raise KeyError(f"there is no public function {name!r}; there are {list(self)}")
-            pickled = (_load, (_FORMAT, self._recipe, name))
-            self._kernels[name] = self._program.kernel(name, pickled)
+            self._kernels[name] = self._compiled.kernel(name)
         return self._kernels[name]
 
     def __getattr__(self, name: str) -> Kernel:
@@ -58,24 +102,24 @@ class Library:
         return kernel
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._program.kernel_names())
+        return iter(self._compiled.kernel_names())
 
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *self})
 
     def __repr__(self) -> str:
-        return f"<mlir.jit.Library of {', '.join(self)}>"
+        return f"<mlir.jit.Program of {', '.join(self)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _load, (_FORMAT, self._recipe, None)
+        return self._compiled.reduce(None)
 
     def explain(self) -> str:
         """What the optimizer did to each operation, or why it did nothing."""
-        return self._program.explain()
+        return self._compiled.explain()
 
 
 def compile(
-    source: Source,
+    source: _Source,
     *,
     checked: bool = False,
     symbols: Mapping[str, Callable[..., Any]] | None = None,
@@ -83,7 +127,9 @@ def compile(
     strict: bool = False,
     optimize: bool = True,
     max_vector_bits: int | None = None,
-) -> Library:
+    schedule: str | None = None,
+    pipeline: str | None = None,
+) -> Program:
     """Compile the public functions of `source` for this CPU. IR that is passed is not changed.
 
     Args:
@@ -96,37 +142,52 @@ def compile(
         strict: Keep the order and rounding of floating-point operations as written.
         optimize: Tile, vectorize and parallelize. Without it, MLIR's stock lowering runs.
         max_vector_bits: Use vectors of at most 128, 256 or 512 bits.
+        schedule: The text of a transform-dialect module with `@__transform_main`, to apply first.
+        pipeline: The text of a pass pipeline, to run after that and before the optimizer.
     """
     if isinstance(shared_libs, (str, bytes, os.PathLike)):
         raise TypeError("`shared_libs` is a list of paths, not one path")
-    options = {
-        "checked": checked,
-        "symbols": dict(symbols or {}),
-        "shared_libs": [_library_path(path) for path in shared_libs],
-        "strict": strict,
-        "optimize": optimize,
-        "max_vector_bits": max_vector_bits,
-    }
-    program = _build(_native_source(source), options)
-    return Library(program, {"id": uuid.uuid4().hex, "source": program.source(), **options})
+    symbols = dict(symbols or {})
+    contents, name = _read(source)
+    settings = Settings(
+        checked=bool(checked),
+        strict=bool(strict),
+        optimize=bool(optimize),
+        max_vector_bits=None if max_vector_bits is None else operator.index(max_vector_bits),
+        schedule=schedule,
+        pipeline=pipeline,
+        shared_libs=[_library_path(path) for path in shared_libs],
+        symbols=list(symbols),
+        id=uuid.uuid4().hex,
+        source_name=name,
+        unregistered_dialects=(
+            not isinstance(contents, bytes) and contents.context.allow_unregistered_dialects
+        ),
+    )
+    compiled = _Compiled(contents, settings, tuple(symbols.values()))
+    if not compiled.kernel_names():
+        what = "the source" if name == "-" else name
+        raise CompileError(f"{what} is empty, or has no public function", [])
+    return Program._of(compiled)
 
 
 def _library_path(path: _Path) -> str:
     """A bare name is the loader's to find; a relative path must survive a change of folder."""
-    path = os.fspath(path)
+    path = os.fsdecode(path)
     return os.path.abspath(path) if os.path.exists(path) else path
 
 
-def _native_source(source: Source) -> Any:
-    if isinstance(source, (ir.Module, ir.Operation, ir.OpView)):
-        return source.operation
+def _read(source: _Source) -> tuple[bytes | _Ir, str]:
+    """The source itself, and its file's name."""
+    if isinstance(source, _Ir):
+        return source, "-"
     if isinstance(source, (bytes, bytearray, memoryview)):
-        return bytes(source)
+        return bytes(source), "-"
     if isinstance(source, str) and not _names_a_file(source):
-        return source.encode()
+        return source.encode(), "-"
     if isinstance(source, (str, os.PathLike)):
-        with open(source, "rb"):  # For Python's own error, if it cannot be read.
-            return os.fsdecode(source)
+        with open(source, "rb") as file:
+            return file.read(), os.fsencode(source).decode(errors="replace")
     kinds = "text, a path, bytecode, a Module or an Operation"
     raise TypeError(f"the source must be {kinds}, not {type(source).__name__}")
 
@@ -135,39 +196,27 @@ def _names_a_file(text: str) -> bool:
     return "\n" not in text and (text.endswith((".mlir", ".mlirbc")) or os.path.isfile(text))
 
 
-def _build(source: Any, options: Mapping[str, Any]) -> _native.Program:
-    callbacks, addresses = {}, {}
-    for name, symbol in options["symbols"].items():
-        if isinstance(symbol, ctypes._CFuncPtr):  # type: ignore[attr-defined]
-            addresses[name] = ctypes.cast(symbol, ctypes.c_void_p).value or 0
-        elif callable(symbol):
-            callbacks[name] = symbol
-        else:
-            raise TypeError(f"the symbol {name!r} must be callable, not {type(symbol).__name__}")
-    return _native.Program(
-        source,
-        callbacks,
-        addresses,
-        options["shared_libs"],
-        options["checked"],
-        options["strict"],
-        options["optimize"],
-        options["max_vector_bits"],
-    )
-
-
-def _load(format: int, recipe: dict[str, Any], name: str | None) -> Library | Kernel:
-    """Unpickle. A worker gets the same library with task after task, and compiles it once."""
-    if format != _FORMAT:
-        raise ValueError(f"this kernel was pickled in format {format}; upgrade mlir-py to read it")
+def _load(*state: Any) -> Program | Kernel:
+    """Pickles name this. A worker gets one program with task after task, and compiles it once."""
+    pickled = _pickling.decode(state)
     with _loading:
-        library = _loaded.pop(recipe["id"], None)
-        if library is None:
-            library = Library(_build(recipe["source"], recipe), recipe)
-        _loaded[recipe["id"]] = library
+        program = _loaded.pop(pickled.settings.id, None)
+        # A callback that was pickled by value may have changed since the last task.
+        if program is None or any(map(operator.is_not, program._compiled.symbols, pickled.symbols)):
+            program = _recompile(pickled)
+        _loaded[pickled.settings.id] = program
         if len(_loaded) > _LOADED_LIMIT:
             del _loaded[next(iter(_loaded))]
-    return library if name is None else library[name]
+    return program if pickled.kernel is None else program[pickled.kernel]
+
+
+def _recompile(pickled: _pickling.Pickled) -> Program:
+    source: bytes | _Ir = pickled.source
+    if pickled.settings.unregistered_dialects:
+        context = ir.Context()
+        context.allow_unregistered_dialects = True
+        source = ir.Module.parse(pickled.source, context)
+    return Program._of(_Compiled(source, pickled.settings, pickled.symbols))
 
 
 def _unlock_in_child() -> None:

@@ -59,6 +59,8 @@ class PassManager:
     _printing: _Printing | None = None
     _dump_folder: Path | None = None
     _statistics: PassDisplayMode | None = None
+    # Native code may use the handle from a capsule for as long as this object lives.
+    _copies: tuple[tuple[_Pipeline, _native.NativeCopy], ...] = ()
 
     def __init__(self, anchor_op: str = "any", context: ir.Context | None = None) -> None:
         self._context = ir.Location.unknown(context).context
@@ -183,12 +185,14 @@ class PassManager:
 
     @property
     def _CAPIPtr(self) -> object:
-        return _native.pipeline_capsule(self._context, self._pipeline, self)
+        if not self._copies or self._copies[-1][0] is not self._pipeline:
+            self._copies += ((self._pipeline, _native.NativeCopy(self._context, self._pipeline)),)
+        return self._copies[-1][1].capsule(self)
 
     @staticmethod
     def _CAPICreate(capsule: object, /) -> "PassManager":
         opened = _native.from_capsule("PassManager", capsule)
-        return PassManager.parse(opened) if isinstance(opened, str) else opened.original
+        return PassManager.parse(opened) if isinstance(opened, str) else opened
 
     def _testing_release(self) -> None:
         """Upstream's capsules need their first owner to let go. Ours share the object."""

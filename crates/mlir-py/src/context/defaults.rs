@@ -7,6 +7,7 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
 use super::{BaseContext, Ctx};
+use crate::calls::Invoke;
 use crate::gil::{GilCell, wrong_type};
 use crate::ir::BaseInsertionPoint;
 use crate::uniqued::{Argument, Uniqued};
@@ -140,7 +141,7 @@ pub fn location<'py>(
         None => match LOCATION_SOURCE.with(py, |source| {
             source.as_ref().map(|source| source.bind(py).clone())
         }) {
-            Some(source) => source.call0()?,
+            Some(source) => source.invoke(())?,
             None => current_location(py)
                 .ok_or_else(|| missing("Location", "loc"))?
                 .into_any(),

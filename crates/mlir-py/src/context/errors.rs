@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::{Ctx, Turns};
+use crate::calls::Invoke;
 use crate::uniqued::{self, Uniqued};
 
 /// How to word an `MLIRError`.
@@ -108,7 +109,7 @@ pub fn translate(context: &Ctx<'_>, mut error: Error, failure: Failure) -> PyRes
     }
     let message = failure.summary.unwrap_or(error.message());
     Ok(PyErr::from_value(
-        context.call_method1("_failure", (message, diagnostics))?,
+        context.invoke_method("_failure", (message, diagnostics))?,
     ))
 }
 
@@ -145,7 +146,7 @@ fn raw_diagnostics<'py>(
 #[cold]
 pub fn report(context: &Ctx<'_>, diagnostics: &[Diagnostic]) -> PyResult<()> {
     context
-        .call_method1("_report", (raw_diagnostics(context, diagnostics)?,))
+        .invoke_method("_report", (raw_diagnostics(context, diagnostics)?,))
         .map(drop)
 }
 

@@ -13,21 +13,14 @@ use mlir_core::Context;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
+use super::threads::ThreadKey;
 use crate::gil::GilCell;
 
 /// How often a waiting thread looks for Ctrl-C.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Copy, PartialEq)]
-struct ThreadKey(usize);
-
-impl ThreadKey {
-    #[inline]
-    fn current() -> Self {
-        thread_local!(static MARK: u8 = const { 0 });
-        MARK.with(|mark| Self(std::ptr::from_ref(mark).addr()))
-    }
-}
+/// The lock that each waiting thread wants, by its address.
+static WANTED: GilCell<Vec<(ThreadKey, usize)>> = GilCell::new(Vec::new());
 
 #[derive(Clone, Copy)]
 enum Access {
@@ -114,21 +107,63 @@ impl Lock {
         }
     }
 
+    /// The thread that is in the middle of a turn.
+    fn user(&self, py: Python<'_>) -> Option<ThreadKey> {
+        match self.access.get(py) {
+            Access::InUse => Some(ThreadKey::current()),
+            Access::InLongUse(user) | Access::Lent(user, _) => Some(user),
+            Access::Free | Access::Promised(_) => None,
+        }
+    }
+
+    /// Why a turn would never come, if so.
+    fn hopeless(&self, py: Python<'_>) -> Option<&'static str> {
+        let (me, mut user) = (ThreadKey::current(), self.user(py)?);
+        if user == me {
+            return Some("the MLIR context is in the middle of another call on this thread");
+        }
+        if user.is_gone(py) {
+            return Some(
+                "the MLIR context was in use by another thread when the process forked or began to exit",
+            );
+        }
+        WANTED.with(py, |wanted| {
+            wanted.retain(|(thread, _)| !thread.is_gone(py));
+            for _ in 0..wanted.len() {
+                let (_, address) = wanted.iter().find(|(thread, _)| *thread == user)?;
+                // SAFETY: a thread borrows the lock for as long as its entry is there.
+                user = unsafe { &*std::ptr::with_exposed_provenance::<Self>(*address) }.user(py)?;
+                if user == me {
+                    return Some(
+                        "deadlock: the MLIR context is in use by a pass that waits for one that this thread's pass is using",
+                    );
+                }
+            }
+            None
+        })
+    }
+
     #[cold]
     fn wait<'py>(&self, py: Python<'py>) -> PyResult<Turn<'_, 'py>> {
         let me = ThreadKey::current();
-        let is_mine = match self.access.get(py) {
-            Access::InLongUse(user) => user == me,
-            other => matches!(other, Access::InUse),
-        };
-        if is_mine {
-            let message = "the MLIR context is in the middle of another call on this thread";
-            return Err(PyRuntimeError::new_err(message));
-        }
+        let address = std::ptr::from_ref(self).expose_provenance();
         loop {
-            self.waiting
-                .with(py, |waiting| waiting.push_back((me, thread::current())));
+            if matches!(self.access.get(py), Access::Promised(next) if next.is_gone(py)) {
+                self.access.set(py, Access::Free);
+            }
+            if let Some(turn) = self.try_turn(py) {
+                return Ok(turn);
+            }
+            if let Some(reason) = self.hopeless(py) {
+                return Err(PyRuntimeError::new_err(reason));
+            }
+            self.waiting.with(py, |waiting| {
+                waiting.retain(|(thread, _)| !thread.is_gone(py));
+                waiting.push_back((me, thread::current()));
+            });
+            WANTED.with(py, |wanted| wanted.push((me, address)));
             py.detach(|| thread::park_timeout(SIGNAL_INTERVAL));
+            WANTED.with(py, |wanted| wanted.retain(|(thread, _)| *thread != me));
             self.waiting
                 .with(py, |waiting| waiting.retain(|(thread, _)| *thread != me));
             if let Some(turn) = self.try_turn(py) {

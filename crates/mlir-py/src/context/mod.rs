@@ -4,6 +4,8 @@ pub mod defaults;
 mod errors;
 mod handle;
 mod lock;
+mod registry;
+mod threads;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -17,7 +19,9 @@ use pyo3::types::{PyCapsule, PyDict, PyTuple};
 
 pub use errors::{Failure, Raised, Signalled, plain_error};
 pub use handle::Handle;
+pub use registry::DialectRegistry;
 
+use crate::calls::Invoke;
 use crate::capsule::{self, Subject};
 use crate::gil::{GilCell, Unowned};
 
@@ -59,25 +63,14 @@ impl Inbox {
     }
 }
 
-/// Crosses `Python::detach`, which stays on one thread but cannot say so in its bounds.
-pub struct SameThread<T>(pub T);
-
-// SAFETY: the value never leaves its thread, and callers put no `Python` token or `Bound` in it.
-unsafe impl<T> Send for SameThread<T> {}
-
-impl<T> SameThread<T> {
-    pub fn into_inner(self) -> T {
-        self.0
-    }
-}
-
 /// Ways to take a turn in a context. The work may run no Python code, except through `lend`.
 pub trait Turns<'py> {
     /// Gives back the error of `mlir-core`, for the caller to translate.
     fn attempt<R>(&self, work: impl FnOnce(&mut Context) -> R) -> PyResult<R>;
 
-    /// As `attempt`, with the GIL released. The work may capture no `Python` token or `Bound`.
-    fn attempt_detached<R>(&self, work: impl FnOnce(&mut Context) -> R) -> PyResult<R>;
+    /// As `attempt`, with the GIL released.
+    fn attempt_detached<R: Send>(&self, work: impl FnOnce(&mut Context) -> R + Send)
+    -> PyResult<R>;
 
     fn raise(&self, error: mlir_core::Error, failure: Failure) -> PyErr;
 
@@ -88,10 +81,10 @@ pub trait Turns<'py> {
     }
 
     /// A failure of MLIR's is an `MLIRError` with this summary.
-    fn with_detached<R>(
+    fn with_detached<R: Send>(
         &self,
         summary: &'static str,
-        work: impl FnOnce(&mut Context) -> mlir_core::Result<R>,
+        work: impl FnOnce(&mut Context) -> mlir_core::Result<R> + Send,
     ) -> PyResult<R> {
         self.attempt_detached(work)?
             .map_err(|error| self.raise(error, Failure::titled(summary)))
@@ -105,16 +98,16 @@ impl<'py> Turns<'py> for Ctx<'py> {
         deliver_diagnostics(self).map(|()| result)
     }
 
-    fn attempt_detached<R>(&self, work: impl FnOnce(&mut Context) -> R) -> PyResult<R> {
+    fn attempt_detached<R: Send>(
+        &self,
+        work: impl FnOnce(&mut Context) -> R + Send,
+    ) -> PyResult<R> {
         let mut turn = self.get().turn(self.py())?;
         turn.prolong();
-        let job = SameThread((work, turn.context()));
-        let result = self.py().detach(|| {
-            let (work, context) = job.into_inner();
-            SameThread(work(context))
-        });
+        let context = turn.context();
+        let result = self.py().detach(|| work(context));
         drop(turn);
-        deliver_diagnostics(self).map(|()| result.into_inner())
+        deliver_diagnostics(self).map(|()| result)
     }
 
     fn raise(&self, error: mlir_core::Error, failure: Failure) -> PyErr {
@@ -189,7 +182,7 @@ impl BaseContext {
         static LIVE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let live = LIVE.import(py, "mlir._ir.context", "live_contexts")?;
         Ok(live
-            .call_method1("get", (raw.ptr.addr(),))?
+            .invoke_method("get", (raw.ptr.addr(),))?
             .cast_into()
             .ok())
     }
@@ -295,52 +288,8 @@ impl BaseContext {
     fn append_dialect_registry(slf: &Ctx<'_>, registry: &DialectRegistry) -> PyResult<()> {
         // SAFETY: both are live, and the context copies what the registry holds.
         slf.attempt(|ctx| unsafe {
-            sys::mlirContextAppendDialectRegistry(ctx.as_raw(), registry.0)
+            sys::mlirContextAppendDialectRegistry(ctx.as_raw(), registry.as_raw())
         })
-    }
-}
-
-/// Dialects that native code adds through the capsule. Those of LLVM itself are always there.
-#[pyclass(frozen, module = "mlir.ir")]
-pub struct DialectRegistry(sys::MlirDialectRegistry);
-
-// SAFETY: a registry is not tied to a thread, and it is used only under the GIL.
-unsafe impl Send for DialectRegistry {}
-// SAFETY: as above.
-unsafe impl Sync for DialectRegistry {}
-
-#[pymethods]
-impl DialectRegistry {
-    #[new]
-    fn new() -> Self {
-        // SAFETY: no preconditions.
-        Self(unsafe { sys::mlirDialectRegistryCreate() })
-    }
-
-    #[getter(_CAPIPtr)]
-    fn capsule<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyCapsule>> {
-        capsule::holding("DialectRegistry", slf.get().0.ptr, slf)
-    }
-
-    #[staticmethod]
-    #[pyo3(name = "_CAPICreate", signature = (capsule, /))]
-    fn from_capsule<'py>(capsule: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        capsule::from_capsule("DialectRegistry", capsule)
-    }
-}
-
-impl DialectRegistry {
-    /// # Safety
-    /// The registry must be live, and nothing else may destroy it.
-    pub unsafe fn adopt(raw: sys::MlirDialectRegistry) -> Self {
-        Self(raw)
-    }
-}
-
-impl Drop for DialectRegistry {
-    fn drop(&mut self) {
-        // SAFETY: this object owns the registry, and its capsules hold this object.
-        unsafe { sys::mlirDialectRegistryDestroy(self.0) }
     }
 }
 
@@ -348,5 +297,5 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     use defaults::*;
     crate::export!(module: BaseContext, DialectRegistry;
         enter, leave, current_context, current_location, current_insertion_point,
-        default_loc_context, set_location_source, errors::emit_error)
+        default_loc_context, set_location_source, errors::emit_error, threads::after_fork)
 }

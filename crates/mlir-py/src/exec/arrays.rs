@@ -13,6 +13,7 @@ use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 use smallvec::SmallVec;
 
+use crate::calls::Invoke;
 use crate::gil::wrong_type;
 
 /// An argument that keeps its memory alive.
@@ -35,7 +36,7 @@ pub struct HeldArray<'py> {
 impl<'py> Held<'py> {
     #[inline]
     pub fn new(value: &Bound<'py, PyAny>, wants_array: bool) -> PyResult<Self> {
-        if wants_array && let Ok(array) = value.cast::<PyUntypedArray>() {
+        if wants_array && let Ok(array) = value.cast_exact::<PyUntypedArray>() {
             return HeldArray::new(array).map(Self::Array);
         }
         match number(value)? {
@@ -49,7 +50,7 @@ impl<'py> Held<'py> {
         static ADAPT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let adapted = ADAPT
             .import(value.py(), "mlir._arrays", "adapt")?
-            .call1((value, wants_array))?;
+            .invoke((value, wants_array))?;
         if let Ok(array) = adapted.cast::<PyUntypedArray>() {
             return HeldArray::new(array).map(Self::Array);
         }
@@ -122,7 +123,7 @@ pub fn number(value: &Bound<'_, PyAny>) -> PyResult<Option<Scalar>> {
 #[inline]
 fn element_type(dtype: &Bound<'_, PyArrayDescr>) -> PyResult<ElementType> {
     use ElementType as E;
-    let builtin = dtype.num() < NPY_TYPES::NPY_USERDEF as c_int;
+    let builtin = (0..NPY_TYPES::NPY_USERDEF as c_int).contains(&dtype.num());
     Ok(match (builtin, dtype.kind(), dtype.itemsize()) {
         (true, b'f', 4) => E::F32,
         (true, b'f', 8) => E::F64,
@@ -157,7 +158,7 @@ fn dtype(py: Python<'_>, element: ElementType) -> PyResult<Bound<'_, PyArrayDesc
         E::I64 | E::Index => numpy::dtype::<i64>(py),
         _ => {
             let by_name = BY_NAME.import(py, "mlir._dtypes", "numpy_dtype")?;
-            by_name.call1((element.to_string(),))?.cast_into()?
+            by_name.invoke((element.to_string(),))?.cast_into()?
         }
     })
 }
@@ -244,7 +245,7 @@ pub fn call_with_copies<'py>(
     arguments: &[Foreign<'_>],
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = callback.py();
-    let bytes = |array: &Bound<'py, PyAny>| array.call_method0(intern!(py, "tobytes"));
+    let bytes = |array: &Bound<'py, PyAny>| array.invoke_method(intern!(py, "tobytes"), ());
     let (mut given, mut writable) = (Vec::new(), Vec::new());
     for argument in arguments {
         given.push(match argument {
@@ -252,11 +253,11 @@ pub fn call_with_copies<'py>(
             Foreign::Array(array) => {
                 // SAFETY: the view is dropped before this function returns, and is never shown.
                 let original = unsafe { view(py, array)? };
-                let copy = original.call_method0(intern!(py, "copy"))?;
+                let copy = original.invoke_method(intern!(py, "copy"), ())?;
                 if array.is_writable() {
                     writable.push((original, copy.clone(), bytes(&copy)?));
                 } else {
-                    copy.call_method1(intern!(py, "setflags"), (false,))?;
+                    copy.invoke_method(intern!(py, "setflags"), (false,))?;
                 }
                 copy
             }
@@ -267,10 +268,10 @@ pub fn call_with_copies<'py>(
             }
         });
     }
-    let returned = callback.call1(PyTuple::new(py, given)?)?;
+    let returned = callback.invoke(PyTuple::new(py, given)?)?;
     for (original, copy, before) in writable {
         if bytes(&copy)?.ne(before)? {
-            original.set_item(py.Ellipsis(), copy)?;
+            original.invoke_method(intern!(py, "__setitem__"), (py.Ellipsis(), copy))?;
         }
     }
     Ok(returned)

@@ -3,27 +3,78 @@
 use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use mlir_exec::{BoxError, Compiler, DynBuffer, DynValue, Foreign, ValueType};
-use pyo3::exceptions::PyTypeError;
+use mlir_exec::{BoxError, Compiler, DynBuffer, DynValue, Foreign, Source, ValueType};
+use pyo3::exceptions::{PyRecursionError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
+use pyo3::{PyTraverseError, PyVisit};
 use smallvec::SmallVec;
 
 use super::arrays::{self, Held};
 use super::{plain_call, translate};
-use crate::context::{Raised, SameThread, Turns};
+use crate::calls::Invoke;
+use crate::context::{Raised, Turns};
 use crate::gil;
 use crate::ir::OperationBase;
 
-#[pyclass(frozen, module = "mlir._native")]
-pub struct Program(mlir_exec::Program);
+/// A callback that calls a kernel uses more stack than Python's limit on recursion allows for.
+const STACK_FOR_A_CALLBACK: usize = 128 << 10;
+
+/// The base of `mlir.jit._Compiled`.
+#[pyclass(frozen, subclass, module = "mlir._native")]
+pub struct BaseProgram {
+    program: mlir_exec::Program,
+    /// The functions that the code calls, whose references its closures share. Every kernel holds
+    /// this object, so it alone shows them to the garbage collector.
+    symbols: Vec<Arc<Py<PyAny>>>,
+}
+
+/// The fields of `mlir._settings.Settings` that the compiler needs.
+#[derive(FromPyObject)]
+struct Settings {
+    source_name: String,
+    checked: bool,
+    strict: bool,
+    optimize: bool,
+    max_vector_bits: Option<usize>,
+    schedule: Option<String>,
+    pipeline: Option<String>,
+    shared_libs: Vec<PathBuf>,
+}
+
+impl Settings {
+    fn compiler(&self) -> Compiler {
+        let mut compiler = Compiler::new()
+            .checked(self.checked)
+            .strict(self.strict)
+            .optimize(self.optimize);
+        compiler = self
+            .max_vector_bits
+            .into_iter()
+            .fold(compiler, Compiler::max_vector_bits);
+        compiler = self.schedule.iter().fold(compiler, Compiler::schedule);
+        compiler = self.pipeline.iter().fold(compiler, Compiler::pipeline);
+        self.shared_libs.iter().fold(compiler, Compiler::shared_lib)
+    }
+}
+
+/// A kernel's arguments, to cross `Python::detach`, which stays on one thread but cannot say so.
+struct SameThread<'a>(&'a [Foreign<'a>]);
+
+// SAFETY: the arguments never leave their thread, and hold nothing of Python's.
+unsafe impl Send for SameThread<'_> {}
 
 fn call_back(
     callback: &Bound<'_, PyAny>,
     arguments: &[Foreign<'_>],
     types: &[ValueType],
 ) -> PyResult<Vec<DynValue>> {
+    if stacker::remaining_stack().is_some_and(|left| left < STACK_FOR_A_CALLBACK) {
+        let message = "too little of the thread's stack is left for a kernel's callback";
+        return Err(PyRecursionError::new_err(message));
+    }
     let returned = arrays::call_with_copies(callback, arguments)?;
     let results = match types.len() {
         0 => return Ok(Vec::new()),
@@ -47,36 +98,23 @@ fn call_back(
 }
 
 #[pymethods]
-impl Program {
-    /// `source` is an op, bytes that hold text or bytecode, or a file's path.
+impl BaseProgram {
+    /// `source` is an op, or bytes that hold text or bytecode.
     #[new]
-    #[expect(
-        clippy::too_many_arguments,
-        reason = "one for each option of `mlir.jit.compile`"
-    )]
     fn new(
         source: &Bound<'_, PyAny>,
-        callbacks: BTreeMap<String, Py<PyAny>>,
-        addresses: BTreeMap<String, usize>,
-        shared_libs: Vec<PathBuf>,
-        checked: bool,
-        strict: bool,
-        optimize: bool,
-        max_vector_bits: Option<usize>,
+        settings: Settings,
+        callables: BTreeMap<String, Py<PyAny>>,
+        addresses: BTreeMap<String, (usize, Py<PyAny>)>,
     ) -> PyResult<Self> {
-        let py = source.py();
-        let mut compiler = Compiler::new()
-            .checked(checked)
-            .strict(strict)
-            .optimize(optimize);
-        compiler = max_vector_bits
-            .into_iter()
-            .fold(compiler, Compiler::max_vector_bits);
-        compiler = shared_libs.into_iter().fold(compiler, Compiler::shared_lib);
-        for (name, address) in addresses {
+        let (py, mut compiler, mut symbols) = (source.py(), settings.compiler(), Vec::new());
+        for (name, (address, function)) in addresses {
+            symbols.push(Arc::new(function));
             compiler = compiler.symbol(name, std::ptr::with_exposed_provenance(address));
         }
-        for (name, callback) in callbacks {
+        for (name, callable) in callables {
+            let callback = Arc::new(callable);
+            symbols.push(callback.clone());
             compiler = compiler.dynamic_callback(name, move |arguments, types| {
                 let called =
                     Python::try_attach(|py| call_back(callback.bind(py), arguments, types));
@@ -86,38 +124,42 @@ impl Program {
             });
         }
         // SAFETY: as with ctypes, whoever compiles code vouches for it; `checked` is for when they cannot.
-        let compile = |source: mlir_exec::Source<'_>| unsafe { compiler.compile(source) };
+        let compile = |source: Source<'_>| unsafe { compiler.compile(source) };
         let compiled = if let Ok(op) = source.cast::<OperationBase>() {
             let (context, id) = (op.get().handle()?.context(py), op.get().handle()?.id);
             context.with_detached("", |ctx| Ok(compile(ctx.op(id)?.into())))?
-        } else if let Ok(bytes) = source.cast::<PyBytes>() {
-            let bytes = bytes.as_bytes();
-            py.detach(|| compile(bytes.into()))
         } else {
-            let path: PathBuf = source.extract()?;
-            py.detach(|| compile((&path).into()))
+            let bytes = source.cast::<PyBytes>()?.as_bytes();
+            py.detach(|| compile(Source::named(bytes, &settings.source_name)))
         };
-        compiled.map(Self).map_err(|error| translate(py, error))
+        let program = compiled.map_err(|error| translate(py, error))?;
+        Ok(Self { program, symbols })
     }
 
-    /// `pickled` is what the kernel's `__reduce__` gives.
-    fn kernel(&self, py: Python<'_>, name: &str, pickled: Py<PyAny>) -> PyResult<Kernel> {
+    fn kernel(slf: &Bound<'_, Self>, name: &str) -> PyResult<Kernel> {
+        let found = slf.get().program.kernel(name);
         Ok(Kernel {
-            kernel: self.0.kernel(name).map_err(|error| translate(py, error))?,
-            pickled,
+            kernel: found.map_err(|error| translate(slf.py(), error))?,
+            program: slf.clone().unbind(),
         })
     }
 
     fn kernel_names(&self) -> Vec<&str> {
-        self.0.kernel_names().collect()
+        self.program.kernel_names().collect()
     }
 
     fn source(&self) -> &[u8] {
-        self.0.source()
+        self.program.source()
     }
 
     fn explain(&self) -> String {
-        self.0.explain().to_string()
+        self.program.explain().to_string()
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.symbols
+            .iter()
+            .try_for_each(|symbol| visit.call(&**symbol))
     }
 }
 
@@ -125,7 +167,7 @@ impl Program {
 #[pyclass(frozen, weakref, module = "mlir.jit")]
 pub struct Kernel {
     kernel: mlir_exec::Kernel,
-    pickled: Py<PyAny>,
+    program: Py<BaseProgram>,
 }
 
 #[pymethods]
@@ -149,8 +191,8 @@ impl Kernel {
             )));
         }
         let mut layouts = [MaybeUninit::uninit(); _];
-        let mut values = plain_call::Values::new();
-        match plain_call::read(args, parameters, &mut layouts, &mut values) {
+        let (mut values, mut holds) = (plain_call::Values::new(), plain_call::Holds::new());
+        match plain_call::read(args, parameters, &mut layouts, &mut values, &mut holds) {
             Some(()) => self.run(py, &values),
             None => self.adapt_and_run(args),
         }
@@ -165,8 +207,14 @@ impl Kernel {
         format!("<mlir.jit.Kernel {}>", self.kernel.signature())
     }
 
-    fn __reduce__(&self) -> &Py<PyAny> {
-        &self.pickled
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.program
+            .bind(py)
+            .invoke_method("reduce", (self.__name__(),))
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.program)
     }
 }
 
@@ -175,7 +223,7 @@ impl Kernel {
     fn run<'py>(&self, py: Python<'py>, values: &[Foreign<'_>]) -> PyResult<Bound<'py, PyAny>> {
         // How long a kernel runs cannot be told from its arguments, so the GIL is always released.
         let values = SameThread(values);
-        let results = py.detach(|| self.kernel.call_foreign(values.into_inner()));
+        let results = py.detach(|| self.kernel.call_foreign({ values }.0));
         arrays::results(py, results.map_err(|error| translate(py, error))?)
     }
 

@@ -10,6 +10,7 @@ use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
+use crate::calls::Invoke;
 use crate::context::{Raised, plain_error};
 
 #[cold]
@@ -42,16 +43,16 @@ fn translate(py: Python<'_>, error: Error) -> PyErr {
         (ErrorKind::Io, _) => PyOSError::new_err(message),
         (ErrorKind::Kernel, _) => of_jit(
             py.import("mlir.jit")
-                .and_then(|jit| jit.call_method1("KernelError", (message,))),
+                .and_then(|jit| jit.invoke_method("KernelError", (message,))),
         ),
         (ErrorKind::Compile | ErrorKind::Link, _) => of_jit(
             py.import("mlir.jit")
-                .and_then(|jit| jit.call_method1("CompileError", (message, PyTuple::empty(py)))),
+                .and_then(|jit| jit.invoke_method("CompileError", (message, PyTuple::empty(py)))),
         ),
         _ => PyRuntimeError::new_err(message),
     }
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    crate::export!(module: jit::Program, jit::Kernel, engine::Engine, engine::Function;)
+    crate::export!(module: jit::BaseProgram, jit::Kernel, engine::Engine, engine::Function;)
 }

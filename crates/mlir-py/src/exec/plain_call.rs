@@ -15,6 +15,8 @@ use super::arrays::number;
 /// Room for the sizes and strides of all the arrays of a call.
 pub type Layouts = [MaybeUninit<isize>; 64];
 pub type Values<'a> = SmallVec<[Foreign<'a>; 8]>;
+/// `ndarray.resize` frees the elements if it counts one holder, and the tuple of arguments may be it.
+pub type Holds<'py> = SmallVec<[Bound<'py, PyAny>; 8]>;
 
 #[inline]
 fn native_element(type_number: c_int, byte_order: c_char) -> Option<ElementType> {
@@ -46,11 +48,12 @@ fn native_element(type_number: c_int, byte_order: c_char) -> Option<ElementType>
 /// Fills `values` if every argument is a plain `ndarray` of a common dtype, or a Python number.
 /// The layouts are copies: once the GIL is released, another thread may reshape an array.
 #[inline]
-pub fn read<'a>(
-    args: &'a Bound<'_, PyTuple>,
+pub fn read<'a, 'py>(
+    args: &'a Bound<'py, PyTuple>,
     parameters: &[Parameter],
     layouts: &'a mut Layouts,
     values: &mut Values<'a>,
+    holds: &mut Holds<'py>,
 ) -> Option<()> {
     // SAFETY: NumPy's classes live as long as the interpreter.
     let ndarray = unsafe { npyffi::get_type_object(args.py(), NpyTypes::PyArray_Type) };
@@ -92,6 +95,7 @@ pub fn read<'a>(
                 .writable(fields.flags & NPY_ARRAY_WRITEABLE != 0)
         };
         values.push(Foreign::Array(array));
+        holds.push(given.to_owned());
     }
     Some(())
 }

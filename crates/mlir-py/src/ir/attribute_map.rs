@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyList, PyString};
 use pyo3::{PyTraverseError, PyVisit};
 
+use crate::calls::Invoke;
 use crate::context::Handle;
 use crate::gil;
 use crate::uniqued::{self, Argument};
@@ -61,7 +62,7 @@ impl OpAttributeMap {
         let position = gil::position(key.extract()?, entries.len());
         let (name, value) = &entries[position
             .ok_or_else(|| PyIndexError::new_err("attempt to access out of bounds attribute"))?];
-        py.import("mlir.ir")?.call_method1(
+        py.import("mlir.ir")?.invoke_method(
             "NamedAttribute",
             (name, uniqued::wrap(self.0.context(py), *value)?),
         )

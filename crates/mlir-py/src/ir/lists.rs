@@ -8,6 +8,7 @@ use pyo3::{PyTraverseError, PyVisit};
 
 use super::block::Region;
 use super::{Block, OpView, Value, create};
+use crate::calls::Invoke;
 use crate::context::{Ctx, Handle, Turns};
 use crate::gil;
 use crate::uniqued::{self, Argument};
@@ -201,11 +202,11 @@ impl Slice {
 
     fn __add__<'py>(&self, other: &Any<'py>) -> PyResult<Bound<'py, PyList>> {
         let all = self.to_list(other.py())?;
-        all.call_method1("extend", (other,)).map(|_| all)
+        all.invoke_method("extend", (other,)).map(|_| all)
     }
 
     fn __radd__<'py>(&self, other: &Any<'py>) -> PyResult<Any<'py>> {
-        let before = other.py().get_type::<PyList>().call1((other,))?;
+        let before = other.py().get_type::<PyList>().invoke((other,))?;
         before.add(self.to_list(other.py())?)
     }
 

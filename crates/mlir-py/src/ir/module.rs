@@ -22,15 +22,8 @@ pub struct Module(pub Handle<OpId>);
 impl Module {
     pub fn wrap<'py>(context: &Ctx<'py>, id: OpId) -> PyResult<Bound<'py, Self>> {
         let (py, state) = (context.py(), &context.get().state);
-        let handle = Handle::new(context, id)?;
-        // SAFETY: a module takes itself out of the table before its memory is freed.
-        if let Some(module) = state.with(py, |state| unsafe { state.modules.get(&id)?.upgrade(py) })
-        {
-            return Ok(module);
-        }
-        let module = Bound::new(py, Self(handle))?;
-        state.with(py, |state| state.modules.insert(id, Unowned::new(&module)));
-        Ok(module)
+        let made = Bound::new(py, Self(Handle::new(context, id)?))?;
+        Ok(state.with(py, |state| Unowned::share(&mut state.modules, id, &made)))
     }
 }
 

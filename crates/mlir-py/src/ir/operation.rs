@@ -13,6 +13,7 @@ use super::attribute_map::OpAttributeMap;
 use super::create::{self, Request};
 use super::lists::{Slice, Source};
 use super::{Block, OpView, PrintFlags, Value, insertion_point, print};
+use crate::calls::Invoke;
 use crate::capsule::{self, Subject};
 use crate::context::{Ctx, Handle, Turns, defaults};
 use crate::gil::{self, Few, Unowned};
@@ -299,7 +300,7 @@ impl OperationBase {
             },
         );
         while let Some(op) = context.with(|ctx| walker.next(ctx))? {
-            let answer = callback.call1((Operation::wrap(context, op)?,))?;
+            let answer = callback.invoke((Operation::wrap(context, op)?,))?;
             match &*name(&answer, "a WalkResult from the callback")? {
                 "INTERRUPT" => break,
                 "SKIP" => walker.skip_children(),
@@ -355,7 +356,7 @@ impl OperationBase {
             .py()
             .import("mlir._ir.printing")?
             .getattr("print_operation")?;
-        print.call1((slf, args, kwargs)).map(drop)
+        print.invoke((slf, args, kwargs)).map(drop)
     }
 
     #[pyo3(signature = (file, desired_version = None))]
@@ -370,7 +371,7 @@ impl OperationBase {
                     |version| op.to_bytecode_version(version),
                 )
             })?;
-        file.call_method1("write", (PyBytes::new(py, &bytes),))
+        file.invoke_method("write", (PyBytes::new(py, &bytes),))
             .map(drop)
     }
 
@@ -393,19 +394,9 @@ impl Operation {
     #[inline]
     pub fn of_handle<'py>(context: &Ctx<'py>, handle: Handle<OpId>) -> PyResult<Bound<'py, Self>> {
         let (py, state, id) = (context.py(), &context.get().state, handle.id);
-        // Allocating may run finalizers, so the table is read only afterwards.
         let base = OperationBase(Target::Own(Registered(handle)).into());
         let made = Bound::new(py, PyClassInitializer::from(base).add_subclass(Self))?;
-        let existing = state.with(py, |state| {
-            let entry = state.operations.entry(id).or_insert(Unowned::new(&made));
-            // SAFETY: an operation takes itself out of the table before its memory is freed.
-            let live = unsafe { entry.upgrade(py) };
-            if live.is_none() {
-                *entry = Unowned::new(&made);
-            }
-            live
-        });
-        Ok(existing.unwrap_or(made))
+        Ok(state.with(py, |state| Unowned::share(&mut state.operations, id, &made)))
     }
 }
 

@@ -11,6 +11,7 @@ use pyo3::{PyTraverseError, PyVisit};
 
 use super::print::AsmState;
 use super::{Block, OpView, OperationBase, PrintFlags};
+use crate::calls::Invoke;
 use crate::capsule::{self, Subject};
 use crate::context::{Ctx, Handle, Turns};
 use crate::gil::{self, Few, GilCell};
@@ -67,7 +68,7 @@ impl Value {
             false => Bound::new(py, base.add_subclass(BlockArgument))?.into_any(),
         };
         match caster {
-            Some(caster) => caster.call1((value,)),
+            Some(caster) => caster.invoke((value,)),
             None => Ok(value),
         }
     }

@@ -10,6 +10,7 @@ use pyo3::types::{PyDict, PyTuple, PyType};
 use super::create::{Layout, Request};
 use super::operation::Target;
 use super::{Operation, OperationBase};
+use crate::calls::Invoke;
 use crate::context::{Ctx, Turns};
 use crate::gil::{self, GilCell};
 
@@ -27,7 +28,7 @@ pub fn forget_op_classes(py: Python<'_>) {
 fn look_up_class(py: Python<'_>, name: String) -> PyResult<Bound<'_, PyType>> {
     let found = py
         .import("mlir._ir.registry")?
-        .call_method1("op_class", (&name,))?;
+        .invoke_method("op_class", (&name,))?;
     let class = found
         .cast_into()
         .unwrap_or_else(|_| py.get_type::<OpView>());
@@ -205,7 +206,7 @@ impl OpView {
             let no_diagnostics = PyTuple::empty(cls.py());
             let error = operation
                 .getattr("context")?
-                .call_method1("_failure", (message, no_diagnostics))?;
+                .invoke_method("_failure", (message, no_diagnostics))?;
             return Err(PyErr::from_value(error));
         }
         Self::of_class(cls, operation)

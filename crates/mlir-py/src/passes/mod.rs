@@ -7,6 +7,7 @@ use mlir_core::{Context, IrPrinting, OpId, PassManager};
 use mlir_exec::Signatures;
 use pyo3::prelude::*;
 
+use crate::calls::Invoke;
 use crate::context::{BaseContext, Failure, Handle, Turns, plain_error};
 use crate::ir::{Operation, OperationBase, PrintFlags};
 
@@ -137,7 +138,7 @@ fn run_passes(
         let run = |context: &Bound<'_, _>| {
             function
                 .bind(context.py())
-                .call1((Operation::wrap(context, op)?,))?
+                .invoke((Operation::wrap(context, op)?,))?
                 .is_truthy()
         };
         match BaseContext::lend(owner, ctx, run)? {
@@ -159,10 +160,10 @@ fn run_passes(
         ctx.collect_all();
         (manager.run(ctx, id), manager.report().clone())
     })?;
-    report.call1((written.ir, written.timing))?;
+    report.invoke((written.ir, written.timing))?;
     result.map_err(|error| context.raise(error, Failure::titled(FAILURE)))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    crate::export!(module: ; pipeline_text, run_passes, patterns::apply_patterns, native_copy::pipeline_capsule)
+    crate::export!(module: native_copy::NativeCopy; pipeline_text, run_passes, patterns::apply_patterns)
 }

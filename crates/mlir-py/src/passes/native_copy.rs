@@ -6,18 +6,18 @@ use mlir_core::sys;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+use pyo3::{PyTraverseError, PyVisit};
 
 use super::{Pipeline, Step, pipeline_text};
 use crate::capsule;
 use crate::context::{BaseContext, Ctx, Turns};
 
-/// What a `PassManager`'s capsule holds: a copy of its built-in passes, and the object itself.
+/// A copy of a `PassManager`'s built-in passes. The object keeps it, since native code takes the
+/// handle out of a capsule and drops the capsule at once.
 #[pyclass(frozen, module = "mlir._native")]
-struct NativeCopy {
+pub struct NativeCopy {
     raw: sys::MlirPassManager,
-    #[pyo3(get)]
-    original: Py<PyAny>,
-    _context: Py<BaseContext>,
+    context: Py<BaseContext>,
 }
 
 // SAFETY: a pass manager is not tied to a thread, and we only destroy it.
@@ -42,43 +42,47 @@ unsafe extern "C" fn append(text: sys::MlirStringRef, buffer: *mut c_void) {
     }
 }
 
-#[pyfunction]
-pub fn pipeline_capsule<'py>(
-    context: &Ctx<'py>,
-    mut pipeline: Pipeline,
-    original: Py<PyAny>,
-) -> PyResult<Bound<'py, PyCapsule>> {
-    pipeline.steps.retain(|step| matches!(step, Step::Text(_)));
-    // MLIR's parser reads one byte past the text.
-    let terminated = pipeline_text(pipeline)? + "\0";
-    let text = sys::MlirStringRef {
-        data: terminated.as_ptr().cast(),
-        length: terminated.len() - 1,
-    };
-    let mut complaint = Vec::<u8>::new();
-    // SAFETY: the context is live, and `mlir-core` has accepted this pipeline.
-    let (raw, parsed) = context.attempt(|ctx| unsafe {
-        let raw = sys::mlirPassManagerCreate(ctx.as_raw());
-        let passes = sys::mlirPassManagerGetAsOpPassManager(raw);
-        (
+#[pymethods]
+impl NativeCopy {
+    #[new]
+    fn new(context: &Ctx<'_>, mut pipeline: Pipeline) -> PyResult<Self> {
+        pipeline.steps.retain(|step| matches!(step, Step::Text(_)));
+        // MLIR's parser reads one byte past the text.
+        let terminated = pipeline_text(pipeline)? + "\0";
+        let text = sys::MlirStringRef {
+            data: terminated.as_ptr().cast(),
+            length: terminated.len() - 1,
+        };
+        let mut complaint = Vec::<u8>::new();
+        // SAFETY: the context is live, and `mlir-core` has accepted this pipeline.
+        let (raw, parsed) = context.attempt(|ctx| unsafe {
+            let raw = sys::mlirPassManagerCreate(ctx.as_raw());
+            let passes = sys::mlirPassManagerGetAsOpPassManager(raw);
+            (
+                raw,
+                sys::mlirParsePassPipeline(passes, text, Some(append), (&raw mut complaint).cast()),
+            )
+        })?;
+        let copy = Self {
             raw,
-            sys::mlirParsePassPipeline(passes, text, Some(append), (&raw mut complaint).cast()),
-        )
-    })?;
-    let copy = Bound::new(
-        context.py(),
-        NativeCopy {
-            raw,
-            original,
-            _context: context.clone().unbind(),
-        },
-    )?;
-    if parsed.value == 0 {
-        return Err(PyValueError::new_err(
-            String::from_utf8_lossy(&complaint).into_owned(),
-        ));
+            context: context.clone().unbind(),
+        };
+        if parsed.value == 0 {
+            return Err(PyValueError::new_err(
+                String::from_utf8_lossy(&complaint).into_owned(),
+            ));
+        }
+        Ok(copy)
     }
-    capsule::holding("PassManager", raw.ptr, &copy)
+
+    /// `manager` must hold this object.
+    fn capsule<'py>(&self, manager: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyCapsule>> {
+        capsule::holding("PassManager", self.raw.ptr, manager)
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.context)
+    }
 }
 
 /// # Safety

@@ -1,6 +1,6 @@
 //! Python arguments as the plain values that `mlir-core` takes.
 
-use mlir_core::{BigInt, BlockId, OpId, ValueId};
+use mlir_core::{BlockId, OpId, ValueId};
 use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::{PyBytes, PyString};
@@ -22,7 +22,7 @@ macro_rules! as_pyo3_has_it {
         }
     )*};
 }
-as_pyo3_has_it!(i8, i16, i32, i64, u32, usize, f32, f64, BigInt, PyBackedStr);
+as_pyo3_has_it!(i8, i16, i32, i64, u32, usize, f32, f64, PyBackedStr);
 
 impl Argument for bool {
     fn extract(given: &Bound<'_, PyAny>) -> PyResult<Self> {

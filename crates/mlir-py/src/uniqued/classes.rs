@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyType;
 
 use super::{Entity, PyTypeId, Uniqued, UniquedBuffer};
+use crate::calls::Invoke;
 use crate::context::{Ctx, Turns};
 use crate::gil::{self, GilCell, Unowned};
 
@@ -137,6 +138,30 @@ struct Class {
     has_buffer: bool,
 }
 
+impl Class {
+    #[inline]
+    fn clone_ref(&self, py: Python<'_>) -> Self {
+        Self {
+            object: self.object.clone_ref(py),
+            ..*self
+        }
+    }
+
+    #[inline]
+    fn instance<'py>(self, context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, PyAny>> {
+        let class = self.object.into_bound(context.py());
+        match entity {
+            _ if self.has_buffer => fill(
+                gil::blank::<UniquedBuffer>(&class)?.into_super(),
+                context,
+                entity,
+            ),
+            Entity::Type(ty) => shared_type(context, &class, ty),
+            _ => fill(gil::blank(&class)?, context, entity),
+        }
+    }
+}
+
 #[derive(Default)]
 struct Choices {
     caster: Option<Py<PyAny>>,
@@ -242,7 +267,7 @@ fn wrap_entity<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, P
         let fits =
             |test: &Option<Test>| test.is_none_or(|test| unsafe { test.passes(entity, pointer) });
         let class = choices.classes.iter().rfind(|(test, _)| fits(test));
-        let class = class.map(|(_, class)| (class.object.bind(py).clone(), class.has_buffer));
+        let class = class.map(|(_, class)| class.clone_ref(py));
         Some((
             choices
                 .caster
@@ -252,16 +277,8 @@ fn wrap_entity<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, P
         ))
     });
     match found {
-        Some((Some(caster), _)) => caster.call1((wrap_as_base(context, entity)?,)),
-        Some((None, Some((class, false)))) => match entity {
-            Entity::Type(ty) => shared_type(context, &class, ty),
-            _ => fill(gil::blank(&class)?, context, entity),
-        },
-        Some((None, Some((class, true)))) => fill(
-            gil::blank::<UniquedBuffer>(&class)?.into_super(),
-            context,
-            entity,
-        ),
+        Some((Some(caster), _)) => caster.invoke((wrap_as_base(context, entity)?,)),
+        Some((None, Some(class))) => class.instance(context, entity),
         Some((None, None)) => wrap_as_base(context, entity),
         None => {
             import_dialect_of(context, entity)?;
@@ -324,8 +341,22 @@ fn import_dialect_of(context: &Ctx<'_>, entity: Entity) -> PyResult<()> {
     })?;
     let registry = context.py().import("mlir._ir.registry")?;
     registry
-        .call_method1("load_dialect_module", (namespace,))
+        .invoke_method("load_dialect_module", (namespace,))
         .map(drop)
+}
+
+/// An object of the class that covers all of the entity's id, whatever is more specific.
+#[inline]
+pub fn wrap_as_broadest<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, PyAny>> {
+    let (py, id) = (context.py(), context.with(|ctx| type_id(ctx, entity))?);
+    let class = REGISTRY.with(py, |registry| {
+        let (_, class) = registry.by_id.get(&id?)?.classes.first()?;
+        Some(class.clone_ref(py))
+    });
+    match class {
+        Some(class) => class.instance(context, entity),
+        None => wrap_as_base(context, entity),
+    }
 }
 
 pub fn wrap_as_base<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, PyAny>> {
@@ -343,9 +374,7 @@ fn fill<'py>(
     context: &Ctx<'py>,
     entity: Entity,
 ) -> PyResult<Bound<'py, PyAny>> {
-    object
-        .get()
-        .0
-        .get_or_init(|| (context.clone().unbind(), entity));
+    let filled = object.get().0.set((context.clone().unbind(), entity));
+    filled.map_err(|_| gil::uninitialized(entity.class_name()))?;
     Ok(object.into_any())
 }

@@ -1,7 +1,7 @@
 //! Every constructor of `mlir-core` that Python's classes call, by name.
 
 use mlir_core::{
-    AffineConstraint, AffineExpr, AffineMap, Attribute, AttributeKind, BigInt, Context, DenseArray,
+    AffineConstraint, AffineExpr, AffineMap, Attribute, AttributeKind, Context, DenseArray,
     FloatKind, IntegerSet, Location, Signedness, Type,
 };
 use pyo3::exceptions::PyValueError;
@@ -11,7 +11,7 @@ use pyo3::types::PyTuple;
 
 use super::parts::{AFFINE_OPS, tuple};
 use super::{Argument, Part};
-use crate::context::{Failure, Turns, defaults};
+use crate::context::{Ctx, Failure, Turns, defaults};
 use crate::gil::Few;
 
 /// Each recipe is `"name"(arguments) => result`. With `["summary"]`, a refusal is an `MLIRError`.
@@ -31,11 +31,11 @@ macro_rules! recipes {
                     Ok($result.into())
                 })?;
                 made.map_err(|error| {
-                    #[allow(unused_mut, unused_assignments, reason = "most recipes keep the default")]
-                    let mut failure = Failure::default();
-                    $(failure = Failure::titled($summary);
-                    $(failure.location = $at.or_else(|| blamed(&$context));)?)?
-                    $context.raise(error, failure)
+                    let titled = None $(.or(Some(($summary, None $(.or($at))?))))?;
+                    match titled {
+                        Some((summary, at)) => refusal(&$context, error, summary, at),
+                        None => $context.raise(error, Failure::default()),
+                    }
                 })?
             })*
             _ => return Err(PyValueError::new_err(format!("there is no recipe '{}'", $kind))),
@@ -43,11 +43,22 @@ macro_rules! recipes {
     };
 }
 
-/// The current location, if it is of this context.
-fn blamed(context: &crate::context::Ctx<'_>) -> Option<Location> {
-    let current = defaults::current_location(context.py())?;
-    let location: Location = Argument::extract(current.as_any()).ok()?;
-    (location.context_id() == context.get().id).then_some(location)
+/// An `MLIRError` at the location given, or else at the current one if it is of this context.
+#[cold]
+pub fn refusal(
+    context: &Ctx<'_>,
+    error: mlir_core::Error,
+    summary: &'static str,
+    at: Option<Location>,
+) -> PyErr {
+    let current = || {
+        let current = defaults::current_location(context.py())?;
+        let location: Location = Argument::extract(current.as_any()).ok()?;
+        (location.context_id() == context.get().id).then_some(location)
+    };
+    let mut failure = Failure::titled(summary);
+    failure.location = at.or_else(current);
+    context.raise(error, failure)
 }
 
 /// `context` may also be a type or an attribute, which stands for its own.
@@ -62,9 +73,6 @@ pub fn make<'py>(
     let context = defaults::context(py, context)?;
     let made = recipes! { kind, context, args, ctx;
         "integer_type"(width: u32, sign: u32) => Type::integer_with(ctx, width, signedness(sign))?;
-        "builtin.index"() => Type::index(ctx);
-        "builtin.f32"() => Type::f32(ctx);
-        "builtin.f64"() => Type::f64(ctx);
         "builtin.none"() => Type::none(ctx);
         "builtin.f16"() => Type::float(ctx, FloatKind::F16);
         "builtin.bf16"() => Type::float(ctx, FloatKind::BF16);
@@ -87,8 +95,6 @@ pub fn make<'py>(
         "opaque_type"(dialect: Text, data: Text) => Type::opaque(ctx, &dialect, &data)?;
         "vector_type"(element: Type, shape: Few<i64>, scalable: Few<bool>) ["Invalid type" at loc] =>
             Type::scalable_vector(ctx, &shape, &scalable, element)?;
-        "tensor_type"(element: Type, shape: Few<i64>, encoding: Option<Attribute>) ["Invalid type" at loc] =>
-            Type::tensor_with(ctx, &shape, element, encoding)?;
         "unranked_tensor_type"(element: Type) ["Invalid type" at loc] => Type::unranked_tensor(ctx, element)?;
         "memref_type"(element: Type, shape: Few<i64>, layout: Option<Attribute>, space: Option<Attribute>)
             ["Invalid type" at loc] => Type::memref_with(ctx, &shape, element, layout, space)?;
@@ -98,16 +104,11 @@ pub fn make<'py>(
         "memref_strides"(memref: Type) =>
             memref.strides_and_offset(ctx).map(|(strides, offset)| tuple!(strides, offset))?;
 
-        "integer"(ty: Type, value: Integer) => match value {
-            Integer::Small(value) => Attribute::integer(ctx, ty, value.into())?,
-            Integer::Big(value) => Attribute::big_integer(ctx, ty, &value)?,
-        };
         "float"(ty: Type, value: f64) ["Invalid attribute" at loc] => float(ctx, ty, value)?;
         "parse_attribute"(text: Text) ["Unable to parse attribute"] => Attribute::parse(ctx, &text)?;
         "attribute_type"(attribute: Attribute) => attribute.ty(ctx)?.unwrap_or_else(|| Type::none(ctx));
         "unit"() => Attribute::unit(ctx);
         "bool"(value: bool) => Attribute::bool(ctx, value);
-        "string"(value: Bytes) => Attribute::string(ctx, &*value);
         "typed_string"(ty: Type, value: Bytes) => Attribute::typed_string(ctx, &*value, ty)?;
         "type"(ty: Type) => Attribute::of_type(ctx, ty)?;
         "symbol_ref"(root: Text, nested: Few<Text>) => Attribute::nested_symbol_ref(ctx, &root, &texts(&nested));
@@ -125,7 +126,6 @@ pub fn make<'py>(
         "#i64_array"(values: Few<i64>) => Attribute::dense_array(ctx, &DenseArray::I64(values.into_vec()));
         "#f32_array"(values: Few<f32>) => Attribute::dense_array(ctx, &DenseArray::F32(values.into_vec()));
         "#f64_array"(values: Few<f64>) => Attribute::dense_array(ctx, &DenseArray::F64(values.into_vec()));
-        "dense_of_bytes"(ty: Type, bytes: Bytes) => Attribute::dense_from_bytes(ctx, ty, &bytes)?;
         "dense_of_attributes"(ty: Type, items: Few<Attribute>) =>
             Attribute::dense_from_attributes(ctx, ty, &items)?;
         "dense_bytes"(dense: Attribute) => match dense.kind(ctx)? {
@@ -180,20 +180,6 @@ pub fn make<'py>(
             mlir_core::ContractionLoops::of_maps(ctx, &maps)?.map(crate::dialects::contraction_lists);
     };
     made.into_python(&context)
-}
-
-/// Spares the common integer an allocation.
-enum Integer {
-    Small(i64),
-    Big(BigInt),
-}
-
-impl Argument for Integer {
-    fn extract(given: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Argument::extract(given)
-            .map(Self::Small)
-            .or_else(|_| Argument::extract(given).map(Self::Big))
-    }
 }
 
 /// As upstream, a number too large for its type rounds to infinity, if the type has that.

@@ -4,6 +4,7 @@
 
 mod argument;
 pub mod classes;
+mod common;
 mod make;
 mod parts;
 mod resource;
@@ -11,6 +12,7 @@ mod resource;
 use std::ffi::{c_int, c_void};
 
 use mlir_core::{AffineExpr, AffineMap, Attribute, Context, IntegerSet, Location, Type, TypeId};
+use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, ffi, intern};
@@ -20,6 +22,7 @@ pub use classes::wrap;
 pub use parts::Part;
 pub(crate) use parts::tuple;
 
+use crate::calls::Invoke;
 use crate::capsule::{self, Subject};
 use crate::context::{BaseContext, Ctx, Turns};
 use crate::gil::{self, uninitialized, wrong_type};
@@ -170,6 +173,28 @@ impl Uniqued {
         self.read(py, parts::of)
     }
 
+    /// `_parts()[index]`, without making the others into objects.
+    fn _part<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Bound<'py, PyAny>> {
+        self.read(py, |ctx, entity| {
+            Ok(match parts::of(ctx, entity)? {
+                Part::Tuple(all) => all.into_iter().nth(index).into(),
+                _ => Part::None,
+            })
+        })
+    }
+
+    /// The sizes of a shaped type, which must have a rank.
+    fn _shape(&self, py: Python<'_>) -> PyResult<Vec<i64>> {
+        let (context, entity) = self.parts(py)?;
+        let shape = match entity {
+            Entity::Type(ty) => context.with(|ctx| ty.shape(ctx))?,
+            _ => None,
+        };
+        shape.ok_or_else(|| {
+            PyValueError::new_err("calling this method requires that the type has a rank.")
+        })
+    }
+
     /// The number of elements of an array or of dense elements.
     fn _length<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         self.read(py, |ctx, entity| Ok(parts::length(ctx, entity)?.into()))
@@ -178,8 +203,7 @@ impl Uniqued {
     fn _item<'py>(&self, py: Python<'py>, index: isize) -> PyResult<Bound<'py, PyAny>> {
         let (context, entity) = self.parts(py)?;
         let item = context.with(|ctx| parts::item(ctx, entity, index))?;
-        let missing =
-            || pyo3::exceptions::PyIndexError::new_err("attempt to access out of bounds element");
+        let missing = || PyIndexError::new_err("attempt to access out of bounds element");
         item.ok_or_else(missing)?.into_python(context)
     }
 
@@ -216,7 +240,9 @@ impl UniquedBuffer {
         view: *mut ffi::Py_buffer,
         flags: c_int,
     ) -> PyResult<()> {
-        let array = slf.call_method0(intern!(slf.py(), "_to_array"))?;
+        // SAFETY: the interpreter gave us this view to fill, and a failure must leave it so.
+        unsafe { (*view).obj = std::ptr::null_mut() };
+        let array = slf.invoke_method(intern!(slf.py(), "_to_array"), ())?;
         // SAFETY: the interpreter gave us this view to fill. The array becomes its exporter.
         match unsafe { ffi::PyObject_GetBuffer(array.as_ptr(), view, flags) } {
             0 => Ok(()),
@@ -245,7 +271,9 @@ impl PyTypeId {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    use classes::*;
+    use {classes::*, common::*};
     crate::export!(module: Uniqued, UniquedBuffer, PyTypeId;
-        make::make, resource::dense_resource, bind_base_class, bind_class, is_of_kind, set_type_caster)
+        make::make, resource::dense_resource, bind_base_class, bind_class, is_of_kind, set_type_caster,
+        index_type, f32_type, f64_type, signless_type, tensor_type, integer_attribute, string_attribute,
+        dense_elements)
 }

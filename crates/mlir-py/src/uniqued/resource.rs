@@ -1,12 +1,14 @@
 //! Dense resources that borrow a Python buffer.
 
+use std::sync::Arc;
+
 use mlir_core::{Attribute, Type};
 use pyo3::ffi;
 use pyo3::prelude::*;
 
 use super::{Argument, Entity, classes};
+use crate::calls::is_finalizing;
 use crate::context::{Turns, defaults};
-use std::sync::Arc;
 
 /// An export of a contiguous buffer, which keeps its memory in place. Exporters may point into it.
 struct Export(Box<ffi::Py_buffer>);
@@ -29,9 +31,8 @@ impl Export {
 
 impl Drop for Export {
     fn drop(&mut self) {
-        // SAFETY: this may be asked at any time. It turns false as soon as finalization begins,
-        // and from then on the buffer is leaked: its exporter may be half torn down.
-        if unsafe { ffi::Py_IsInitialized() } != 0 {
+        // During finalization the buffer is leaked: its exporter may be half torn down.
+        if !is_finalizing() {
             // SAFETY: the view was filled, is released once, and the GIL is held.
             Python::try_attach(|_| unsafe { ffi::PyBuffer_Release(&raw mut *self.0) });
         }

@@ -44,7 +44,7 @@ class AffineExpr(Uniqued):
         return f"AffineExpr({self})"
 
     def maybe_downcast(self) -> "AffineExpr":
-        return _as(_CLASSES[self._parts()[0]], self)
+        return _as(_CLASSES[self._part(0)], self)
 
     def __add__(self, other: "AffineExpr | int", /) -> "AffineExpr":
         return _binary("add", self, other)
@@ -135,7 +135,7 @@ class _ConcreteExpr(AffineExpr):
     def isinstance(cls, other: AffineExpr) -> bool:
         if not isinstance(other, AffineExpr):
             return False
-        found = _CLASSES[other._parts()[0]]
+        found = _CLASSES[other._part(0)]
         return issubclass(found, cls) or issubclass(cls, found)
 
 
@@ -148,7 +148,7 @@ class AffineConstantExpr(_ConcreteExpr, kind="constant"):
 
     @property
     def value(self) -> int:
-        return self._parts()[1]
+        return self._part(1)
 
 
 class AffineDimExpr(_ConcreteExpr, kind="dim"):
@@ -160,7 +160,7 @@ class AffineDimExpr(_ConcreteExpr, kind="dim"):
 
     @property
     def position(self) -> int:
-        return self._parts()[1]
+        return self._part(1)
 
 
 class AffineSymbolExpr(_ConcreteExpr, kind="symbol"):
@@ -172,7 +172,7 @@ class AffineSymbolExpr(_ConcreteExpr, kind="symbol"):
 
     @property
     def position(self) -> int:
-        return self._parts()[1]
+        return self._part(1)
 
 
 class AffineBinaryExpr(_ConcreteExpr):
@@ -184,11 +184,11 @@ class AffineBinaryExpr(_ConcreteExpr):
 
     @property
     def lhs(self) -> AffineExpr:
-        return self._parts()[1].maybe_downcast()
+        return self._part(1).maybe_downcast()
 
     @property
     def rhs(self) -> AffineExpr:
-        return self._parts()[2].maybe_downcast()
+        return self._part(2).maybe_downcast()
 
 
 class AffineAddExpr(AffineBinaryExpr, kind="add"):
@@ -300,7 +300,7 @@ class AffineMap(Uniqued):
         return self.get_submap(range(count - n_results, count))
 
     def _fewer_results(self, wanted: int) -> int:
-        count = len(self._parts()[2])
+        count = len(self._part(2))
         if not 0 <= wanted < count:
             raise ValueError("number of results out of bounds")
         return count
@@ -312,11 +312,11 @@ class AffineMap(Uniqued):
 
     @property
     def n_dims(self) -> int:
-        return self._parts()[0]
+        return self._part(0)
 
     @property
     def n_symbols(self) -> int:
-        return self._parts()[1]
+        return self._part(1)
 
     @property
     def n_inputs(self) -> int:
@@ -324,7 +324,7 @@ class AffineMap(Uniqued):
 
     @property
     def results(self) -> AffineExprList:
-        return AffineExprList(expr.maybe_downcast() for expr in self._parts()[2])
+        return AffineExprList(expr.maybe_downcast() for expr in self._part(2))
 
     @property
     def is_projected_permutation(self) -> bool:
@@ -403,11 +403,11 @@ class IntegerSet(Uniqued):
 
     @property
     def n_dims(self) -> int:
-        return self._parts()[0]
+        return self._part(0)
 
     @property
     def n_symbols(self) -> int:
-        return self._parts()[1]
+        return self._part(1)
 
     @property
     def n_inputs(self) -> int:
@@ -415,7 +415,7 @@ class IntegerSet(Uniqued):
 
     @property
     def n_equalities(self) -> int:
-        return sum(self._parts()[3])
+        return sum(self._part(3))
 
     @property
     def n_inequalities(self) -> int:

@@ -88,7 +88,7 @@ class BoolAttr(ConcreteAttribute, name="bool"):
 
     @property
     def value(self) -> bool:
-        return bool(self._parts()[0])
+        return bool(self._part(0))
 
     def __bool__(self) -> bool:
         return self.value
@@ -97,18 +97,14 @@ class BoolAttr(ConcreteAttribute, name="bool"):
 class IntegerAttr(ConcreteAttribute, name="builtin.integer"):
     __slots__ = ()
 
-    @staticmethod
-    def get(type: Type, value: int) -> "IntegerAttr":
-        """An integer of any width. A signless type takes the signed and the unsigned range."""
-        made = make("integer", type, type, value)
-        return made if made.__class__ is IntegerAttr else IntegerAttr(made)
+    get = staticmethod(_native.integer_attribute)
 
     @property
     def value(self) -> int:
-        return self._parts()[0]
+        return self._part(0)
 
     def __int__(self) -> int:
-        return self._parts()[0]
+        return self._part(0)
 
 
 class FloatAttr(ConcreteAttribute, name="builtin.float"):
@@ -132,18 +128,16 @@ class FloatAttr(ConcreteAttribute, name="builtin.float"):
 
     @property
     def value(self) -> float:
-        return self._parts()[0]
+        return self._part(0)
 
     def __float__(self) -> float:
-        return self._parts()[0]
+        return self._part(0)
 
 
 class StringAttr(ConcreteAttribute, name="builtin.string"):
     __slots__ = ()
 
-    @staticmethod
-    def get(value: str | bytes, context: Context | None = None) -> "StringAttr":
-        return make("string", context, value)
+    get = staticmethod(_native.string_attribute)
 
     @staticmethod
     def get_typed(type: Type, value: str) -> "StringAttr":
@@ -155,7 +149,7 @@ class StringAttr(ConcreteAttribute, name="builtin.string"):
 
     @property
     def value_bytes(self) -> bytes:
-        return self._parts()[0]
+        return self._part(0)
 
 
 class TypeAttr(ConcreteAttribute, name="builtin.type"):
@@ -167,7 +161,7 @@ class TypeAttr(ConcreteAttribute, name="builtin.type"):
 
     @property
     def value(self) -> Type:
-        return self._parts()[0]
+        return self._part(0)
 
 
 class FlatSymbolRefAttr(ConcreteAttribute, name="flat_symbol_ref"):
@@ -180,7 +174,7 @@ class FlatSymbolRefAttr(ConcreteAttribute, name="flat_symbol_ref"):
 
     @property
     def value(self) -> str:
-        return self._parts()[0][0]
+        return self._part(0)[0]
 
 
 class SymbolRefAttr(ConcreteAttribute, name="builtin.symbol_ref"):
@@ -196,7 +190,7 @@ class SymbolRefAttr(ConcreteAttribute, name="builtin.symbol_ref"):
 
     @property
     def value(self) -> list[str]:
-        return self._parts()[0]
+        return self._part(0)
 
 
 class ArrayAttr(ConcreteAttribute, name="builtin.array"):
@@ -213,7 +207,7 @@ class ArrayAttr(ConcreteAttribute, name="builtin.array"):
         return self._item(index)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._parts()[0])
+        return iter(self._part(0))
 
     def __add__(self, extra: Iterable[Attribute], /) -> "ArrayAttr":
         return ArrayAttr.get([*self, *extra], self.context)
@@ -227,10 +221,10 @@ class DictAttr(ConcreteAttribute, name="builtin.dictionary"):
         return make("dictionary", context, list(value), value.values())
 
     def __len__(self) -> int:
-        return len(self._parts()[0])
+        return len(self._part(0))
 
     def __contains__(self, name: str, /) -> bool:
-        return name in self._parts()[0]
+        return name in self._part(0)
 
     def __iter__(self) -> Iterator[NamedAttribute]:
         return map(NamedAttribute, *self._parts())
@@ -261,7 +255,7 @@ class AffineMapAttr(ConcreteAttribute, name="builtin.affine_map"):
 
     @property
     def value(self) -> AffineMap:
-        return self._parts()[0]
+        return self._part(0)
 
 
 class IntegerSetAttr(ConcreteAttribute, name="builtin.integer_set"):
@@ -273,7 +267,7 @@ class IntegerSetAttr(ConcreteAttribute, name="builtin.integer_set"):
 
     @property
     def value(self) -> IntegerSet:
-        return self._parts()[0]
+        return self._part(0)
 
 
 class StridedLayoutAttr(ConcreteAttribute, name="builtin.strided_layout"):
@@ -292,11 +286,11 @@ class StridedLayoutAttr(ConcreteAttribute, name="builtin.strided_layout"):
 
     @property
     def offset(self) -> int:
-        return self._parts()[0]
+        return self._part(0)
 
     @property
     def strides(self) -> list[int]:
-        return self._parts()[1]
+        return self._part(1)
 
 
 class OpaqueAttr(ConcreteAttribute, name="builtin.opaque"):
@@ -311,8 +305,8 @@ class OpaqueAttr(ConcreteAttribute, name="builtin.opaque"):
 
     @property
     def dialect_namespace(self) -> str:
-        return self._parts()[0]
+        return self._part(0)
 
     @property
     def data(self) -> bytes:
-        return self._parts()[1]
+        return self._part(1)

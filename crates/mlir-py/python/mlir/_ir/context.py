@@ -17,6 +17,7 @@ _shared_registry: DialectRegistry | None = None
 _load_on_create: list[str] = []
 # By the address of the C API's handle, which is how a capsule finds its context.
 live_contexts: "weakref.WeakValueDictionary[int, Context]" = weakref.WeakValueDictionary()
+os.register_at_fork(after_in_child=_native.after_fork)
 
 
 def get_dialect_registry() -> DialectRegistry:

@@ -1,8 +1,8 @@
 """Dense arrays, dense elements and resources. NumPy is imported only when it is needed."""
 
-import functools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from .. import _native
@@ -10,7 +10,7 @@ from .._native import make
 from .attributes import Attribute, ConcreteAttribute
 from .context import Context
 from .shaped import RankedTensorType, ShapedType
-from .types import ComplexType, FloatType, IntegerType, Type
+from .types import ComplexType, F32Type, F64Type, FloatType, IntegerType, Type
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -26,13 +26,13 @@ class _DenseArray(ConcreteAttribute, Generic[Number]):
         return make(cls._kind, context, values)
 
     def __len__(self) -> int:
-        return len(self._parts()[0])
+        return len(self._part(0))
 
     def __getitem__(self, index: int, /) -> Number:
-        return self._parts()[0][index]
+        return self._part(0)[index]
 
     def __iter__(self) -> Iterator[Number]:
-        return iter(self._parts()[0])
+        return iter(self._part(0))
 
     def __add__(self, extra: Iterable[Number], /) -> Self:
         return make(self._kind, self, [*self, *extra])
@@ -104,7 +104,7 @@ def _of_buffer(
         array = array.astype(array.dtype.newbyteorder("="))
     sizes = array.shape if shape is None else shape
     if type is None:
-        element = Type.parse(_element_of(array.dtype, bool(signless)), context)
+        element = _element_of(array.dtype, bool(signless))(context)
         shaped: ShapedType = RankedTensorType.get(sizes, element)
     else:
         if not ShapedType.isinstance(type):
@@ -113,25 +113,27 @@ def _of_buffer(
             raise ValueError("Shape can only be specified explicitly when the type is not shaped.")
         shaped = _static_shaped(type)
         array = _as_stored(array, shaped)
-    return DenseElementsAttr(make("dense_of_bytes", context or shaped, shaped, array.tobytes()))
+    return _native.dense_elements(shaped, array.tobytes(), context or shaped)
 
 
-@functools.cache
+@cache
 def _numpy() -> Any:
     import numpy
 
     return numpy
 
 
-@functools.cache
-def _element_of(dtype: Any, signless: bool) -> str:
+@cache
+def _element_of(dtype: Any, signless: bool) -> Callable[[Context | None], Type]:
+    """What makes the dtype's type in a context."""
     from .._dtypes import element_name
 
     if (name := element_name(dtype)) is None:
         raise ValueError(f"unimplemented array format conversion from format: {dtype}")
     if dtype.kind not in "iu":
-        return name
-    return ("" if signless else "s" if dtype.kind == "i" else "u") + name.lstrip("u")
+        return {"f32": F32Type.get, "f64": F64Type.get}.get(name, partial(Type.parse, name))
+    signed = IntegerType.get_signed if dtype.kind == "i" else IntegerType.get_unsigned
+    return partial(IntegerType.get_signless if signless else signed, 8 * dtype.itemsize)
 
 
 def _as_stored(array: Any, shaped: ShapedType) -> Any:
@@ -178,7 +180,7 @@ class DenseElementsAttr(ConcreteAttribute, _native.UniquedBuffer, name="dense"):
 
     @property
     def is_splat(self) -> bool:
-        return self._parts()[0]
+        return self._part(0)
 
     def get_splat_value(self) -> Attribute:
         if not self.is_splat:

@@ -114,7 +114,7 @@ class Location(Uniqued):
     def is_a_fused(self) -> bool:
         return bool(self._parts()[0] == "fused")
 
-    def _part(self, kind: str, index: int) -> Any:
+    def _field(self, kind: str, index: int) -> Any:
         found, *parts = self._parts()
         if found != kind:
             raise ValueError(f"{self} is not a {kind} location")
@@ -122,43 +122,43 @@ class Location(Uniqued):
 
     @property
     def filename(self) -> str:
-        return self._part("file", 0)
+        return self._field("file", 0)
 
     @property
     def start_line(self) -> int:
-        return self._part("file", 1)
+        return self._field("file", 1)
 
     @property
     def start_col(self) -> int:
-        return self._part("file", 2)
+        return self._field("file", 2)
 
     @property
     def end_line(self) -> int:
-        return self._part("file", 3)
+        return self._field("file", 3)
 
     @property
     def end_col(self) -> int:
-        return self._part("file", 4)
+        return self._field("file", 4)
 
     @property
     def name_str(self) -> str:
-        return self._part("name", 0)
+        return self._field("name", 0)
 
     @property
     def child_loc(self) -> "Location":
-        return self._part("name", 1)
+        return self._field("name", 1)
 
     @property
     def callee(self) -> "Location":
-        return self._part("callsite", 0)
+        return self._field("callsite", 0)
 
     @property
     def caller(self) -> "Location":
-        return self._part("callsite", 1)
+        return self._field("callsite", 1)
 
     @property
     def locations(self) -> list["Location"]:
-        return self._part("fused", 0) if self.is_a_fused() else []
+        return self._field("fused", 0) if self.is_a_fused() else []
 
 
 def _point(filename: str, line: int, col: int, context: Context | None = None) -> Location:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._native import make
+from .._native import make, tensor_type
 from .affine import AffineMap
 from .attributes import Attribute
 from .context import Context
@@ -18,21 +18,19 @@ class ShapedType(ConcreteType, name="shaped"):
 
     @property
     def element_type(self) -> Type:
-        return self._parts()[0]
+        return self._part(0)
 
     @property
     def has_rank(self) -> bool:
-        return self._parts()[1] is not None
+        return self._part(1) is not None
 
     @property
     def shape(self) -> list[int]:
-        if (shape := self._parts()[1]) is None:
-            raise ValueError("calling this method requires that the type has a rank.")
-        return shape
+        return self._shape()
 
     @property
     def rank(self) -> int:
-        return len(self.shape)
+        return len(self._shape())
 
     @property
     def has_static_shape(self) -> bool:
@@ -108,20 +106,13 @@ class VectorType(ShapedType, name="builtin.vector"):
 
     @property
     def scalable_dims(self) -> list[bool]:
-        return self._parts()[2]
+        return self._part(2)
 
 
 class RankedTensorType(ShapedType, name="builtin.tensor"):
     __slots__ = ()
 
-    @staticmethod
-    def get(
-        shape: Sequence[int],
-        element_type: Type,
-        encoding: Attribute | None = None,
-        loc: Location | None = None,
-    ) -> "RankedTensorType":
-        return make("tensor_type", element_type, loc, element_type, shape, encoding)
+    get = staticmethod(tensor_type)
 
     @staticmethod
     def get_unchecked(
@@ -134,7 +125,7 @@ class RankedTensorType(ShapedType, name="builtin.tensor"):
 
     @property
     def encoding(self) -> Attribute | None:
-        return self._parts()[2]
+        return self._part(2)
 
 
 class UnrankedTensorType(ShapedType, name="builtin.unranked_tensor"):
@@ -174,11 +165,11 @@ class MemRefType(ShapedType, name="builtin.memref"):
 
     @property
     def memory_space(self) -> Attribute | None:
-        return self._parts()[2]
+        return self._part(2)
 
     @property
     def layout(self) -> Attribute:
-        return self._parts()[3]
+        return self._part(3)
 
     @property
     def affine_map(self) -> AffineMap:
@@ -208,4 +199,4 @@ class UnrankedMemRefType(ShapedType, name="builtin.unranked_memref"):
 
     @property
     def memory_space(self) -> Attribute | None:
-        return self._parts()[2]
+        return self._part(2)

@@ -66,9 +66,7 @@ class IntegerType(ConcreteType, name="builtin.integer"):
     ) -> "IntegerType":
         return make("integer_type", context, width, IntegerType.Signedness(signedness).value)
 
-    @staticmethod
-    def get_signless(width: int, context: Context | None = None) -> "IntegerType":
-        return make("integer_type", context, width, 0)
+    get_signless = staticmethod(_native.signless_type)
 
     @staticmethod
     def get_signed(width: int, context: Context | None = None) -> "IntegerType":
@@ -80,23 +78,23 @@ class IntegerType(ConcreteType, name="builtin.integer"):
 
     @property
     def width(self) -> int:
-        return self._parts()[0]
+        return self._part(0)
 
     @property
     def signedness(self) -> Signedness:
-        return IntegerType.Signedness(self._parts()[1])
+        return IntegerType.Signedness(self._part(1))
 
     @property
     def is_signless(self) -> bool:
-        return self._parts()[1] == 0
+        return self._part(1) == 0
 
     @property
     def is_signed(self) -> bool:
-        return self._parts()[1] == 1
+        return self._part(1) == 1
 
     @property
     def is_unsigned(self) -> bool:
-        return self._parts()[1] == 2
+        return self._part(1) == 2
 
 
 class _Singleton(ConcreteType):
@@ -109,8 +107,10 @@ class _Singleton(ConcreteType):
         return make(cls._kind, context)
 
 
-class IndexType(_Singleton, name="builtin.index"):
+class IndexType(ConcreteType, name="builtin.index"):
     __slots__ = ()
+
+    get = staticmethod(_native.index_type)
 
 
 class NoneType(_Singleton, name="builtin.none"):
@@ -122,7 +122,7 @@ class FloatType(ConcreteType, name="float"):
 
     @property
     def width(self) -> int:
-        return self._parts()[0]
+        return self._part(0)
 
 
 class BF16Type(FloatType, _Singleton, name="builtin.bf16"):
@@ -133,12 +133,16 @@ class F16Type(FloatType, _Singleton, name="builtin.f16"):
     __slots__ = ()
 
 
-class F32Type(FloatType, _Singleton, name="builtin.f32"):
+class F32Type(FloatType, name="builtin.f32"):
     __slots__ = ()
 
+    get = staticmethod(_native.f32_type)
 
-class F64Type(FloatType, _Singleton, name="builtin.f64"):
+
+class F64Type(FloatType, name="builtin.f64"):
     __slots__ = ()
+
+    get = staticmethod(_native.f64_type)
 
 
 class FloatTF32Type(FloatType, _Singleton, name="builtin.tf32"):
@@ -198,7 +202,7 @@ class ComplexType(ConcreteType, name="builtin.complex"):
 
     @property
     def element_type(self) -> Type:
-        return self._parts()[0]
+        return self._part(0)
 
 
 class TupleType(ConcreteType, name="builtin.tuple"):
@@ -209,11 +213,11 @@ class TupleType(ConcreteType, name="builtin.tuple"):
         return make("tuple_type", context, elements)
 
     def get_type(self, pos: int) -> Type:
-        return self._parts()[0][pos]
+        return self._part(0)[pos]
 
     @property
     def num_types(self) -> int:
-        return len(self._parts()[0])
+        return len(self._part(0))
 
 
 class FunctionType(ConcreteType, name="builtin.function"):
@@ -227,11 +231,11 @@ class FunctionType(ConcreteType, name="builtin.function"):
 
     @property
     def inputs(self) -> list[Type]:
-        return self._parts()[0]
+        return self._part(0)
 
     @property
     def results(self) -> list[Type]:
-        return self._parts()[1]
+        return self._part(1)
 
 
 class OpaqueType(ConcreteType, name="builtin.opaque"):
@@ -243,8 +247,8 @@ class OpaqueType(ConcreteType, name="builtin.opaque"):
 
     @property
     def dialect_namespace(self) -> str:
-        return self._parts()[0]
+        return self._part(0)
 
     @property
     def data(self) -> str:
-        return self._parts()[1]
+        return self._part(1)

@@ -8,6 +8,7 @@ from . import _affine_ops_gen as _gen
 from ._affine_enum_gen import *
 from ._affine_ops_gen import *
 from ._affine_ops_gen import _Dialect
+from ._exports import declare_exports
 from ._ods_common import (
     VALUE_LIKE,
     Ip,
@@ -139,3 +140,6 @@ class AffineIfOp(_gen.AffineIfOp):
     def else_block(self) -> ir.Block | None:
         blocks = self.regions[1].blocks
         return blocks[0] if len(blocks) else None
+
+
+declare_exports(globals())

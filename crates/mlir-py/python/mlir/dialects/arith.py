@@ -8,6 +8,7 @@ from . import _arith_ops_gen as _gen
 from ._arith_enum_gen import *
 from ._arith_ops_gen import *
 from ._arith_ops_gen import _Dialect
+from ._exports import declare_exports
 from ._ods_common import Ip, Loc, _cext, get_default_loc_context
 
 
@@ -64,3 +65,6 @@ def constant(
     ip: Ip = None,
 ) -> ir.Value:
     return ConstantOp(result, value, loc=loc, ip=ip).result
+
+
+declare_exports(globals())

@@ -5,6 +5,7 @@ from ..extras.meta import region_op
 from . import _builtin_ops_gen as _gen
 from ._builtin_ops_gen import *
 from ._builtin_ops_gen import _Dialect
+from ._exports import declare_exports
 from ._ods_common import Ip, Loc, _cext, add_block
 
 
@@ -43,3 +44,6 @@ def _module(
 
 
 module = region_op(_module)
+
+
+declare_exports(globals())

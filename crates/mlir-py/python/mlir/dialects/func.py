@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import ir
 from . import _func_ops_gen as _gen
+from ._exports import declare_exports
 from ._func_ops_gen import *
 from ._func_ops_gen import _Dialect
 from ._function import FunctionLike, Signature, signature_attr
@@ -117,3 +118,6 @@ class CallOp(_gen.CallOp):
         else:
             raise ValueError("after result types, a call needs a name or a FlatSymbolRefAttr")
         super().__init__(results, callee, operands, loc=loc, ip=ip)
+
+
+declare_exports(globals())

@@ -7,6 +7,7 @@ from typing import Any
 from .. import _native, ir
 from ..extras.meta import region_op
 from . import _linalg_ops_gen as _gen
+from ._exports import declare_exports
 from ._linalg_enum_gen import *
 from ._linalg_ops_gen import *
 from ._linalg_ops_gen import _Dialect
@@ -352,3 +353,6 @@ square = _named(_gen.SquareOp)
 sub = _named(_gen.SubOp)
 tanh = _named(_gen.TanhOp)
 vecmat = _named(_gen.VecmatOp)
+
+
+declare_exports(globals())

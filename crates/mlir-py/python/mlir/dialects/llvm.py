@@ -6,6 +6,7 @@ from .. import _native, ir
 from .._ir.types import ConcreteType as _ConcreteType
 from .._native import make as _make
 from . import _llvm_ops_gen as _gen
+from ._exports import declare_exports
 from ._llvm_enum_gen import *
 from ._llvm_ops_gen import *
 from ._ods_common import Ip, Loc
@@ -90,3 +91,6 @@ def mlir_constant(value: ir.Attribute, *, loc: Loc = None, ip: Ip = None) -> ir.
 def translate_module_to_llvmir(module: ir.Operation | ir.OpView) -> str:
     """The text of the LLVM IR for a module in the `llvm` dialect."""
     return _native.to_llvm_ir(module)
+
+
+declare_exports(globals())

@@ -5,6 +5,7 @@ from typing import Any
 
 from .. import ir
 from . import _memref_ops_gen as _gen
+from ._exports import declare_exports
 from ._memref_enum_gen import *
 from ._memref_ops_gen import *
 from ._ods_common import Ip, Loc, constant_int, get_op_result_or_value, split_mixed
@@ -59,3 +60,6 @@ def subview(
     if result_type is None:
         result_type = _subview_type(ir.MemRefType(source.type), *static)
     return _gen.SubViewOp(result_type, source, *dynamic, *static, loc=loc, ip=ip).result
+
+
+declare_exports(globals())

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from .. import ir
 from . import _ml_program_ops_gen as _gen
+from ._exports import declare_exports
 from ._function import FunctionLike, Signature, signature_attr
 from ._ml_program_ops_gen import *
 from ._ml_program_ops_gen import _Dialect
@@ -30,3 +31,6 @@ class FuncOp(FunctionLike, _gen.FuncOp):  # type: ignore[misc]
         if body_builder is not None:
             with ir.InsertionPoint(self.add_entry_block()):
                 body_builder(self)
+
+
+declare_exports(globals())

@@ -6,6 +6,7 @@ from typing import NewType
 from .. import ir
 from .._ir.types import ConcreteType as _ConcreteType
 from . import _pdl_ops_gen as _gen
+from ._exports import declare_exports
 from ._ods_common import (
     Ip,
     Loc,
@@ -208,3 +209,6 @@ class TypesOp(_gen.TypesOp):
     ) -> None:
         result = RangeType.get(TypeType.get(get_default_loc_context(loc)))
         super().__init__(result, constantTypes=constantTypes or [], loc=loc, ip=ip)
+
+
+declare_exports(globals())

@@ -5,6 +5,7 @@ from typing import Any
 
 from .. import ir
 from . import _scf_ops_gen as _gen
+from ._exports import declare_exports
 from ._ods_common import (
     Ints,
     Ip,
@@ -240,3 +241,6 @@ def index_switch(
 ) -> Results:
     op = IndexSwitchOp(results, arg, cases, case_body_builder, default_body_builder, loc, ip)
     return get_op_result_or_op_results(op)
+
+
+declare_exports(globals())

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from .. import ir
 from ..extras.meta import region_op
 from . import _tensor_ops_gen as _gen
+from ._exports import declare_exports
 from ._ods_common import Ip, Loc, ValueLike, _cext, split_mixed
 from ._tensor_ops_gen import *
 from ._tensor_ops_gen import _Dialect
@@ -40,3 +41,6 @@ def empty(
 
 
 generate = region_op(_gen.GenerateOp, terminator=lambda values: _gen.YieldOp(*values))
+
+
+declare_exports(globals())

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .. import ir
+from ._exports import declare_exports
 from ._vector_enum_gen import *
 from ._vector_ops_gen import *
 
@@ -13,3 +14,6 @@ def _iterator_types(kinds: Iterable[Any], context: ir.Context | None) -> ir.Attr
     one = ir.AttrBuilder.get("Vector_IteratorTypeEnum")
     items = [kind if isinstance(kind, ir.Attribute) else one(kind, context) for kind in kinds]
     return ir.ArrayAttr.get(items, context)
+
+
+declare_exports(globals())

@@ -3,16 +3,25 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol, overload
 
 from .. import ir
 from ..dialects._ods_common import add_block, get_op_result_or_op_results, value_list
 
-Terminator = Callable[[list[ir.Value]], object]
+__all__ = ["op_region_builder", "region_op"]
+
+_Terminator = Callable[[list[ir.Value]], object]
+
+
+class _RegionOp(Protocol):
+    @overload
+    def __call__(self, body: Callable[..., Any], /) -> Any: ...
+    @overload
+    def __call__(self, *args: Any, **kwargs: Any) -> Callable[[Callable[..., Any]], Any]: ...
 
 
 def op_region_builder(
-    op: ir.OpView, op_region: ir.Region, terminator: Terminator | None = None
+    op: ir.OpView, op_region: ir.Region, terminator: _Terminator | None = None
 ) -> Callable[[Callable[..., Any]], Any]:
     """A decorator that runs a function inside the region, and returns the op's results.
 
@@ -37,8 +46,8 @@ def op_region_builder(
 
 
 def region_op(
-    op_constructor: Callable[..., ir.OpView], terminator: Terminator | None = None
-) -> Callable[..., Any]:
+    op_constructor: Callable[..., ir.OpView], terminator: _Terminator | None = None
+) -> _RegionOp:
     """Wrap an op's constructor as `@op(arguments)`, or plain `@op`, over the body's function."""
 
     @functools.wraps(op_constructor, updated=())

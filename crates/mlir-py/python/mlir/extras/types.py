@@ -6,6 +6,50 @@ from typing import Any
 
 from .. import ir
 
+__all__ = [
+    "bf16",
+    "bool",
+    "complex",
+    "f16",
+    "f32",
+    "f4E2M1FN",
+    "f64",
+    "f6E2M3FN",
+    "f6E3M2FN",
+    "f8E3M4",
+    "f8E4M3",
+    "f8E4M3B11FNUZ",
+    "f8E4M3FN",
+    "f8E4M3FNUZ",
+    "f8E5M2",
+    "f8E5M2FNUZ",
+    "f8E8M0FNU",
+    "function",
+    "i",
+    "i16",
+    "i32",
+    "i64",
+    "i8",
+    "index",
+    "memref",
+    "none",
+    "opaque",
+    "si",
+    "si16",
+    "si32",
+    "si64",
+    "si8",
+    "tensor",
+    "tf32",
+    "tuple",
+    "ui",
+    "ui16",
+    "ui32",
+    "ui64",
+    "ui8",
+    "vector",
+]
+
 index = ir.IndexType.get
 none = ir.NoneType.get
 i = ir.IntegerType.get_signless

@@ -5,8 +5,6 @@ import functools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from .. import _native
 from .._dtypes import numpy_dtype
 from ._owners import keep_alive, owners, related
@@ -176,7 +174,6 @@ class PackedCall:
         is_unranked = len(_leaves(descriptor.__class__)) == 2
         if is_unranked != (kind == "unranked"):
             raise TypeError(f"expected a descriptor for {text}, got {type(descriptor).__name__}")
-        arrays = [owner for owner in held if isinstance(owner, np.ndarray)]
         if is_unranked:
             # Only a descriptor made from an array knows its element type.
             ranked = [owner for owner in held if _is_descriptor(type(owner))]
@@ -184,7 +181,4 @@ class PackedCall:
             descriptor = next((one for one in ranked if ctypes.addressof(one) == address), None)
         if not _is_descriptor(type(descriptor)):
             return
-        array = view_of(descriptor, [])
-        if any(not owner.flags.writeable and np.may_share_memory(owner, array) for owner in arrays):
-            array.flags.writeable = False
-        self._function.check_array(position, array, descriptor.offset)
+        self._function.check_array(position, view_of(descriptor, held), descriptor.offset)

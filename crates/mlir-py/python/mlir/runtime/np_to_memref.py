@@ -200,12 +200,19 @@ class _Memory:
 
 
 def view_of(descriptor: Any, held: list[object]) -> NDArray[Any]:
-    """An array over a ranked descriptor's memory, which keeps `held` alive."""
+    """An array over a ranked descriptor's memory, which keeps `held` alive.
+
+    It is read-only if it lies in one of those that is.
+    """
     dtype = element_dtype(descriptor.aligned._type_)
     shape = tuple(getattr(descriptor, "shape", ()))
     if 0 in shape:
         return np.empty(shape, dtype)
-    return np.asarray(_Memory(descriptor, dtype.itemsize, held)).view(dtype)
+    array = np.asarray(_Memory(descriptor, dtype.itemsize, held)).view(dtype)
+    frozen = [one for one in held if isinstance(one, np.ndarray) and not one.flags.writeable]
+    if any(np.may_share_memory(owner, array) for owner in frozen):
+        array.flags.writeable = False
+    return array
 
 
 def ranked_memref_to_numpy(ranked_memref: Any) -> NDArray[Any]:

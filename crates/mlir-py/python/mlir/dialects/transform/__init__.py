@@ -6,6 +6,7 @@ from typing import Any, NewType
 from ... import ir
 from ..._ir.types import ConcreteType as _ConcreteType
 from .. import _transform_ops_gen as _gen
+from .._exports import declare_exports
 from .._function import signature_attr
 from .._ods_common import (
     VALUE_LIKE,
@@ -386,3 +387,6 @@ def foreach(
 ) -> Results:
     op = ForeachOp(results, targets, with_zip_shortest=with_zip_shortest, loc=loc, ip=ip)
     return get_op_result_or_op_results(op)
+
+
+declare_exports(globals())

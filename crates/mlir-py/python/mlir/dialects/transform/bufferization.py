@@ -5,6 +5,7 @@ from typing import Any
 from .. import _bufferization_transform_ops_gen as _gen
 from .. import bufferization as _enum_builders  # noqa: F401
 from .._bufferization_transform_ops_gen import *
+from .._exports import declare_exports
 from .._ods_common import Ip, Loc, _cext, get_default_loc_context
 from .._transform_ops_gen import _Dialect
 from . import OperationType as _OperationType
@@ -22,3 +23,6 @@ class EmptyTensorToAllocTensorOp(_gen.EmptyTensorToAllocTensorOp):
 class OneShotBufferizeOp(_gen.OneShotBufferizeOp):
     def __init__(self, *arguments: Any, loc: Loc = None, ip: Ip = None, **options: Any) -> None:
         super().__init__(*typed_arguments(arguments, [any_op(loc)]), **options, loc=loc, ip=ip)
+
+
+declare_exports(globals())

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from ... import _native, ir
 
+__all__ = ["TransformOptions", "apply_named_sequence", "copy_symbols_and_merge_into"]
+
 _Root = ir.Module | ir.Operation | ir.OpView
 
 

@@ -2,6 +2,7 @@
 
 from ... import ir
 from .. import _loop_transform_ops_gen as _gen
+from .._exports import declare_exports
 from .._loop_transform_ops_gen import *
 from .._ods_common import IntLike, Ip, Loc, ValueLike, _cext
 from .._transform_ops_gen import _Dialect
@@ -74,3 +75,6 @@ class LoopUnrollOp(_gen.LoopUnrollOp):
         self, target: ValueLike, *, factor: IntLike, ip: Ip = None, loc: Loc = None
     ) -> None:
         super().__init__(target, factor, loc=loc, ip=ip)
+
+
+declare_exports(globals())

@@ -3,6 +3,7 @@
 from typing import Any
 
 from .. import _memref_transform_ops_gen as _gen
+from .._exports import declare_exports
 from .._memref_transform_ops_gen import *
 from .._ods_common import Ip, Loc, _cext
 from .._transform_ops_gen import _Dialect
@@ -22,3 +23,6 @@ class MemRefMultiBufferOp(_gen.MemRefMultiBufferOp):
     ) -> None:
         result, target, factor = typed_arguments(arguments, [any_op(loc)], 2)
         super().__init__(result, target, factor, skip_analysis=skip_analysis, loc=loc, ip=ip)
+
+
+declare_exports(globals())

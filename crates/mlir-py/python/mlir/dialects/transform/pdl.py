@@ -2,6 +2,7 @@
 
 from ... import ir
 from .. import _transform_pdl_extension_ops_gen as _gen
+from .._exports import declare_exports
 from .._ods_common import Ip, Loc, ValueLike, _cext, add_block, get_op_result_or_value
 from .._transform_ops_gen import _Dialect
 from .._transform_pdl_extension_ops_gen import *
@@ -39,3 +40,6 @@ class WithPDLPatternsOp(_gen.WithPDLPatternsOp):
     @property
     def bodyTarget(self) -> ir.BlockArgument:
         return self.body.arguments[0]
+
+
+declare_exports(globals())

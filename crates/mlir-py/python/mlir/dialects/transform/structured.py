@@ -9,6 +9,7 @@ from typing import Any
 
 from ... import ir
 from .. import _structured_transform_ops_gen as _gen
+from .._exports import declare_exports
 from .._ods_common import (
     VALUE_LIKE,
     IntLike,
@@ -327,3 +328,6 @@ class TileUsingForallOp(_gen.TileUsingForallOp):
 class VectorizeChildrenAndApplyPatternsOp(_gen.VectorizeChildrenAndApplyPatternsOp):
     def __init__(self, target: ValueLike, *, loc: Loc = None, ip: Ip = None, **flags: bool) -> None:
         super().__init__(any_op(loc), target, **flags, loc=loc, ip=ip)
+
+
+declare_exports(globals())

@@ -3,6 +3,7 @@
 from typing import Any
 
 from .. import _tensor_transform_ops_gen as _gen
+from .._exports import declare_exports
 from .._ods_common import Ip, Loc, _cext
 from .._tensor_transform_ops_gen import *
 from .._transform_ops_gen import _Dialect
@@ -13,3 +14,6 @@ from ._handles import any_op, typed_arguments
 class MakeLoopIndependentOp(_gen.MakeLoopIndependentOp):
     def __init__(self, *arguments: Any, loc: Loc = None, ip: Ip = None) -> None:
         super().__init__(*typed_arguments(arguments, [any_op(loc)], 2), loc=loc, ip=ip)
+
+
+declare_exports(globals())
