@@ -268,3 +268,70 @@ fn the_runner_utilities_print_in_their_usual_format() {
         result 0: i1 = true\nresult 1: i1 = true\n";
     assert_eq!(words.join(" "), expected, "{err}");
 }
+
+#[test]
+fn npy_files_of_every_version_load_and_other_files_are_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let transposed = |bytes: &[u8]| {
+        std::fs::write(folder.path().join("größe.npy"), bytes).unwrap();
+        let kernel = benchmark_kernel("transpose_f32");
+        let Run { out, err, .. } = run(folder.path(), kernel, "größe.npy zeros:2x1");
+        out + &err
+    };
+    let data = [1f32.to_le_bytes(), 2f32.to_le_bytes()].concat();
+    let first = npy("<f4", "False", "(1, 2)", &data);
+    let later = |major| [&first[..6], &[major, 0, 0x76, 0, 0, 0], &first[10..]].concat();
+    let values = "[[1],\n [2]]";
+    let deep = "[".repeat(28) + &"]".repeat(28);
+    for (bytes, expected) in [
+        (first.clone(), values),
+        (later(2), values),
+        (later(3), values),
+        (npy("<f4", "False", "(1L, 2L)", &data), values),
+        (later(4), "format version 4"),
+        (Vec::new(), "it is empty"),
+        (first[..4].to_vec(), "cut short, in its header"),
+        (first[..126].to_vec(), "cut short, in its header"),
+        (b"PK\x03\x04".to_vec(), ".npz"),
+        (npy("|O", "False", "(1, 2)", &data), "Python objects"),
+        (npy("<f4", "False", &deep, &data), "not numbers"),
+    ] {
+        let shown = transposed(&bytes);
+        assert!(shown.contains(expected), "no `{expected}` in: {shown}");
+    }
+}
+
+#[test]
+fn the_manuals_commands_run() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let folder = tempfile::tempdir().unwrap();
+    let thousand = npy("<f4", "False", "(1000,)", &[0; 4000]);
+    std::fs::write(folder.path().join("x.npy"), thousand).unwrap();
+    for page in ["README.md", "docs/kernels.md", "docs/performance.md"] {
+        let text = std::fs::read_to_string(root.join(page)).unwrap();
+        let (mut lines, mut count) = (text.lines(), 0);
+        while let Some(line) = lines.next() {
+            let command = line.trim_start_matches("$ ");
+            let Some(words) = command.strip_prefix("cargo xtask run benches/") else {
+                continue;
+            };
+            let (file, arguments) = words.split_once(' ').unwrap();
+            let Run { ok, out, err } =
+                run(folder.path(), root.join("benches").join(file), arguments);
+            assert!(ok, "{command}: {err}");
+            // A transcript's numbers depend on the processor.
+            let words_of = |text: &str| text.replace(char::is_numeric, "");
+            for shown in lines
+                .clone()
+                .take_while(|next| command != line && *next != "```")
+            {
+                assert!(
+                    words_of(&out).contains(&words_of(shown)),
+                    "{command}: {out}"
+                );
+            }
+            count += 1;
+        }
+        assert!(count > 0, "{page} shows no command");
+    }
+}

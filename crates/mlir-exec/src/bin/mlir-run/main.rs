@@ -1,10 +1,11 @@
 //! `mlir-run`: compiles an MLIR file and calls one of its functions.
 
+mod arguments;
+mod destination;
 mod diagnose;
-mod input;
-mod npy;
 mod output;
 
+use std::ffi::OsString;
 use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -13,7 +14,9 @@ use std::time::{Duration, Instant};
 use clap::{Parser, ValueEnum};
 use mlir_exec::{Compiler, DynValue, Foreign, Kernel, Program, Source, Stage};
 
-use output::{Destination, print};
+use arguments::{elements, npy};
+use destination::{Destination, Staged};
+use output::print;
 
 type Result<T> = std::result::Result<T, mlir_exec::BoxError>;
 
@@ -26,7 +29,7 @@ struct Command {
 
     /// A .npy file, a scalar (3, -0.5, true, 1+2j), or a generated array: rand:4x8, zeros:4x8, ones:4x8, iota:4x8
     #[arg(value_name = "ARG", allow_negative_numbers = true)]
-    arguments: Vec<String>,
+    arguments: Vec<OsString>,
 
     /// The function to call, if there are several
     #[arg(long, value_name = "NAME")]
@@ -90,7 +93,7 @@ enum Emit {
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse_from(std::env::args_os().map(input::protect_negative_scalar));
+    let command = Command::parse_from(std::env::args_os().map(arguments::protect_negative_scalar));
     let name = command.file.to_string_lossy();
     let source = read(&command.file);
     let outcome = source
@@ -198,6 +201,9 @@ impl Command {
         ) {
             (Some(name), _) => Ok(program.kernel(name.strip_prefix('@').unwrap_or(name))?),
             (None, [name]) => Ok(program.kernel(name)?),
+            (None, []) if program.source().trim_ascii().is_empty() => {
+                Err("the file is empty".into())
+            }
             (None, []) => Err("the file has no public function".into()),
             (None, names) => {
                 Err(format!("choose a function with --entry: {}", names.join(", ")).into())
@@ -220,13 +226,13 @@ impl Command {
             )
             .into());
         }
-        let mut arguments = input::load_all(&self.arguments, signature)?;
+        let mut arguments = arguments::load_all(&self.arguments, signature)?;
         diagnose::explain_crashes();
         let mut fastest = Duration::MAX;
         for _ in 1..self.repeat {
             let mut copies = arguments
                 .iter()
-                .map(output::row_major_copy)
+                .map(elements::row_major_copy)
                 .collect::<Result<Vec<_>>>()?;
             fastest = fastest.min(timed_call(kernel, &mut copies)?.1);
         }
@@ -247,7 +253,7 @@ impl Command {
             .zip(&outputs)
             .map(save)
             .collect::<Result<Vec<_>>>()?;
-        staged.into_iter().try_for_each(output::Staged::commit)?;
+        staged.into_iter().try_for_each(Staged::commit)?;
         for (label, value) in &outputs[destinations.len()..] {
             print(output::describe(label, value).as_bytes())?;
         }

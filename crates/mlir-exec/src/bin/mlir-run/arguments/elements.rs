@@ -1,0 +1,46 @@
+//! Values whose element type is known only at run time.
+
+use mlir_exec::{DynBuffer, DynValue, Scalar};
+
+use crate::Result;
+
+/// Evaluates `$body`, an `Option`, with `$rust` as the Rust type of `$element`.
+macro_rules! with_element_type {
+    ($element:expr, $rust:ident => $body:expr) => {
+        with_element_type!($element, $rust => $body; Bool bool, I8 i8, I16 i16, I32 i32, I64 i64, Index i64, U8 u8, U16 u16,
+            U32 u32, U64 u64, F16 mlir_exec::half::f16, BF16 mlir_exec::half::bf16, F32 f32, F64 f64,
+            Complex32 mlir_exec::num_complex::Complex32, Complex64 mlir_exec::num_complex::Complex64)
+    };
+    ($element:expr, $rust:ident => $body:expr; $($variant:ident $ty:ty),*) => {
+        match $element {
+            $(mlir_exec::ElementType::$variant => {
+                type $rust = $ty;
+                $body
+            })*
+            _ => None,
+        }
+    };
+}
+pub(crate) use with_element_type;
+
+/// An array of rank 0.
+pub fn array_of(scalar: Scalar) -> Result<DynBuffer> {
+    let mut array = DynBuffer::zeros(scalar.element(), &[])?;
+    with_element_type!(scalar.element(), T => array.view_mut::<T>().zip(scalar.get()).map(|(mut view, value)| view.fill(value)))
+        .ok_or("the scalar has an unknown type")?;
+    Ok(array)
+}
+
+/// The first element.
+pub fn scalar_in(array: &DynBuffer) -> Result<Scalar> {
+    let first = with_element_type!(array.element(), T => array.view::<T>().and_then(|view| view.first().copied()).map(Scalar::from));
+    Ok(first.ok_or("the array is empty")?)
+}
+
+pub fn row_major_copy(value: &DynValue) -> Result<DynValue> {
+    match value {
+        DynValue::Scalar(scalar) => Ok(DynValue::Scalar(*scalar)),
+        DynValue::Array(array) => Ok(DynValue::Array(DynBuffer::copy_of(&array.as_foreign())?)),
+        _ => Err("the value is neither a scalar nor an array".into()),
+    }
+}
