@@ -2,10 +2,10 @@
 
 use mlir_core::{Attribute, AttributeKind, Context, Op, OpId, Type, TypeKind};
 
-use super::{is_public_function, run_passes};
+use super::{aliases, is_public_function, run_passes};
 use crate::Result;
 
-fn is_tensor(ctx: &Context, ty: Type) -> bool {
+pub(super) fn is_tensor(ctx: &Context, ty: Type) -> bool {
     matches!(
         ty.kind(ctx),
         Ok(TypeKind::Tensor { .. } | TypeKind::UnrankedTensor(_))
@@ -79,15 +79,11 @@ pub(super) fn bufferize(ctx: &mut Context, module: OpId) -> Result<()> {
     }
     let one_shot = "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops \
         function-boundary-type-conversion=identity-layout-map}";
+    run_passes(ctx, module, &["convert-elementwise-to-linalg"])?;
+    aliases::bound(ctx, module)?;
     run_passes(
         ctx,
         module,
-        &[
-            "convert-elementwise-to-linalg",
-            one_shot,
-            "canonicalize",
-            "cse",
-            "canonicalize",
-        ],
+        &[one_shot, "canonicalize", "cse", "canonicalize"],
     )
 }

@@ -1,10 +1,12 @@
 //! From verified IR to the LLVM dialect.
 
+mod aliases;
 mod bufferize;
 mod checks;
 mod deallocate;
 mod emit;
 mod failures;
+mod inline;
 pub(crate) mod parallel;
 mod plain;
 mod prepare;
@@ -77,7 +79,7 @@ impl Lowering<'_> {
         // A schedule finds its ops by the shape of the source, so that is kept for it.
         let scheduled = embedded.is_some() || !steps.is_empty();
         if !scheduled {
-            prepare::inline(ctx, module)?;
+            inline::inline(ctx, module)?;
             schedule::decompose(ctx, module)?;
         }
         run_passes(ctx, module, &["convert-elementwise-to-linalg"])?;
@@ -91,7 +93,7 @@ impl Lowering<'_> {
                 .into_iter()
                 .try_for_each(|library| schedule::apply_library(ctx, module, library))?;
             steps.iter().try_for_each(|step| step.run(ctx, module))?;
-            prepare::inline(ctx, module)?;
+            inline::inline(ctx, module)?;
             schedule::decompose(ctx, module)?;
             // Ops that the steps made from a higher dialect have had no checks yet.
             if !had_linalg {

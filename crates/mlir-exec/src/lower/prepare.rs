@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use mlir_core::{Attribute, Context, Op, OpId};
 
-use super::{callee, find, run_passes};
 use crate::Result;
 use crate::source::symbols_used_by;
 
@@ -78,25 +77,6 @@ pub(super) fn drop_c_interfaces(
         }
     }
     Ok(())
-}
-
-/// Inlines calls, so that checks and the optimizer see whole kernels. Nothing is canonicalized.
-pub(super) fn inline(ctx: &mut Context, module: OpId) -> Result<()> {
-    if !ctx
-        .op(module)?
-        .descendants()
-        .any(|op| op.name() == "func.call" && callee(op) != Some(crate::runtime::names::REQUIRE))
-    {
-        return run_passes(ctx, module, &["symbol-dce"]);
-    }
-    // Inlined into a loop, a function's stack memory would pile up with each iteration.
-    let uses_stack = |op: Op<'_>| {
-        op.name() == "func.func" && op.descendants().any(|op| op.name().ends_with(".alloca"))
-    };
-    for function in find(ctx, module, uses_stack)? {
-        ctx.set_attribute(function, "no_inline", Attribute::unit(ctx))?;
-    }
-    run_passes(ctx, module, &["inline{default-pipeline=}", "symbol-dce"])
 }
 
 pub(super) fn mark_entries(ctx: &mut Context, module: OpId) -> Result<()> {

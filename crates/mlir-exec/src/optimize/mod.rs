@@ -21,7 +21,7 @@ use mlir_core::{Context, OpId, PassManager};
 pub(crate) use read::is_check;
 pub use report::Report;
 pub(crate) use report::{Subject, original_location};
-pub(crate) use rewrite::{add_functions, unused_name};
+pub(crate) use rewrite::{FreshNames, add_functions};
 
 use crate::{Options, Result};
 

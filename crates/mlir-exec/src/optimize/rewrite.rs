@@ -1,5 +1,7 @@
 //! Finds series of operations that can be read, and puts calls to generated code in their place.
 
+use std::collections::HashMap;
+
 use mlir_core::{
     Attribute, BlockId, Builder, Context, InsertionPoint, Op, OpId, OpSpec, Type, ValueId,
 };
@@ -25,13 +27,14 @@ struct Series {
 
 struct Rewriter<'a> {
     ctx: &'a mut Context,
-    module: OpId,
     options: &'a Options,
     report: &'a mut Report,
     refused: Vec<(Subject, String)>,
-    /// The text of the functions generated so far, and the number for the next.
+    /// The text of the functions generated so far.
     functions: String,
-    next_number: usize,
+    /// The name of each of them, by its text without the name. Equal ops share their code.
+    known: HashMap<String, String>,
+    names: FreshNames,
 }
 
 /// Rewrites every function of `module`. Returns the operations that stay, each with the reason.
@@ -54,13 +57,13 @@ pub(super) fn module(
         .flat_map(blocks_of)
         .collect();
     let mut rewriter = Rewriter {
+        names: FreshNames::new(ctx.op(module)?, "kernel"),
         ctx,
-        module,
         options,
         report,
         refused: Vec::new(),
         functions: String::new(),
-        next_number: 0,
+        known: HashMap::new(),
     };
     while let Some(block) = pending.pop() {
         rewriter.block(block, &mut pending)?;
@@ -73,18 +76,25 @@ pub(super) fn module(
 
 const PREFIX: &str = "mlir_exec.";
 
-/// A name of the given kind that no symbol of `module` starts with, counting up from `number`.
-pub(crate) fn unused_name(module: Op<'_>, kind: &str, number: &mut usize) -> String {
-    loop {
-        let name = format!("{PREFIX}{kind}{number}");
-        *number += 1;
-        if !module
-            .children()
-            .filter_map(Op::symbol_name)
-            .any(|taken| taken.starts_with(&name))
-        {
-            return name;
+/// Names of one kind that no symbol of a module starts with.
+pub(crate) struct FreshNames {
+    stem: String,
+    count: usize,
+}
+
+impl FreshNames {
+    pub fn new(module: Op<'_>, kind: &str) -> Self {
+        let mut stem = format!("{PREFIX}{kind}");
+        let names = || module.children().filter_map(Op::symbol_name);
+        while names().any(|taken| taken.starts_with(&stem)) {
+            stem.push('_');
         }
+        Self { stem, count: 0 }
+    }
+
+    pub fn take(&mut self) -> String {
+        self.count += 1;
+        format!("{}{}", self.stem, self.count - 1)
     }
 }
 
@@ -205,7 +215,7 @@ impl Rewriter<'_> {
             &temporaries,
             strict,
         ) {
-            let name = unused_name(self.ctx.op(self.module)?, "kernel", &mut self.next_number);
+            let name = self.names.take();
             let function = schedule::generate(
                 &name,
                 &group,
@@ -213,7 +223,13 @@ impl Rewriter<'_> {
                 Target::new(&self.options.target),
                 strict,
             );
-            self.functions += &function.text;
+            let shared = self.known.entry(function.text.replace(&name, ""));
+            let name = shared
+                .or_insert_with(|| {
+                    self.functions += &function.text;
+                    name
+                })
+                .clone();
             let buffers = function.inputs.buffers.iter().map(|&id| reader.buffers[id]);
             let scalars = function
                 .inputs

@@ -12,6 +12,7 @@ mod engine;
 mod failures;
 mod foreign;
 mod kernels;
+mod large;
 mod long_calls;
 mod lowering;
 mod misfits;

@@ -10,7 +10,7 @@ use mlir_core::{
     ValueId, ValueMap,
 };
 
-use crate::optimize::{Report, Subject, add_functions, is_check, unused_name};
+use crate::optimize::{FreshNames, Report, Subject, add_functions, is_check};
 use crate::{Options, Result};
 
 /// What an inner loop or a call is taken to cost, in cycles.
@@ -31,11 +31,11 @@ pub(crate) fn outline(
     let outermost = functions
         .flat_map(Op::descendants)
         .filter(|&op| is_parallel(op) && !op.ancestors().any(is_parallel));
-    let mut number = 0;
+    let mut names = FreshNames::new(ctx.op(module)?, "loop");
     for id in outermost.map(Op::id).collect::<Vec<_>>() {
         let op = ctx.op(id)?;
         let subject = Subject::of(ctx, op);
-        let name = unused_name(ctx.op(module)?, "loop", &mut number);
+        let name = names.take();
         match Loop::read(ctx, op, name, options)? {
             Ok(found) => {
                 found.outline(ctx, module, id)?;
