@@ -60,5 +60,5 @@ pub use view::{
 };
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/ir.md")]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 struct Manual;
