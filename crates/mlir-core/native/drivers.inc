@@ -83,10 +83,21 @@ bool mlirCorePipelineRun(MlirOpPassManager pipeline, MlirOperation op, const Mli
   PassManager manager(unwrap(op)->getContext());
   static_cast<OpPassManager &>(manager) = std::move(*unwrap(pipeline));
   manager.enableVerifier(options->verify);
+  // A closure that failed may have left IR that only the generic printer can read, so it is printed here, once.
+  bool shown = false;
+  auto isHalted = [=] { return options->halted && *options->halted; };
+  auto printsAfter = [&](Pass *pass, Operation *anchor) {
+    if (options->printAfter && isHalted() && !std::exchange(shown, true)) {
+      dumps << "// -----// IR Dump After " << pass->getName() << " Failed //----- //\n";
+      anchor->print(dumps, OpPrintingFlags(*unwrap(options->flags)).printGenericOpForm().useLocalScope());
+      dumps << "\n\n";
+    }
+    return options->printAfter && !isHalted();
+  };
   if (options->printBefore || options->printAfter)
-    manager.enableIRPrinting([=](Pass *, Operation *) { return options->printBefore; },
-                             [=](Pass *, Operation *) { return options->printAfter; }, options->printWholeTree,
-                             options->onlyOnChange, options->onlyOnFailure, dumps, *unwrap(options->flags));
+    manager.enableIRPrinting([=](Pass *, Operation *) { return options->printBefore && !isHalted(); }, printsAfter,
+                             options->printWholeTree, options->onlyOnChange, options->onlyOnFailure, dumps,
+                             *unwrap(options->flags));
   if (options->timing) {
     auto timer = std::make_unique<DefaultTimingManager>();
     timer->setEnabled(true);

@@ -1,4 +1,4 @@
-// Creating, inspecting and parsing operations.
+// Creating and inspecting operations.
 
 namespace {
 using Visitor = bool (*)(MlirOperation inside, MlirOperation outside, void *);
@@ -223,20 +223,8 @@ void mlirCoreDropReferences(MlirOperation op) { unwrap(op)->dropAllReferences();
 
 void mlirCoreDropBlockReferences(MlirBlock block) { unwrap(block)->dropAllReferences(); }
 
-bool mlirCoreParseInto(MlirModule holder, MlirStringRef source, MlirStringRef name) {
-  // The lexer reads one byte past the text, and bytecode sections are aligned within the buffer.
-  auto buffer = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(source.length, unwrap(name), llvm::Align(4096));
-  if (!buffer)
-    return false;
-  std::copy_n(source.data, source.length, buffer->getBufferStart());
-  llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(std::move(buffer), llvm::SMLoc());
-  ParserConfig config(unwrap(holder).getContext(), /*verifyAfterParse=*/false);
-  return succeeded(parseSourceFile(sources, unwrap(holder).getBody(), config));
-}
-
-void mlirCorePrintBlock(MlirBlock block, MlirAsmState state, MlirStringCallback write, void *data) {
-  detail::CallbackOstream stream(write, data);
-  unwrap(block)->print(stream, *unwrap(state));
+void mlirCoreVisitPredecessors(MlirBlock block, void (*visit)(MlirBlock, void *), void *data) {
+  for (Block *predecessor : unwrap(block)->getPredecessors())
+    visit(wrap(predecessor), data);
 }
 }

@@ -8,6 +8,7 @@
 #include "mlir/CAPI/Support.h"
 #include "mlir/CAPI/Utils.h"
 #include "mlir/IR/AsmState.h"
+#include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Dominance.h"
@@ -25,6 +26,8 @@ using namespace mlir;
 
 #include "drivers.inc"
 #include "operations.inc"
+#include "order.inc"
 #include "soundness.inc"
 #include "standard_error.inc"
+#include "text.inc"
 #include "uniqued.inc"

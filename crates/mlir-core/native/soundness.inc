@@ -44,6 +44,7 @@ bool screenDefinition(Operation *definition, Operation *user, Operation *top, Cy
   while (at != top && at->getBlock() != home)
     at = at->getParentOp();
   bool beside = home && at->getBlock() == home;
+  number(definition), number(at);
   bool earlier = beside && definition != at && definition->isBeforeInBlock(at);
   // The verifier meets such a definition before its user, and every cycle has a step of another kind.
   if (earlier && at != top)
@@ -54,15 +55,22 @@ bool screenDefinition(Operation *definition, Operation *user, Operation *top, Cy
   return !followed || cycles.findsNoneFrom(definition);
 }
 
-bool isUnusual(Operation *op) {
-  for (unsigned i = 0, count = op->getNumResults(); i < count; ++i)
-    if (isa<UnrankedTensorType>(op->getResult(i).getType()))
-      return true;
-  for (OpOperand &use : op->getOpOperands())
-    if (isa<UnrankedTensorType>(use.get().getType()))
-      return true;
-  return (op->getNumOperands() == 3 && isa<VectorType, RankedTensorType>(op->getOperand(0).getType())) ||
-         op->hasTrait<OpTrait::AttrSizedOperandSegments>();
+bool mayBreakARule(Operation *op) {
+  if (op->getName().getDialectNamespace() != "arith")
+    return op->isRegistered();
+  auto unranked = [](Type type) { return isa<UnrankedTensorType>(type); };
+  return op->getNumOperands() == 3 || llvm::any_of(op->getResultTypes(), unranked) ||
+         llvm::any_of(op->getOperandTypes(), unranked);
+}
+
+// The verifier of `SameOperandsAndResultType` reads an encoding from every type, if the first result has one.
+bool screenEncodings(Operation *op) {
+  auto first = op->getNumResults() ? dyn_cast<RankedTensorType>(op->getResult(0).getType()) : nullptr;
+  if (!first || !first.getEncoding() || !op->hasTrait<OpTrait::SameOperandsAndResultType>())
+    return true;
+  auto ranked = [](Type type) { return isa<RankedTensorType>(type); };
+  return (llvm::all_of(op->getOperandTypes(), ranked) && llvm::all_of(op->getResultTypes(), ranked)) ||
+         (op->emitOpError("requires the same encoding for all operands and results"), false);
 }
 
 void loadDialectsOfAttributes(Operation *op) {
@@ -76,10 +84,11 @@ extern "C" {
 
 bool mlirCoreScreen(MlirOperation wrapped, bool deep, Inspector inspect, void *data) {
   CycleFinder cycles;
+  number(unwrap(wrapped));
   for (MlirOperation at = wrapped; at.ptr; at = deep ? mlirCoreNextInPreorder(at, wrapped) : MlirOperation{nullptr}) {
     Operation *op = unwrap(at);
     loadDialectsOfAttributes(op);
-    if (isUnusual(op) && !inspect(at, data))
+    if (!screenEncodings(op) || (mayBreakARule(op) && !inspect(at, data)))
       return false;
     for (OpOperand &use : op->getOpOperands())
       if (Operation *definition = use.get().getDefiningOp())

@@ -117,6 +117,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn because(mut self, cause: &str) -> Self {
+        self.0.message = format!("{}: {cause}", self.0.message);
+        self
+    }
+
     #[cold]
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidArgument, message)

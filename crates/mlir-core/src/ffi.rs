@@ -54,12 +54,14 @@ pub(crate) fn gather(print: impl FnOnce(MlirStringCallback, *mut c_void)) -> Str
     into_text(gather_bytes(print))
 }
 
+/// A callback whose user data is a `&mut dyn FnMut()`.
+pub(crate) unsafe extern "C" fn call(work: *mut c_void) {
+    // SAFETY: whoever passed this callback passed a live, unshared closure with it.
+    unsafe { (*work.cast::<&mut dyn FnMut()>())() }
+}
+
 /// Runs native code, and gives what LLVM would have written to standard error.
 pub(crate) fn gather_errors(mut work: impl FnMut()) -> String {
-    unsafe extern "C" fn call(work: *mut c_void) {
-        // SAFETY: `work` is what was passed below.
-        unsafe { (*work.cast::<&mut dyn FnMut()>())() }
-    }
     let mut work: &mut dyn FnMut() = &mut work;
     // SAFETY: each callback gets the data that it expects.
     gather(|write, buffer| unsafe {

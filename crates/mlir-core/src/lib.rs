@@ -26,6 +26,7 @@ mod error;
 mod ffi;
 mod id;
 mod native;
+mod screen;
 mod stack;
 mod text;
 mod transform;

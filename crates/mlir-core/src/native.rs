@@ -90,6 +90,12 @@ unsafe extern "C" {
     pub fn mlirCoreDefiningOp(value: MlirValue) -> MlirOperation;
     pub fn mlirCoreRegionOwner(region: MlirRegion) -> MlirOperation;
     pub fn mlirCoreLastInBlock(block: MlirBlock) -> MlirOperation;
+    /// A branch that is in no block gives null.
+    pub fn mlirCoreVisitPredecessors(
+        block: MlirBlock,
+        visit: unsafe extern "C" fn(MlirBlock, Data),
+        data: Data,
+    );
     /// Erases an op that has no regions, at most one result and no uses, and says whether it did.
     pub fn mlirCoreDestroyIfUnusedLeaf(op: MlirOperation) -> bool;
     /// Visits (owner inside, user outside) for values and blocks, until `visit` returns false.
@@ -106,8 +112,8 @@ unsafe extern "C" {
     pub fn mlirCoreDropReferences(op: MlirOperation);
     pub fn mlirCoreDropBlockReferences(block: MlirBlock);
     /// Loads the dialects that attribute names refer to, and reports what would crash a verifier:
-    /// cycles of uses, unchecked constants, and whatever `inspect` finds in ops that have operand
-    /// segments, an unranked tensor, or three operands of which the first is a vector or tensor.
+    /// cycles of uses, unchecked constants, and whatever `inspect` finds. It is spared
+    /// unregistered ops, and the `arith` ops that have no rule.
     pub fn mlirCoreScreen(
         op: MlirOperation,
         deep: bool,
@@ -134,6 +140,16 @@ unsafe extern "C" {
         state: MlirAsmState,
         write: MlirStringCallback,
         data: Data,
+    );
+
+    /// The producer's name is not copied.
+    pub fn mlirCoreBytecodeConfig(producer: MlirStringRef) -> MlirBytecodeWriterConfig;
+    /// Calls `work` while every dense resource seems to end after `length` bytes. No bytes move.
+    pub fn mlirCoreWithShortResources(
+        context: MlirContext,
+        length: usize,
+        work: unsafe extern "C" fn(Data),
+        job: Data,
     );
 
     /// Visits the types and attributes that are directly inside a type or attribute.

@@ -1,10 +1,11 @@
-//! Generates a module for each dialect whose feature is on.
+//! Generates a module for each dialect whose feature is on, and a table of the operands of all.
 
 mod accessors;
 mod attributes;
 mod builders;
 mod model;
 mod names;
+mod operands;
 mod records;
 mod sources;
 
@@ -18,12 +19,24 @@ const LINTS: &str = "#[allow(unused_mut, unused_variables, unused_imports, non_c
 
 pub fn generate(llvm: &Llvm) -> Result<()> {
     let (mut enums, mut source, mut checks) = (Enums::default(), String::new(), String::new());
-    let mut required_groups = BTreeMap::new();
+    let mut operands = BTreeMap::new();
     for &(dialect, files) in sources::DIALECTS {
-        if env::var_os(format!("CARGO_FEATURE_{}", dialect.to_uppercase())).is_none() {
+        let mut unused = Enums::default();
+        let enabled = env::var_os(format!("CARGO_FEATURE_{}", dialect.to_uppercase())).is_some();
+        let ops = read_ops(
+            llvm,
+            dialect,
+            files,
+            if enabled { &mut enums } else { &mut unused },
+        )?;
+        // What guards the verifier must not depend on the features.
+        operands.extend(
+            ops.values()
+                .filter_map(|op| Some((op.name.clone(), operands::source(op)?))),
+        );
+        if !enabled {
             continue;
         }
-        let ops = read_ops(llvm, dialect, files, &mut enums)?;
         let module = Names::default().snake(dialect);
         source += &format!(
             "/// The `{dialect}` dialect.\n{LINTS}\npub mod {module} {{\nuse super::{{coded, support}};\n{}",
@@ -36,9 +49,6 @@ pub fn generate(llvm: &Llvm) -> Result<()> {
         for op in ops.values() {
             source += &(builders::source(op, &mut names) + &accessors::source(op, &mut names));
             checks += &format!("({:?}, {}),\n", op.name, op.infers_results);
-            if op.sized_operands {
-                required_groups.insert(op.name.clone(), op.required_operand_groups());
-            }
         }
         source += "}\n";
     }
@@ -46,12 +56,9 @@ pub fn generate(llvm: &Llvm) -> Result<()> {
     source += &format!(
         "/// Each op, and whether its builder leaves its result types to MLIR.\n#[cfg(test)]\nconst OPS: &[(&str, bool)] = &[{checks}];\n"
     );
-    source += "const REQUIRED_OPERAND_GROUPS: &[(&str, &[usize])] = &[\n";
-    for (name, groups) in required_groups {
-        source += &format!("({name:?}, &{groups:?}),\n");
-    }
-    source += "];\n";
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
+    let operands: String = operands.into_values().collect();
+    fs::write(out.join("operands.rs"), format!("&[\n{operands}]\n"))?;
     Ok(fs::write(out.join("dialects.rs"), source)?)
 }
 

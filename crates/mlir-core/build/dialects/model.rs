@@ -35,6 +35,8 @@ pub struct Op {
     pub name: String,
     pub mnemonic: String,
     pub summary: String,
+    /// The declarative assembly format, if any.
+    pub format: String,
     pub arguments: Vec<Argument>,
     pub results: Vec<Group>,
     pub regions: Vec<Group>,
@@ -116,6 +118,7 @@ impl Op {
             name: format!("{dialect}.{mnemonic}"),
             mnemonic: mnemonic.to_owned(),
             summary: record.summary(),
+            format: record.text("assemblyFormat").to_owned(),
             sized_operands: has("AttrSizedOperandSegments"),
             sized_results: has("AttrSizedResultSegments"),
             // A hook may read the op's regions, which are empty when it is created.
@@ -144,14 +147,6 @@ impl Op {
                 None
             }
         })
-    }
-
-    /// The positions of the operand groups that hold exactly one value.
-    pub fn required_operand_groups(&self) -> Vec<usize> {
-        let groups = self.operands().enumerate();
-        groups
-            .filter_map(|(index, group)| (group.arity == Arity::One).then_some(index))
-            .collect()
     }
 
     pub fn attributes(&self) -> impl Iterator<Item = &NamedAttribute> {

@@ -6,7 +6,7 @@
 
 use crate::error::guard;
 use crate::native::{self, Change};
-use crate::view::Extent;
+use crate::screen::Extent;
 use crate::{Context, Error, ErrorKind, Op, OpId, Result, stack, sys};
 use hashbrown::HashSet;
 use std::ffi::c_void;

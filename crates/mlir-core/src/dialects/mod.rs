@@ -36,12 +36,7 @@ mod scf_builders;
 
 include!(concat!(env!("OUT_DIR"), "/dialects.rs"));
 
-/// Which of an op's operand segments must hold one value, where its dialect's feature is on.
-pub(crate) fn required_operand_groups(op: &str) -> &'static [usize] {
-    REQUIRED_OPERAND_GROUPS
-        .binary_search_by_key(&op, |&(name, _)| name)
-        .map_or(&[], |index| REQUIRED_OPERAND_GROUPS[index].1)
-}
+pub(crate) use support::Group;
 
 #[cfg(test)]
 mod tests {

@@ -54,7 +54,8 @@ impl Group<'_> {
         )
     }
 
-    fn span(&self, total: usize) -> Option<(usize, usize)> {
+    /// Where the group starts, and how long it is.
+    pub fn span(&self, total: usize) -> Option<(usize, usize)> {
         let lengths: SmallVec<[usize; 8]> = match self.sizes {
             Some(key) => self
                 .op

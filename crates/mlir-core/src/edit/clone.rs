@@ -67,14 +67,21 @@ impl Context {
     ) -> Result<OpId> {
         let (original, (place, block)) = (self.op(op)?, self.place(at)?);
         check_room(block, original.height())?;
-        // SAFETY: the original is live. The copy has its structure, so the positions and indices are in
-        // range; no id is asked of the copy before it is adopted.
+        // SAFETY: the original is live. The copy has its structure, so the positions are in range;
+        // no id is asked of the copy before it is adopted.
         unsafe {
             let copy = stack::for_ir(|| crate::native::mlirCoreClone(original.as_raw()));
             if !replacements.is_empty() {
                 let users: Vec<_> = with_descendants(Op::new(self, copy)).collect();
                 for &(position, index, value) in replacements {
-                    sys::mlirOperationSetOperand(users[position].as_raw(), index as isize, value);
+                    // The copy of an op that may have no operands has none, whatever the original had.
+                    if index < users[position].operand_count() {
+                        sys::mlirOperationSetOperand(
+                            users[position].as_raw(),
+                            index as isize,
+                            value,
+                        );
+                    }
                 }
             }
             Ok(self.adopt(copy, place))

@@ -7,7 +7,7 @@
 use super::create::{Parts, RawTypes};
 use super::op_kinds::Inference;
 use crate::native::{self, Property};
-use crate::view::{Extent, Scratch};
+use crate::view::Scratch;
 use crate::{Attribute, Context, Error, Location, Op, OpSpec, Result, Type, ffi, stack, sys};
 use hashbrown::HashSet;
 use smallvec::SmallVec;
@@ -196,7 +196,7 @@ impl Context {
                 let probe = parts.create(&vec![stand_in; result_count]);
                 scratch.hold(probe);
                 stack::for_data(|| {
-                    screened = Op::new(self, probe).screen(Extent::Own);
+                    screened = Op::new(self, probe).screen_for_inference();
                     screened && native::mlirCoreVerifyOwnInvariants(probe)
                 })
             });

@@ -8,23 +8,7 @@ use crate::{Attribute, Context, Error, Op, OpId, Result, TypeKind};
 /// The attributes that a named op's body depends on.
 const BODY_ATTRIBUTES: [&str; 2] = ["cast", "fun"];
 
-/// An op that takes the same element types, and whose parser refuses those that this op's crashes on.
-fn careful_twin(op: Op<'_>) -> Option<String> {
-    let kind = match op.name() {
-        "linalg.batch_matmul" | "linalg.batch_reduce_matmul" => {
-            return Some("linalg.matmul".to_owned());
-        }
-        "linalg.elementwise" => op.attribute("kind")?.to_text(op.context()).ok()?,
-        _ => return None,
-    };
-    let name = match kind.strip_suffix('>')?.rsplit('<').next()? {
-        "max_unsigned" | "min_unsigned" => "div_unsigned",
-        kind => kind.trim_end_matches("_signed"),
-    };
-    Some(format!("linalg.{name}"))
-}
-
-/// Refuses the types that MLIR's body builders crash on.
+/// Refuses the types that no body can be built for.
 fn check_operand_types(op: Op<'_>, inputs: usize) -> Result<()> {
     let (ctx, name, mut complex_input) = (op.context(), op.name(), false);
     for (index, ty) in op.operands().map(|operand| operand.ty()).enumerate() {
@@ -59,12 +43,7 @@ impl Context {
     pub fn fill_linalg_region(&mut self, op: OpId) -> Result<()> {
         let (region, view) = (self.region_of(op, 0)?, self.op(op)?);
         let (name, location) = (view.name().to_owned(), view.location());
-        let text = self.linalg_text(op, &name)?;
-        if let Some(twin) = careful_twin(view) {
-            let trial = self.linalg_text(op, &twin)?;
-            let trial = self.parse_unverified(trial.as_bytes(), &name)?;
-            self.erase(trial)?;
-        }
+        let text = self.linalg_text(view)?;
         let model = self.parse_unverified(text.as_bytes(), &name)?;
         let filled = (|| {
             let named = self
@@ -93,9 +72,9 @@ impl Context {
         filled
     }
 
-    /// A function that holds an op of this name, with the op's operand types and settings.
-    fn linalg_text(&self, op: OpId, name: &str) -> Result<String> {
-        let op = self.op(op)?;
+    /// A function that holds an op like this one, with its operand types and settings.
+    fn linalg_text(&self, op: Op<'_>) -> Result<String> {
+        let name = op.name();
         if !name.starts_with("linalg.")
             || !op.is_registered()
             || op.region(0)?.first_block().is_some()

@@ -1,5 +1,6 @@
 //! Edits. Each checks everything before it changes anything, so a refusal leaves the IR as it was.
 
+mod arguments;
 mod blocks;
 mod builder;
 mod clone;

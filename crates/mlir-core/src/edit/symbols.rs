@@ -6,7 +6,8 @@ use crate::{Attribute, Context, Error, ErrorKind, InsertionPoint, OpId, Result, 
 impl Context {
     /// Puts a symbol in a table, under a fresh name if its own is taken, and gives the name that it has.
     ///
-    /// The op must be a root, which goes at the end of the table, or already be in the table.
+    /// The op must be a root, which goes at the end of the table, or already be in the table. Each call
+    /// reads the whole table, so put many ops whose names are known to be free there with [`Context::move_op`].
     pub fn insert_symbol(&mut self, table: OpId, symbol: OpId) -> Result<String> {
         let (holder, op) = (self.op(table)?, self.op(symbol)?);
         holder.check_symbol_table()?;

@@ -1,6 +1,9 @@
 //! Text and bytecode, in and out.
 
+mod bytecode;
+mod cursor;
 mod encoding;
+mod linalg;
 pub(crate) mod nesting;
 mod parse;
 pub(crate) mod print;

@@ -2,6 +2,7 @@
 //!
 //! Depth comes from brackets, from chains of affine operators, and from aliases that name one another.
 
+use super::cursor::{Cursor, is_word_byte};
 use super::traps::Traps;
 use crate::stack::{self, MAX_SOURCE_NESTING};
 use crate::{Error, ErrorKind, Result};
@@ -13,14 +14,23 @@ const STACK_PER_LEVEL: usize = 6 << 10;
 /// Runs a parser on enough stack for this text, or refuses the text.
 pub(crate) fn with_room_for<T>(text: &[u8], parse: impl FnOnce() -> T) -> Result<T> {
     Ok(stack::with(
-        (512 << 10) + depth(text)? * STACK_PER_LEVEL,
+        (512 << 10) + scan(text)?.deepest * STACK_PER_LEVEL,
         parse,
     ))
+}
+
+/// The line of the innermost bracket that is still open at the end of a text.
+pub(super) fn unclosed_bracket(text: &[u8]) -> Option<usize> {
+    let scanner = scan(text)
+        .ok()
+        .filter(|scanner| !scanner.outer.is_empty())?;
+    Some(scanner.line_of(scanner.level.start))
 }
 
 /// One open bracket. Its items are separated by commas.
 #[derive(Default)]
 struct Level {
+    start: usize,
     closer: u8,
     operators: usize,
     deepest_part: usize,
@@ -41,11 +51,11 @@ struct Scanner<'t> {
     aliases: HashMap<&'t [u8], usize>,
     defining: Option<&'t [u8]>,
     deepest: usize,
-    traps: Traps,
-    trapped: Option<&'static str>,
+    traps: Traps<'t>,
+    trapped: Option<String>,
 }
 
-fn depth(text: &[u8]) -> Result<usize> {
+fn scan(text: &[u8]) -> Result<Scanner<'_>> {
     let mut scanner = Scanner {
         text,
         at: 0,
@@ -59,25 +69,21 @@ fn depth(text: &[u8]) -> Result<usize> {
     };
     while scanner.at < text.len() {
         if scanner.step() && scanner.measure() > MAX_SOURCE_NESTING {
-            let line = scanner.line();
+            let line = scanner.line_of(scanner.at);
             let message = format!(
                 "the text nests deeper than the limit of {MAX_SOURCE_NESTING} levels, at line {line}"
             );
             return Err(Error::new(ErrorKind::TooDeep, message));
         }
-        if let Some(cause) = scanner.trapped {
+        if let Some(cause) = &scanner.trapped {
             let message = format!(
                 "the text could not be parsed, at line {}: {cause}",
-                scanner.line()
+                scanner.line_of(scanner.at)
             );
             return Err(Error::new(ErrorKind::Parse, message));
         }
     }
-    Ok(scanner.deepest)
-}
-
-fn is_word_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'.')
+    Ok(scanner)
 }
 
 impl<'t> Scanner<'t> {
@@ -86,8 +92,8 @@ impl<'t> Scanner<'t> {
         self.deepest
     }
 
-    fn line(&self) -> usize {
-        let read = &self.text[..self.at];
+    fn line_of(&self, at: usize) -> usize {
+        let read = &self.text[..at];
         1 + read.iter().filter(|&&byte| byte == b'\n').count()
     }
 
@@ -109,6 +115,8 @@ impl<'t> Scanner<'t> {
         self.at += 1;
         match (byte, self.peek()) {
             (b'"', _) => self.skip_string(),
+            // MLIR reads it as a blank, which would hide the loss of a file's end.
+            (0, _) => self.trapped = Some("it holds a NUL byte".to_owned()),
             (b'/', Some(b'/')) => self.skip_while(|byte| byte != b'\n' && byte != b'\r'),
             (b'-', Some(b'>')) => self.at += 1,
             (b'<' | b'>', Some(b'=')) if self.level.closer == b')' => self.at += 1,
@@ -117,6 +125,7 @@ impl<'t> Scanner<'t> {
                 self.outer.push(std::mem::replace(
                     &mut self.level,
                     Level {
+                        start,
                         closer,
                         ..Level::default()
                     },
@@ -130,6 +139,7 @@ impl<'t> Scanner<'t> {
             }
             (b',', _) => {
                 self.level = Level {
+                    start: self.level.start,
                     closer: self.level.closer,
                     deepest_item: self.level.depth(),
                     ..Level::default()
@@ -141,8 +151,10 @@ impl<'t> Scanner<'t> {
             (b'0'..=b'9', _) => self.skip_while(|byte| byte.is_ascii_digit()),
             _ if is_word_byte(byte) => {
                 self.skip_while(is_word_byte);
-                let (word, rest) = self.text[start..].split_at(self.at - start);
-                self.trapped = self.traps.check(word, rest, self.outer.len());
+                let word = &self.text[start..self.at];
+                self.trapped = self
+                    .traps
+                    .check(&self.text[start..], word.len(), self.outer.len());
                 return matches!(word, b"mod" | b"floordiv" | b"ceildiv") && self.add_operator();
             }
             _ => {}
@@ -176,6 +188,9 @@ impl<'t> Scanner<'t> {
         self.skip_while(|byte| is_word_byte(byte) || byte == b'-');
         let name = &self.text[start..self.at];
         if self.outer.is_empty() && self.is_at_definition() {
+            self.traps
+                .aliases
+                .insert(name, Cursor(&self.text[self.at + 1..]));
             // What follows an alias's value, up to the next definition, counts as part of it: too much, never too little.
             let depth = std::mem::take(&mut self.level).depth();
             self.aliases.extend(
@@ -198,20 +213,15 @@ impl<'t> Scanner<'t> {
     }
 
     fn is_at_definition(&mut self) -> bool {
-        loop {
-            self.skip_while(|byte| byte.is_ascii_whitespace());
-            if !self.text[self.at..].starts_with(b"//") {
-                return self.peek() == Some(b'=');
-            }
-            self.skip_while(|byte| byte != b'\n' && byte != b'\r');
-        }
+        self.at = self.text.len() - Cursor(&self.text[self.at..]).trimmed().0.len();
+        self.peek() == Some(b'=')
     }
 }
 
 #[cfg(test)]
 mod tests {
     fn depth(text: &str) -> usize {
-        super::depth(text.as_bytes()).unwrap()
+        super::scan(text.as_bytes()).unwrap().deepest
     }
 
     #[test]

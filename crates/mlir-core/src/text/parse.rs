@@ -1,7 +1,7 @@
 //! Parsing operations.
 
 use super::encoding::{decode_source, is_bytecode};
-use super::nesting::with_room_for;
+use super::nesting::{unclosed_bracket, with_room_for};
 use crate::context::table::{Kind, NO_PARENT};
 use crate::ffi::string_ref;
 use crate::view::Scratch;
@@ -17,7 +17,7 @@ impl Context {
     /// Parses text or bytecode into a verified module, which becomes a root.
     ///
     /// Top-level ops that are not one module are put in one. Text may be UTF-8 or UTF-16, with or
-    /// without a byte order mark.
+    /// without a byte order mark. An empty source is an empty module.
     pub fn parse_module(&mut self, source: impl AsRef<[u8]>) -> Result<OpId> {
         self.parse_module_named(source, UNNAMED)
     }
@@ -113,12 +113,23 @@ impl Context {
     pub(crate) fn parse_unverified(&mut self, source: &[u8], name: &str) -> Result<OpId> {
         let source = decode_source(source)?;
         let bytecode = is_bytecode(&source);
+        if bytecode {
+            super::bytecode::check_intact(&source)?;
+        }
         let parse = || {
             // Made here, so that it is also destroyed on this stack, however deep it turns out.
             let holder = Scratch::new(self);
             // SAFETY: the holder is live, and the source and name are copied.
             self.require(ErrorKind::Parse, FAILED, || unsafe {
                 native::mlirCoreParseInto(holder.module, string_ref(&source), string_ref(name))
+            })
+            .map_err(|error| {
+                match (!bytecode).then(|| unclosed_bracket(&source)).flatten() {
+                    Some(line) => error.because(&format!(
+                        "a bracket at line {line} is never closed, as if the text were truncated"
+                    )),
+                    None => error,
+                }
             })?;
             // SAFETY: the holder is live, and no id is asked of it here.
             let view = unsafe { Op::new(self, holder.op()) };

@@ -1,6 +1,6 @@
-//! Printing as text, and writing bytecode.
+//! Printing as text.
 
-use crate::{Block, Error, ErrorKind, Op, Result, Value, ValueOwner, ffi, native, stack, sys};
+use crate::{Block, Error, Op, Result, Value, ValueOwner, ffi, native, stack, sys};
 use std::fmt;
 
 /// How IR is printed. Set the fields of [`PrintOptions::default`].
@@ -95,6 +95,7 @@ impl Drop for Flags {
 pub struct Printer<'c> {
     top: Op<'c>,
     state: sys::MlirAsmState,
+    elide_resources_above: Option<usize>,
 }
 
 impl Printer<'_> {
@@ -114,9 +115,24 @@ impl Printer<'_> {
 
     /// The text of an op.
     pub fn op(&self, op: Op<'_>) -> Result<String> {
-        // SAFETY: the op is live, and lies in the IR that the state was made for.
-        self.print(op, |write, data| unsafe {
-            sys::mlirOperationPrintWithState(op.as_raw(), self.state, write, data)
+        self.print(op, |write, data| {
+            // SAFETY: the op is live, and lies in the IR that the state was made for.
+            let mut print: &mut dyn FnMut() = &mut || unsafe {
+                sys::mlirOperationPrintWithState(op.as_raw(), self.state, write, data)
+            };
+            // MLIR writes out a whole resource to learn that it is too long. Only a root shows any.
+            match self.elide_resources_above.filter(|_| op.block().is_none()) {
+                // SAFETY: the context is live, and the callback gets the data that it expects.
+                Some(limit) => unsafe {
+                    native::mlirCoreWithShortResources(
+                        op.context().raw,
+                        limit / 2 + 1,
+                        ffi::call,
+                        ffi::data(&mut print),
+                    )
+                },
+                None => print(),
+            }
         })
     }
 
@@ -159,7 +175,11 @@ impl<'c> Op<'c> {
         let state = stack::for_ir(|| unsafe {
             sys::mlirAsmStateCreateForOperation(self.as_raw(), flags.0)
         });
-        Ok(Printer { top: self, state })
+        Ok(Printer {
+            top: self,
+            state,
+            elide_resources_above: options.elide_resources_above,
+        })
     }
 
     /// The printer that gives this op's values the names that they have in their surroundings.
@@ -173,51 +193,6 @@ impl<'c> Op<'c> {
     /// The text of this op. [`Display`](fmt::Display) gives it with the default options.
     pub fn to_text(self, options: &PrintOptions) -> Result<String> {
         self.surrounding_printer(options)?.op(self)
-    }
-
-    /// The bytecode of this op, which must verify and use no value from outside.
-    pub fn to_bytecode(self) -> Result<Vec<u8>> {
-        self.write_bytecode(None)
-    }
-
-    /// As [`Op::to_bytecode`], in an older version of the format.
-    pub fn to_bytecode_version(self, version: i64) -> Result<Vec<u8>> {
-        self.write_bytecode(Some(version))
-    }
-
-    fn write_bytecode(self, version: Option<i64>) -> Result<Vec<u8>> {
-        self.check_self_contained()?;
-        let summary = format!(
-            "cannot write bytecode{}",
-            version.map_or(String::new(), |version| format!(" of version {version}"))
-        );
-        // The writer numbers every use of a value that it writes, so it gets a copy where there are others.
-        let copy = self
-            .check_unused("", false)
-            .is_err()
-            .then(|| self.scratch_copy());
-        let op = copy.as_ref().map_or(self.as_raw(), |(_, copy)| *copy);
-        let mut written = false;
-        // SAFETY: the op is live, verifies and stands alone. The configuration is destroyed after its use.
-        let write = |write, data| unsafe {
-            let config = sys::mlirBytecodeWriterConfigCreate();
-            version.into_iter().for_each(|version| {
-                sys::mlirBytecodeWriterConfigDesiredEmitVersion(config, version)
-            });
-            written = sys::mlirOperationWriteBytecodeWithConfig(op, config, write, data).value != 0;
-            sys::mlirBytecodeWriterConfigDestroy(config);
-        };
-        let (bytes, diagnostics) = self
-            .context()
-            .capture(|| stack::for_ir(|| ffi::gather_bytes(write)));
-        self.context().conclude(
-            if written {
-                Ok(bytes)
-            } else {
-                Err(Error::new(ErrorKind::Export, summary))
-            },
-            diagnostics,
-        )
     }
 }
 

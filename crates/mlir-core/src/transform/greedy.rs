@@ -1,7 +1,7 @@
 //! The greedy rewrite driver.
 
 use crate::native::{self, Change};
-use crate::{Context, Error, Op, OpId, Patterns, Region, Result, ffi, stack, sys};
+use crate::{Context, Error, ErrorKind, Op, OpId, Patterns, Region, Result, ffi, stack, sys};
 use std::ffi::c_void;
 
 /// Which ops the greedy driver may rewrite.
@@ -34,7 +34,8 @@ pub enum RegionSimplification {
 pub struct GreedyOptions {
     /// How many times to go over the IR before giving up: 10 at first.
     pub max_iterations: Option<u32>,
-    /// How many rewrites one iteration may make: any number at first.
+    /// How many rewrites one iteration may make. With none, as at first, a run fails once the patterns
+    /// have made 100,000 rewrites and 100 more for each op, since they must be undoing one another.
     pub max_rewrites: Option<u32>,
     /// Visits ops from the top down. Off at first.
     pub top_down: bool,
@@ -62,16 +63,34 @@ impl Default for GreedyOptions {
     }
 }
 
+const REWRITES_AT_LEAST: u64 = 100_000;
+const REWRITES_PER_OP: u64 = 100;
+
 struct Run<'r, 'a> {
     ctx: &'r mut Context,
     patterns: &'r mut Patterns<'a>,
     root: (OpId, sys::MlirOperation),
     error: Option<Error>,
+    rewrites: u64,
+    max_rewrites: u64,
     /// Each of the root's regions, with the one that holds its blocks while the driver winds down.
     set_aside: Vec<(sys::MlirRegion, sys::MlirRegion)>,
 }
 
 impl Run<'_, '_> {
+    /// Counts a rewrite of an op of this name, and refuses one too many.
+    fn count_rewrite(&mut self, name: &str) -> Result<()> {
+        self.rewrites += 1;
+        if self.rewrites <= self.max_rewrites {
+            return Ok(());
+        }
+        let message = format!(
+            "the patterns seem to undo one another: '{name}' is still being rewritten after {} rewrites. If not, set `max_rewrites`",
+            self.max_rewrites
+        );
+        Err(Error::new(ErrorKind::Pass, message))
+    }
+
     /// The driver cannot be told to stop, and would go on to fold IR that may be broken. So the IR is
     /// taken from under it: it finds its worklist and its regions empty, and returns.
     ///
@@ -106,15 +125,23 @@ unsafe extern "C" fn rewrite(
     // root, where every id is stale.
     unsafe {
         let run = &mut *data.cast::<Run<'_, '_>>();
-        if !run.patterns.has_any_for(Op::new(run.ctx, op).name()) {
+        // The context keeps the name, though the op may be erased.
+        let name = ffi::name(native::mlirCoreNameText(op));
+        if !run.patterns.has_any_for(name) {
             return false;
         }
         let outcome = run.ctx.in_scope(run.root.0, run.root.1, listener, |ctx| {
             let op = ctx.op_from_raw(op)?;
             run.patterns.apply(ctx, op)
         });
-        match outcome.result {
-            Ok(rewritten) => rewritten || outcome.edited,
+        let counted = outcome
+            .result
+            .and_then(|rewritten| match rewritten || outcome.edited {
+                true => run.count_rewrite(name).map(|()| true),
+                false => Ok(false),
+            });
+        match counted {
+            Ok(rewritten) => rewritten,
             Err(error) => {
                 run.error = Some(error);
                 run.halt(listener);
@@ -129,8 +156,8 @@ impl Patterns<'_> {
     /// Says whether that point was reached within the options' limits.
     ///
     /// The tree must verify before, and after each pattern. Ids inside the op go stale, and so do
-    /// those that a pattern gets, when it returns. Patterns that undo one another run for ever,
-    /// unless [`GreedyOptions::max_rewrites`] is set.
+    /// those that a pattern gets, when it returns. Patterns that undo one another are an error:
+    /// see [`GreedyOptions::max_rewrites`].
     pub fn apply_greedily(
         &mut self,
         ctx: &mut Context,
@@ -142,6 +169,12 @@ impl Patterns<'_> {
                 "the greedy driver needs at least one iteration",
             ));
         }
+        let max_rewrites = match options.max_rewrites {
+            Some(_) => u64::MAX,
+            None => {
+                REWRITES_AT_LEAST + REWRITES_PER_OP * ctx.op(root)?.descendants().count() as u64
+            }
+        };
         let options = native::GreedyOptions {
             max_iterations: options.max_iterations.map_or(-1, i64::from),
             max_rewrites: options.max_rewrites.map_or(-1, i64::from),
@@ -157,6 +190,8 @@ impl Patterns<'_> {
             patterns: self,
             root: (root, raw),
             error: None,
+            rewrites: 0,
+            max_rewrites,
             set_aside: Vec::new(),
         };
         // SAFETY: the tree is sound, no id names anything inside the op, and the callback gets the data

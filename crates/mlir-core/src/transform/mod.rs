@@ -1,6 +1,7 @@
 //! Passes, rewrites and whatever else hands IR to native code to transform or translate.
 
 mod anchors;
+mod closure_pass;
 mod greedy;
 mod interpreter;
 mod irdl;
@@ -8,6 +9,7 @@ mod llvm_export;
 mod passes;
 mod patterns;
 mod pdl;
+mod pipeline;
 
 pub use greedy::{GreedyOptions, RegionSimplification, Strictness};
 pub use interpreter::TransformOptions;

@@ -1,15 +1,13 @@
 //! Pass pipelines.
 
 use super::anchors::{self, ANY};
-use crate::context::global::register_passes;
+use super::closure_pass::{Call, PassFn, Run, closure_pass};
+use super::pipeline::{NativePipeline, add_text};
 use crate::ffi::{self, string_ref};
 use crate::text::{nesting::with_room_for, print::Flags};
 use crate::{Context, Error, ErrorKind, Op, OpId, PrintOptions, Result, native, stack, sys};
 use std::cell::{Cell, RefCell};
-use std::ffi::c_void;
 use std::{fmt, ptr};
-
-type PassFn<'a> = dyn FnMut(&mut Context, OpId) -> Result<()> + 'a;
 
 enum Step<'a> {
     Pipeline(String),
@@ -56,128 +54,6 @@ pub struct PassManager<'a> {
     timing: bool,
     printing: IrPrinting,
     report: PassReport,
-}
-
-struct NativePipeline(sys::MlirOpPassManager);
-
-impl NativePipeline {
-    fn new(anchor: &str) -> Self {
-        register_passes();
-        // SAFETY: the name is copied.
-        Self(unsafe { native::mlirCorePipelineCreate(string_ref(anchor)) })
-    }
-}
-
-impl Drop for NativePipeline {
-    fn drop(&mut self) {
-        // SAFETY: the pipeline is this value's.
-        stack::for_ir(|| unsafe { native::mlirCorePipelineDestroy(self.0) })
-    }
-}
-
-/// # Safety
-/// The pipeline must be live.
-unsafe fn add_text(pipeline: sys::MlirOpPassManager, text: &str) -> Result<()> {
-    let (terminated, mut added) = ([text.as_bytes(), &[0]].concat(), false);
-    let text = &terminated[..text.len()];
-    let mut add = |write, data| {
-        // SAFETY: the caller's promise. The text is terminated, for the sake of the error's source line.
-        added =
-            unsafe { sys::mlirOpPassManagerAddPipeline(pipeline, string_ref(text), write, data) }
-                .value
-                != 0
-    };
-    let mut complaint = String::new();
-    let of_options = with_room_for(text, || {
-        ffi::gather_errors(|| complaint = ffi::gather(&mut add))
-    })?;
-    if !added {
-        let message = format!(
-            "invalid pass pipeline: {}\n{}",
-            complaint.trim(),
-            of_options
-                .split_once(": for the ")
-                .map_or(&*of_options, |(_, cause)| cause)
-        );
-        return Err(Error::new(ErrorKind::Pipeline, message.trim_end()));
-    }
-    Ok(())
-}
-
-/// What the closures of one run share.
-struct Run {
-    ctx: *mut Context,
-    subject: OpId,
-    error: Cell<Option<Error>>,
-    /// A manager goes on to an op's siblings after a failure, but the IR may now be unfit to touch.
-    halted: Cell<bool>,
-}
-
-/// The user data of a closure's native pass. `run` is `None` in a pipeline that is only printed.
-struct Call<'r, 'a> {
-    run: Option<&'r Run>,
-    pass: &'r RefCell<Box<PassFn<'a>>>,
-}
-
-unsafe extern "C" fn run_closure(
-    op: sys::MlirOperation,
-    pass: sys::MlirExternalPass,
-    data: *mut c_void,
-) {
-    // SAFETY: `data` is a call that outlives the run.
-    let call = unsafe { &*data.cast::<Call<'_, '_>>() };
-    let Some(run) = call.run else { return };
-    // SAFETY: threading is off, so this is the thread that lent the context for the run. The op is
-    // the subject or inside it, where every id is stale.
-    let outcome = unsafe {
-        (*run.ctx).in_scope(run.subject, op, ptr::null_mut(), |ctx| {
-            let anchor = ctx.op_from_raw(op)?;
-            (call.pass.borrow_mut())(ctx, anchor)
-        })
-    };
-    if let Err(error) = outcome.result {
-        run.error.set(Some(error));
-        run.halted.set(true);
-        // SAFETY: the pass is running.
-        unsafe { sys::mlirExternalPassSignalFailure(pass) };
-    }
-}
-
-fn closure_pass(name: &str, call: &Call<'_, '_>) -> sys::MlirPass {
-    extern "C" fn nothing(_: *mut c_void) {}
-    extern "C" fn share(data: *mut c_void) -> *mut c_void {
-        data
-    }
-    #[repr(align(8))]
-    struct Identity(#[expect(dead_code, reason = "it gives the static an address of its own")] u8);
-    static IDENTITY: Identity = Identity(0);
-    let callbacks = sys::MlirExternalPassCallbacks {
-        construct: Some(nothing),
-        destruct: Some(nothing),
-        initialize: None,
-        clone: Some(share),
-        run: Some(run_closure),
-    };
-    let (name, none, data) = (
-        string_ref(name),
-        string_ref(""),
-        ptr::from_ref(call).cast_mut().cast(),
-    );
-    // SAFETY: the identity is aligned as a type id must be. The pass is for any op, so it fits at any depth.
-    unsafe {
-        let id = sys::mlirTypeIDCreate(ptr::from_ref(&IDENTITY).cast());
-        sys::mlirCreateExternalPass(
-            id,
-            name,
-            name,
-            none,
-            none,
-            0,
-            ptr::null_mut(),
-            callbacks,
-            data,
-        )
-    }
 }
 
 impl<'a> PassManager<'a> {
@@ -298,6 +174,18 @@ impl<'a> PassManager<'a> {
         })
     }
 
+    /// Whether a built-in pass comes after a closure. `seen` says whether one has come so far.
+    fn continues_after_closure(&self, seen: &mut bool) -> bool {
+        self.steps.iter().any(|step| match step {
+            Step::Pipeline(_) => *seen,
+            Step::Closure(..) => {
+                *seen = true;
+                false
+            }
+            Step::Nested(nested) => stack::with(64 << 10, || nested.continues_after_closure(seen)),
+        })
+    }
+
     /// Adds a call for each closure, in the order in which `build` meets them.
     fn calls<'r>(&'r self, run: Option<&'r Run>, calls: &mut Vec<Call<'r, 'a>>) {
         for step in &self.steps {
@@ -371,6 +259,11 @@ impl<'a> PassManager<'a> {
             ));
         }
         self.check_reach(view.name(), view)?;
+        // Passes gather their patterns from the loaded dialects when the run starts, and would
+        // overlook the ops of one that a closure goes on to load.
+        if self.continues_after_closure(&mut false) {
+            ctx.load_all_dialects();
+        }
         let (raw, mark) = (ctx.hand_over(op)?, ctx.diagnostics.mark());
         let (mut ir, mut timing, printing) = (Vec::new(), Vec::new(), &self.printing);
         let flags = Flags::new(&printing.options, None);

@@ -109,6 +109,7 @@ impl Type {
             ));
         }
         ctx.depths.borrow_mut().0.clear();
+        ctx.sound_root.set(0);
         Ok(())
     }
 

@@ -6,6 +6,9 @@ use crate::{Attribute, Context, DenseElement, Error, Result, Type, sys};
 use std::ptr;
 use std::sync::Arc;
 
+/// Bytecode pads to a resource's alignment, and is read back from a buffer that has this one.
+const MAX_RECORDED_ALIGNMENT: usize = 4096;
+
 impl Attribute {
     /// Elements that are read from `buffer` in place. [`Attribute::kind`] reads them back.
     ///
@@ -90,7 +93,7 @@ impl Attribute {
                     name,
                     data,
                     needed,
-                    alignment,
+                    alignment.min(MAX_RECORDED_ALIGNMENT),
                     false,
                     None,
                     ptr::null_mut(),

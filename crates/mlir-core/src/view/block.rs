@@ -1,7 +1,8 @@
 //! Reading a block.
 
 use crate::context::table::Kind;
-use crate::{BlockId, Context, Op, Region, Value, native, sys};
+use crate::{BlockId, Context, Op, Region, Value, ffi, native, sys};
+use std::ffi::c_void;
 use std::iter::successors;
 
 view! {
@@ -83,12 +84,17 @@ impl<'c> Block<'c> {
 
     /// The blocks that may branch here, once for each branch.
     pub fn predecessors(self) -> impl Iterator<Item = Self> + use<'c> {
-        // SAFETY: the block is live.
-        let count = unsafe { sys::mlirBlockGetNumPredecessors(self.raw) };
-        // SAFETY: the index is in range. A branch that is in no block gives null.
-        (0..count).filter_map(move |index| unsafe {
-            Self::nullable(self.ctx, sys::mlirBlockGetPredecessor(self.raw, index))
-        })
+        unsafe extern "C" fn push(block: sys::MlirBlock, found: *mut c_void) {
+            // SAFETY: `found` is what was passed below.
+            unsafe { (*found.cast::<Vec<sys::MlirBlock>>()).push(block) }
+        }
+        let mut found = Vec::<sys::MlirBlock>::new();
+        // SAFETY: the block is live, and the callback gets the data that it expects.
+        unsafe { native::mlirCoreVisitPredecessors(self.raw, push, ffi::data(&mut found)) };
+        // SAFETY: each is null, or a live block of this context.
+        found
+            .into_iter()
+            .filter_map(move |raw| unsafe { Self::nullable(self.ctx, raw) })
     }
 
     /// Whether any op, in a block or not, has this block as a successor.

@@ -61,7 +61,10 @@ impl<'c> Op<'c> {
     }
 
     /// The first (owner inside, user outside) that `matters`.
-    fn find_outside_user(self, matters: impl Fn(Self, Self) -> bool) -> Option<(Self, Self)> {
+    fn find_outside_user(
+        self,
+        mut matters: impl FnMut(Self, Self) -> bool,
+    ) -> Option<(Self, Self)> {
         let mut found = None;
         self.visit_outside_users(|owner, user| {
             found = matters(owner, user).then_some((owner, user));
@@ -101,8 +104,12 @@ impl<'c> Op<'c> {
                     .operands()
                     .any(|value| value.defining_op().is_none() && value.holder() == self)
         };
+        // A user is looked at once, however many operands it has.
+        let mut seen = hashbrown::HashSet::new();
+        let mut is_harmless =
+            |user| self.region_count() == 0 || !seen.insert(user) || uses_only_results(user);
         let found = self.find_outside_user(|owner, user| {
-            !(results_may_be_used && owner == self && uses_only_results(user))
+            !(results_may_be_used && owner == self && is_harmless(user))
         });
         found.map_or(Ok(()), |pair| Err(still_used(action, pair)))
     }

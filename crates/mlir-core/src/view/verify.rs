@@ -1,7 +1,7 @@
 //! Verification, with the checks that MLIR's verifier lacks.
 
-use super::Extent;
 use super::boundary::uses_another_tree;
+use crate::screen::Extent;
 use crate::{Context, Error, ErrorKind, Op, Result, native, stack, sys};
 use hashbrown::HashSet;
 use std::marker::PhantomData;

@@ -280,3 +280,132 @@ fn a_linalg_body_is_not_built_for_types_that_it_cannot_compute_on() {
         "complex input",
     );
 }
+
+#[test]
+fn ops_of_every_dialect_are_screened_whatever_the_features() {
+    let any = "!transform.any_op";
+    let sparse = "tensor<4xf32, #sparse_tensor.encoding<{map = (i) -> (i : compressed)}>>";
+    let dynamic = "array<i64: -9223372036854775808>";
+    let cases = [
+(r#""gpu.launch"() <{operandSegmentSizes = array<i32: 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0>}> ({}) : () -> ()"#.into(), "exactly one operand"),
+(format!(r#""vector.insert"(%x, %v) <{{static_position = {dynamic}}}> : (f32, vector<4xf32>) -> vector<4xf32>"#), "1 dynamic entries"),
+(format!(r#""transform.structured.vectorize"(%h, %h) : ({any}, {any}) -> ()"#), "1 operands for them"),
+(format!(r#""transform.structured.tile_using_for"(%h) : ({any}) -> {any}"#), "static_sizes"),
+(format!(r#""math.cos"(%v) : (vector<4xf32>) -> {sparse}"#), "same encoding"),
+(r#""tensor.concat"(%t) <{dim = -1}> : (tensor<4xf32>) -> tensor<4xf32>"#.into(), "negative"),
+(r#""linalg.matmul"(%v) <{operandSegmentSizes = array<i32: 0, 1>, indexing_maps = [affine_map<(i) -> (i)>]}>
+               ({ ^bb0: linalg.yield }) : (vector<4xf32>) -> ()"#.into(), "two inputs"),
+(r#""linalg.reduce"() <{dimensions = array<i64: 0>}> ({ ^bb0: linalg.yield }) : () -> ()"#.into(), "as many inits"),
+(r#""linalg.copy"(%m, %t) <{operandSegmentSizes = array<i32: 0, 2>}> ({ ^bb0: linalg.yield })
+               : (memref<4xf32>, tensor<4xf32>) -> tensor<4xf32>"#.into(), "tensor outputs before"),
+(r#""llvm.call"() <{op_bundle_sizes = array<i32>, operandSegmentSizes = array<i32: 0, 0>}> : () -> ()"#.into(), "a pointer to call"),
+(r#""llvm.indirectbr"(%p)[^end] <{indbr_operand_segments = array<i32>}> : (!llvm.ptr) -> ()  ^end:"#.into(), "for each successor"),
+(r#""llvm.switch"(%n)[^end, ^end] <{case_operand_segments = array<i32>,
+               operandSegmentSizes = array<i32: 1, 0, 0>}> : (i32) -> ()  ^end:"#.into(), "for each case"),
+(r#""llvm.atomicrmw"(%p, %t) <{bin_op = 0, ordering = 2}> : (!llvm.ptr, tensor<4xf32>) -> tensor<4xf32>"#.into(), "works only on"),
+(r#""llvm.intr.vector.interleave2"(%v, %v) : (vector<4xf32>, vector<4xf32>) -> i1"#.into(), "only on vectors"),
+(r#""sparse_tensor.select"(%x) ({ ^bb0(%y: f32): }) : (f32) -> f32"#.into(), "no terminator"),
+(r#""vector.transfer_read"(%m, %x, %k) <{operandSegmentSizes = array<i32: 1, 0, 1, 1>, in_bounds = [],
+               permutation_map = affine_map<(d0) -> (d0)>}> : (memref<4xf32>, f32, vector<4xi1>) -> vector<f32>"#.into(), "has a mask"),
+];
+    let head =
+        "func.func @f(%n: i32, %x: f32, %v: vector<4xf32>, %k: vector<4xi1>, %t: tensor<4xf32>,
+        %m: memref<4xf32>, %p: !llvm.ptr, %h: !transform.any_op)";
+    for (op, words) in cases {
+        assert_unparsed(&format!("{head} {{ {op}\n return }}"), words);
+    }
+}
+
+#[test]
+fn tosa_does_not_infer_from_an_axis_that_is_not_there() -> Result<()> {
+    let (ctx, module) = parsed("func.func @f(%t: tensor<*xf32>, %r: tensor<4xf32>) { return }");
+    let inputs = ctx.arguments(ctx.body(find(&ctx, module, "func.func"))?)?;
+    let (at, ones) = (Location::unknown(&ctx), |count| {
+        Attribute::i64_array(&ctx, &vec![1; count])
+    });
+    let window = [("kernel", ones(2)), ("stride", ones(2)), ("pad", ones(4))];
+    let pool = OpSpec::new("tosa.max_pool2d")
+        .operands(&inputs[..1])
+        .attributes(&window);
+    assert_invalid(ctx.infer_result_shapes(pool, at), "ranked input");
+    let axis = [("axis", Attribute::parse(&ctx, "-1 : i32")?)];
+    let concat = OpSpec::new("tosa.concat")
+        .operands(&inputs[1..])
+        .attributes(&axis);
+    assert_invalid(ctx.infer_result_types(concat, at), "'axis'");
+    Ok(())
+}
+
+#[test]
+fn the_text_of_a_linalg_op_is_refused_for_types_that_it_cannot_compute_on() {
+    let source = |op: &str, inputs: usize, input: &str, output: &str| {
+        let (names, types) = (
+            vec!["%a"; inputs].join(", "),
+            vec!["!in"; inputs].join(", "),
+        );
+        format!(
+            "!element = {input}  !in = memref<2x2x?x!element, strided<[?, ?, 1]>>
+             #exp = #linalg.elementwise_kind<exp>
+             func.func @f(%a: !in, %b: memref<{output}>) {{
+               linalg.{op} ins({names} : {types}) // the output:
+                 outs(%b : memref<{output}>)
+               return
+             }}"
+        )
+    };
+    let cases = [
+        ("elementwise kind = #exp", 1, "f16", "i32"),
+        (
+            "elementwise kind=#linalg.elementwise_kind<sub>",
+            2,
+            "i8",
+            "i1",
+        ),
+        (
+            "elementwise kind=#linalg<elementwise_kind<max_unsigned>>",
+            2,
+            "i32",
+            "f32",
+        ),
+        ("batch_matmul", 2, "complex<f32>", "index"),
+        ("copy", 1, "bf16", "complex<i32>"),
+    ];
+    for (op, inputs, good, bad) in cases {
+        parsed(&source(op, inputs, good, &format!("2x2x2x{good}")));
+        let input = if op == "copy" { good } else { bad };
+        assert_unparsed(
+            &source(op, inputs, input, &format!("2x2x2x{bad}")),
+            "unsupported types",
+        );
+    }
+    assert_unparsed(
+        &source("batch_reduce_matmul", 2, "index", "2x2xf32"),
+        "line 4",
+    );
+    assert_unparsed(
+        &source("elementwise kind=#exp", 1, "f32", "*xf32"),
+        "of kind 'exp'",
+    );
+}
+
+#[test]
+fn an_op_with_operands_that_it_may_not_have_can_be_cloned() -> Result<()> {
+    let (mut ctx, module) =
+        parsed("func.func @f(%a: i32, %b: i32) { scf.execute_region { scf.yield } return }");
+    let outer = find(&ctx, module, "scf.execute_region");
+    let (inputs, body) = (
+        ctx.arguments(ctx.body(find(&ctx, module, "func.func"))?)?,
+        ctx.body(outer)?,
+    );
+    let spec = OpSpec::new("arith.constant")
+        .operands(&inputs[..1])
+        .results(&[]);
+    create(&mut ctx, spec, InsertionPoint::Start(body))?;
+    let copy = ctx.clone_op_mapped(
+        outer,
+        InsertionPoint::After(outer),
+        &mut [(inputs[0], inputs[1])].into(),
+    )?;
+    assert_eq!(names(&ctx, copy), names(&ctx, outer));
+    Ok(())
+}

@@ -228,3 +228,37 @@ fn pdl_matches_ranges_and_several_roots() {
         "t.def",
     );
 }
+
+#[test]
+fn patterns_that_undo_one_another_are_an_error() {
+    let mut patterns = Patterns::new();
+    patterns.add("arith.addi", |ctx, op| {
+        ctx.set_operands(op, &operands(ctx, op)).map(|()| true)
+    });
+    let (result, text) = greedily(FUNCTION, &mut patterns);
+    assert_refused(result, ErrorKind::Pass, "undo one another: 'arith.addi'");
+    assert!(text.contains("arith.addi"));
+}
+
+/// New ops are numbered by this crate, so that MLIR need not number their whole block again.
+#[test]
+fn ops_keep_their_order_while_many_are_added_and_verified() -> Result<()> {
+    let (mut ctx, module) = parsed(FUNCTION);
+    let add = find(&ctx, module, "arith.addi");
+    let (inputs, mut ops) = (operands(&ctx, add), vec![add]);
+    for step in 0..600 {
+        let (near, spec) = (
+            ops[if step % 2 == 0 { step } else { step / 7 }],
+            OpSpec::new("arith.muli").operands(&inputs),
+        );
+        ops.push(create(&mut ctx, spec, InsertionPoint::Before(near))?);
+        if step % 3 == 0 {
+            ctx.op(ops[step + 1])?.verify()?;
+            let all: Vec<_> = ctx.op(add)?.block().unwrap().ops().collect();
+            for pair in all.windows(2) {
+                assert!(pair[0].is_before(pair[1])? && !pair[1].is_before(pair[0])?);
+            }
+        }
+    }
+    Ok(())
+}

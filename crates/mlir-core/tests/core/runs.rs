@@ -238,3 +238,46 @@ fn a_forked_child_gets_a_thread_pool_of_its_own() {
     let mut status = -1;
     assert_eq!((waitpid(child, &mut status, 0), status), (child, 0));
 }
+
+#[test]
+fn a_pass_knows_the_dialect_of_an_op_that_a_closure_made_before_it() -> Result<()> {
+    let (mut ctx, module) = parsed(FUNCTION);
+    let mut passes = PassManager::new("builtin.module");
+    passes.add_pass("count-bits", |ctx, module| {
+        let add = find(ctx, module, "arith.addi");
+        let input = [ctx.op(add)?.operand(0)?.id()];
+        let count = create(
+            ctx,
+            OpSpec::new("math.ctpop").operands(&input),
+            InsertionPoint::Before(add),
+        )?;
+        ctx.replace_op(add, &ctx.results(count)?)
+    });
+    passes
+        .add_pipeline("convert-to-llvm")?
+        .run(&mut ctx, module)?;
+    assert!(ctx.op(module)?.to_llvm_ir()?.contains("ctpop"));
+    Ok(())
+}
+
+#[test]
+fn what_a_closure_left_malformed_is_printed_generically() {
+    let (mut ctx, module) = parsed("func.func @f() { affine.for %i = 0 to 4 {} return }");
+    let (mut passes, mut printing) = (
+        PassManager::new("builtin.module"),
+        mlir_core::IrPrinting::default(),
+    );
+    printing.after = true;
+    passes
+        .enable_ir_printing(printing)
+        .add_pass("break", |ctx, module| {
+            let map = mlir_core::Attribute::parse(ctx, "affine_map<(d0) -> (d0)>")?;
+            ctx.set_attribute(find(ctx, module, "affine.for"), "lowerBoundMap", map)
+        });
+    assert_refused(
+        passes.run(&mut ctx, module),
+        ErrorKind::Verification,
+        "lowerBoundMap",
+    );
+    assert!(passes.report().ir.contains("\"affine.for\"()"));
+}

@@ -1,6 +1,6 @@
 use crate::*;
 use mlir_core::ErrorKind::{Export, Parse, Verification};
-use mlir_core::{PassManager, PrintOptions, Severity};
+use mlir_core::{Attribute, PassManager, PrintOptions, Severity, Type};
 use std::sync::mpsc;
 
 fn options(set: impl FnOnce(&mut PrintOptions)) -> PrintOptions {
@@ -24,6 +24,14 @@ fn a_source_parses_the_same_however_it_was_saved() {
         utf16("\u{feff}", u16::to_le_bytes),
         utf16("\u{feff}", u16::to_be_bytes),
         utf16("", u16::to_le_bytes),
+        utf16("", u16::to_be_bytes),
+        source.replace('\n', "\r").into_bytes(),
+        [
+            b"// Caf\xe9 in Latin-1\n",
+            FUNCTION.as_bytes(),
+            b" // no final newline",
+        ]
+        .concat(),
         ctx.op(module).unwrap().to_bytecode().unwrap(),
         ctx.op(module).unwrap().to_bytecode_version(1).unwrap(),
     ];
@@ -52,7 +60,25 @@ fn bad_sources_name_the_cause_and_leave_nothing() {
         Parse,
         "note: see existing symbol",
     );
-    assert_refused(ctx.parse_module(b"\x93NUMPY\x01\x00"), Parse, "neither");
+    let zeroed = format!("{FUNCTION}{}\0\0", "\n".repeat(2000));
+    let wrong: [(&[u8], _); 9] = [
+        (b"\x93NUMPY\x01\x00", "a NumPy array"),
+        (b"BC\xc0\xde\x35\x14", "LLVM bitcode"),
+        (b"; ModuleID = 'a.c'", "LLVM IR"),
+        (b"\x7fELF\x02\x01", "ELF"),
+        (b"\xff\xfe\0\0m\0\0\0", "UTF-32"),
+        (b"\xff\xfem\0o", "middle of a UTF-16"),
+        (b"\x01\x02\0\x03", "binary data"),
+        (zeroed.as_bytes(), "line 2005: it holds a NUL"),
+        (
+            &FUNCTION.as_bytes()[..FUNCTION.len() - 2],
+            "line 1 is never closed",
+        ),
+    ];
+    for (source, words) in wrong {
+        assert_refused(ctx.parse_module(source), Parse, words);
+    }
+
     assert_refused(ctx.parse_op_named("", "empty"), Parse, "holds 0");
     assert_refused(
         ctx.parse_op_named("linalg.yield", "orphan"),
@@ -68,6 +94,55 @@ fn bad_sources_name_the_cause_and_leave_nothing() {
     (1..bytecode.len())
         .for_each(|length| assert_refused(ctx.parse_module(&bytecode[..length]), Parse, ""));
     assert_eq!(ctx.roots(), [module]);
+}
+
+#[test]
+fn damaged_bytecode_is_refused() {
+    let (mut ctx, module) = parsed(FUNCTION);
+    let bytes = ctx.op(module).unwrap().to_bytecode().unwrap();
+    for length in 4..bytes.len() {
+        assert_refused(ctx.parse_module(&bytes[..length]), Parse, "the bytecode is");
+    }
+    let header = bytes.iter().position(|&byte| byte == 0).unwrap();
+    for at in header + 1..bytes.len() {
+        for bit in 0..8 {
+            let mut flipped = bytes.clone();
+            flipped[at] ^= 1 << bit;
+            assert_refused(ctx.parse_module(flipped), Parse, "the bytecode is");
+        }
+    }
+    let as_text = String::from_utf8_lossy(&bytes);
+    assert_refused(ctx.parse_module(&*as_text), Parse, "as if it were text");
+
+    // Other writers add no checksum.
+    let mut foreign = bytes.clone();
+    foreign[5..header].fill(b'x');
+    ctx.parse_module(foreign).unwrap();
+}
+
+#[test]
+fn a_resource_survives_elision_and_bytecode_at_any_alignment() -> Result<()> {
+    let (mut ctx, module) = parsed("");
+    let [none, short, long] = [0, 2, 64].map(|size| Type::tensor(&ctx, &[size], Type::i8(&ctx)));
+    let resources = [
+        Attribute::dense_resource_from_bytes(&ctx, none?, "none", [], Some(1 << 32))?,
+        Attribute::dense_resource(&ctx, short?, "short", vec![0xab_u8; 2])?,
+        Attribute::dense_resource(&ctx, long?, "long", vec![0xcd_u8; 64])?,
+    ];
+    ctx.set_attribute(module, "t.all", Attribute::array(&ctx, &resources)?)?;
+    let elided = ctx
+        .op(module)?
+        .to_text(&options(|o| o.elide_resources_above = Some(40)))?;
+    assert!(
+        elided.contains("ABAB") && !elided.contains("CD"),
+        "{elided}"
+    );
+    let (whole, bytes) = (text(&ctx, module), ctx.op(module)?.to_bytecode()?);
+    assert!(whole.contains(&"CD".repeat(64)));
+    let mut other = context();
+    let again = other.parse_module(bytes)?;
+    assert_eq!(text(&other, again), whole);
+    Ok(())
 }
 
 #[test]

@@ -1,0 +1,49 @@
+//! What each op declares of its operands, where MLIR's generated verifier does not check it.
+
+use super::model::{Arity, NamedAttribute, Op};
+
+/// Whether an attribute is the list of sizes or positions whose dynamic entries an operand group supplies.
+fn is_list_of(op: &Op, group: &str, attribute: &NamedAttribute) -> bool {
+    let by_name =
+        attribute.name.strip_prefix("static_") == Some(group.trim_start_matches("dynamic_"));
+    let printed_together = |call: &str| {
+        let arguments = call.split(')').next().unwrap_or_default();
+        let names: Vec<_> = arguments
+            .split(',')
+            .map(|name| name.trim().trim_start_matches('$'))
+            .collect();
+        names.contains(&group) && names.contains(&&*attribute.key)
+    };
+    attribute.ty.read == "Vec<i64>"
+        && (by_name
+            || op
+                .format
+                .split("DynamicIndexList>(")
+                .skip(1)
+                .any(printed_together))
+}
+
+/// The op's entry in the table, if there is anything to check.
+pub fn source(op: &Op) -> Option<String> {
+    let variable: Vec<_> = op
+        .operands()
+        .map(|group| group.arity != Arity::One)
+        .collect();
+    let lists: Vec<_> = op
+        .operands()
+        .enumerate()
+        .filter(|(_, group)| group.arity == Arity::Many)
+        .filter_map(|(index, group)| {
+            let list = op
+                .attributes()
+                .find(|attribute| is_list_of(op, &group.name, attribute))?;
+            Some((index, &list.key))
+        })
+        .collect();
+    (op.sized_operands || !lists.is_empty()).then(|| {
+        format!(
+            "Declared {{ op: {:?}, variable: &{variable:?}, sized: {}, lists: &{lists:?} }},\n",
+            op.name, op.sized_operands
+        )
+    })
+}
