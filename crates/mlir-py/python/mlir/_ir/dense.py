@@ -19,17 +19,24 @@ Number = TypeVar("Number", bool, int, float)
 
 
 class _DenseArray(ConcreteAttribute, Generic[Number]):
-    __slots__ = ()
+    __slots__ = ("_decoded",)
+    _decoded: list[Number]
 
     @classmethod
     def get(cls, values: Iterable[Number], context: Context | None = None) -> Self:
         return make(cls._kind, context, values)
 
+    def _numbers(self) -> list[Number]:
+        """Decoded once, or a loop over the indices would take quadratic time."""
+        if not hasattr(self, "_decoded"):
+            self._decoded = self._part(0)
+        return self._decoded
+
     def __len__(self) -> int:
-        return len(self._part(0))
+        return len(self._numbers())
 
     def __getitem__(self, index: int, /) -> Number:
-        return self._part(0)[index]
+        return self._numbers()[index]
 
     def __iter__(self) -> Iterator[Number]:
         return iter(self._part(0))

@@ -1,10 +1,10 @@
 """What the function-like ops of several dialects share."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self, TypeAlias
 
 from .. import ir
-from ._ods_common import Loc, get_default_loc_context
+from ._ods_common import Ip, Loc, get_default_loc_context
 
 Signature: TypeAlias = ir.FunctionType | tuple[Sequence[ir.Type], Sequence[ir.Type]]
 
@@ -19,7 +19,25 @@ def signature_attr(signature: Signature | ir.TypeAttr, loc: Loc) -> ir.TypeAttr:
 
 
 class FunctionLike(ir.OpView):
-    """An op with a symbol name, a function type and a body."""
+    """An op with a symbol name, a function type and a body. A generated class follows it."""
+
+    def __init__(
+        self,
+        name: str,
+        type: Signature,
+        *,
+        visibility: str | ir.StringAttr | None = None,
+        body_builder: Callable[[Self], object] | None = None,
+        loc: Loc = None,
+        ip: Ip = None,
+    ) -> None:
+        generated: Any = super()
+        generated.__init__(
+            name, signature_attr(type, loc), sym_visibility=visibility, loc=loc, ip=ip
+        )
+        if body_builder is not None:
+            with ir.InsertionPoint(self.add_entry_block()):
+                body_builder(self)
 
     @property
     def is_external(self) -> bool:

@@ -9,6 +9,7 @@ from ._affine_enum_gen import *
 from ._affine_ops_gen import *
 from ._affine_ops_gen import _Dialect
 from ._exports import declare_exports
+from ._loop import LoopLike
 from ._ods_common import (
     VALUE_LIKE,
     Ip,
@@ -47,7 +48,7 @@ def _bound(
 
 
 @_cext.register_operation(_Dialect, replace=True)
-class AffineForOp(_gen.AffineForOp):
+class AffineForOp(LoopLike, _gen.AffineForOp):
     """A loop whose bounds are integers, values or maps. Its body is made, and left empty."""
 
     def __init__(
@@ -74,18 +75,6 @@ class AffineForOp(_gen.AffineForOp):
             types, lower_values, upper_values, initial, lower, upper, step, loc=loc, ip=ip
         )
         add_block(self, [ir.IndexType.get(context), *types])
-
-    @property
-    def body(self) -> ir.Block:
-        return self.regions[0].blocks[0]
-
-    @property
-    def induction_variable(self) -> ir.BlockArgument:
-        return self.body.arguments[0]
-
-    @property
-    def inner_iter_args(self) -> ir.BlockArgumentList:
-        return self.body.arguments[1:]
 
 
 def for_(

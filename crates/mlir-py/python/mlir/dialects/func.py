@@ -9,7 +9,7 @@ from . import _func_ops_gen as _gen
 from ._exports import declare_exports
 from ._func_ops_gen import *
 from ._func_ops_gen import _Dialect
-from ._function import FunctionLike, Signature, signature_attr
+from ._function import FunctionLike, signature_attr
 from ._ods_common import Ip, Loc, _cext, get_default_loc_context, value_list
 
 
@@ -25,23 +25,6 @@ class ConstantOp(_gen.ConstantOp):
 @_cext.register_operation(_Dialect, replace=True)
 class FuncOp(FunctionLike, _gen.FuncOp):  # type: ignore[misc]
     """A function. `type` is a `FunctionType` or a pair of input and result types."""
-
-    def __init__(
-        self,
-        name: str,
-        type: Signature,
-        *,
-        visibility: str | ir.StringAttr | None = None,
-        body_builder: Callable[["FuncOp"], object] | None = None,
-        loc: Loc = None,
-        ip: Ip = None,
-    ) -> None:
-        _gen.FuncOp.__init__(
-            self, name, signature_attr(type, loc), sym_visibility=visibility, loc=loc, ip=ip
-        )
-        if body_builder is not None:
-            with ir.InsertionPoint(self.add_entry_block()):
-                body_builder(self)
 
     @classmethod
     def from_py_func(

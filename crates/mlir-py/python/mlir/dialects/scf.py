@@ -6,6 +6,7 @@ from typing import Any
 from .. import ir
 from . import _scf_ops_gen as _gen
 from ._exports import declare_exports
+from ._loop import LoopLike
 from ._ods_common import (
     Ints,
     Ip,
@@ -27,7 +28,7 @@ from .arith import ConstantOp as _ConstantOp
 
 
 @_cext.register_operation(_Dialect, replace=True)
-class ForOp(_gen.ForOp):
+class ForOp(LoopLike, _gen.ForOp):
     """A counted loop whose body block is made, and left empty."""
 
     def __init__(
@@ -44,18 +45,6 @@ class ForOp(_gen.ForOp):
         types = [value.type for value in initial]
         super().__init__(types, lower_bound, upper_bound, step, initial, loc=loc, ip=ip)
         add_block(self, [self.operands[0].type, *types])
-
-    @property
-    def body(self) -> ir.Block:
-        return self.regions[0].blocks[0]
-
-    @property
-    def induction_variable(self) -> ir.BlockArgument:
-        return self.body.arguments[0]
-
-    @property
-    def inner_iter_args(self) -> ir.BlockArgumentList:
-        return self.body.arguments[1:]
 
 
 def for_(
