@@ -156,7 +156,7 @@ def _as_stored(array: Any, shaped: ShapedType) -> Any:
     return array
 
 
-class DenseElementsAttr(ConcreteAttribute, _native.UniquedBuffer, name="dense"):
+class DenseElementsAttr(_native.UniquedBuffer, ConcreteAttribute, name="dense"):
     """Constant elements. `numpy.array(attr)` and `memoryview(attr)` read them."""
 
     __slots__ = ()
