@@ -130,7 +130,7 @@ fn to_llvm_ir(py: Python<'_>, module: &OperationBase) -> PyResult<String> {
 fn load_irdl_dialects(py: Python<'_>, module: &OperationBase) -> PyResult<()> {
     module
         .handle()?
-        .with(py, |ctx, module| ctx.load_irdl_dialects(module))
+        .without_garbage(py, |ctx, module| ctx.load_irdl_dialects(module))
 }
 
 #[pyfunction]
@@ -163,7 +163,7 @@ fn merge_symbols(py: Python<'_>, target: &OperationBase, library: &OperationBase
     let library = library.handle()?.id;
     target
         .handle()?
-        .with(py, |ctx, target| ctx.merge_symbols(target, library))
+        .without_garbage(py, |ctx, target| ctx.merge_symbols(target, library))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -95,6 +95,19 @@ def test_refused_edits_change_nothing(function):
     assert str(function) == before
 
 
+@pytest.mark.parametrize("what", ["op", "argument"])
+def test_uses_by_a_long_chain_that_was_dropped_do_not_count(ctx, what):
+    module = ir.Module.parse('%x = "t.a"() ({^b(%y: i1):}) : () -> i1')
+    op = module.body.operations[0]
+    block = op.regions[0].blocks[0]
+    last = op.result if what == "op" else block.arguments[0]
+    for _ in range(100):
+        last = ir.Operation.create("t.link", [last.type], [last]).result
+    del last
+    op.erase() if what == "op" else block.erase_argument(0)
+    assert "^bb0(" not in str(module)
+
+
 def test_erasing_while_iterating(ctx):
     module = ir.Module.parse('"t.a"() : () -> ()\n"t.b"() : () -> ()\n"t.c"() : () -> ()')
     seen = []

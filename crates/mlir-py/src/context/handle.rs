@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use mlir_core::{AnyId, Context};
+use mlir_core::{AnyId, Context, ErrorKind};
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
@@ -42,6 +42,22 @@ impl<Id: Copy + Into<AnyId>> Handle<Id> {
         work: impl FnOnce(&mut Context, Id) -> mlir_core::Result<R>,
     ) -> PyResult<R> {
         self.context(py).with(|ctx| work(ctx, self.id))
+    }
+
+    /// As `with`, for an edit that a use would prevent. A use by IR that nothing holds any longer
+    /// does not count, although that IR may not have been freed yet.
+    pub fn without_garbage<R>(
+        &self,
+        py: Python<'_>,
+        edit: impl Fn(&mut Context, Id) -> mlir_core::Result<R>,
+    ) -> PyResult<R> {
+        self.with(py, |ctx, id| match edit(ctx, id) {
+            Err(error) if error.kind() == ErrorKind::InUse => {
+                ctx.collect_all();
+                edit(ctx, id)
+            }
+            other => other,
+        })
     }
 
     pub fn duplicate(&self, py: Python<'_>) -> PyResult<Self> {

@@ -243,7 +243,8 @@ impl Block {
     }
 
     fn erase_argument(&self, py: Python<'_>, index: usize) -> PyResult<()> {
-        self.0.with(py, |ctx, id| ctx.erase_argument(id, index))
+        self.0
+            .without_garbage(py, |ctx, id| ctx.erase_argument(id, index))
     }
 
     fn append(&self, py: Python<'_>, operation: &OperationBase) -> PyResult<()> {

@@ -236,14 +236,14 @@ impl OperationBase {
 
     fn erase(&self, py: Python<'_>) -> PyResult<()> {
         self.handle()?
-            .with(py, |ctx, id| ctx.erase(id).map(|()| ctx.collect()))
+            .without_garbage(py, |ctx, id| ctx.erase(id).map(|()| ctx.collect()))
     }
 
     /// Makes the users of the results use these values, and erases the op.
     fn _replace(&self, values: &Any<'_>) -> PyResult<()> {
         let replacements: Few<ValueId> = gil::each(values, create::operand)?;
         self.handle()?
-            .with(values.py(), |ctx, id| ctx.replace_op(id, &replacements))
+            .without_garbage(values.py(), |ctx, id| ctx.replace_op(id, &replacements))
     }
 
     fn detach_from_parent<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
