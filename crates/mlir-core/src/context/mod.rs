@@ -6,6 +6,7 @@ mod handles;
 pub(crate) mod live;
 mod pins;
 pub(crate) mod scope;
+mod symbol_index;
 pub(crate) mod table;
 
 pub(crate) use pins::destroy_roots;
@@ -76,6 +77,7 @@ unsized_struct! {
         pub(crate) depths: RefCell<Depths>,
         pub(crate) op_kinds: RefCell<crate::edit::op_kinds::OpKinds>,
         pub(crate) checked_inputs: RefCell<CheckedInputs>,
+        symbol_indexes: RefCell<symbol_index::SymbolIndexes>,
         /// The address of a root that verifies and shares no use with another tree; 0 after any edit.
         pub(crate) sound_root: Cell<usize>,
         /// The owners of dense resources' bytes. Fields drop after the MLIR context is destroyed.
@@ -106,6 +108,7 @@ impl Context {
             depths: RefCell::default(),
             op_kinds: RefCell::default(),
             checked_inputs: RefCell::default(),
+            symbol_indexes: RefCell::default(),
             sound_root: Cell::new(0),
             buffers: RefCell::default(),
             translations_registered: Cell::new(false),

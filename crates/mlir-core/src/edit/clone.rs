@@ -84,7 +84,9 @@ impl Context {
                     }
                 }
             }
-            Ok(self.adopt(copy, place))
+            let id = self.adopt(copy, place);
+            self.note_symbol(id);
+            Ok(id)
         }
     }
 }

@@ -210,7 +210,11 @@ impl Context {
                     return Err(self.wrong_attribute(spec.name, name, given));
                 }
             }
-            Ok(self.adopt(op, place))
+            let id = self.adopt(op, place);
+            if !spec.attributes.is_empty() {
+                self.note_symbol(id);
+            }
+            Ok(id)
         }
     }
 

@@ -96,6 +96,7 @@ impl Context {
             }
             self.record(Change::Modified, raw);
         }
+        self.note_symbol(op);
         Ok(())
     }
 

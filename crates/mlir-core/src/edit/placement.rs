@@ -144,6 +144,7 @@ impl Context {
             self.put(raw, place);
             self.record(Change::Inserted, raw);
         }
+        self.note_symbol(op);
         Ok(())
     }
 

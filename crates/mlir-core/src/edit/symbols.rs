@@ -1,13 +1,24 @@
 //! Adding and renaming symbols.
 
 use crate::ffi::string_ref;
-use crate::{Attribute, Context, Error, ErrorKind, InsertionPoint, OpId, Result, stack, sys};
+use crate::{
+    Attribute, Block, Context, Error, ErrorKind, InsertionPoint, Op, OpId, Result, stack, sys,
+};
+
+/// The first of `name_0`, `name_1` and so on that no symbol in a block has.
+fn numbered_name(block: Block<'_>, name: &str) -> String {
+    let names = block.ops().filter_map(Op::symbol_name);
+    let taken: hashbrown::HashSet<_> = names.filter(|other| other.starts_with(name)).collect();
+    (0_u64..)
+        .map(|number| format!("{name}_{number}"))
+        .find(|name| !taken.contains(name.as_str()))
+        .expect("there are more numbers than symbols")
+}
 
 impl Context {
     /// Puts a symbol in a table, under a fresh name if its own is taken, and gives the name that it has.
     ///
-    /// The op must be a root, which goes at the end of the table, or already be in the table. Each call
-    /// reads the whole table, so put many ops whose names are known to be free there with [`Context::move_op`].
+    /// The op must be a root, which goes at the end of the table, or already be in the table.
     pub fn insert_symbol(&mut self, table: OpId, symbol: OpId) -> Result<String> {
         let (holder, op) = (self.op(table)?, self.op(symbol)?);
         holder.check_symbol_table()?;
@@ -21,18 +32,12 @@ impl Context {
                 format!("the symbol '{wanted}' is already in another block"),
             ));
         }
-        let rivals = holder
-            .children()
-            .filter(|&other| other != op)
-            .filter_map(|other| other.symbol_name());
-        let taken: hashbrown::HashSet<_> = rivals.filter(|name| name.starts_with(wanted)).collect();
-        let (mut name, mut suffix) = (wanted.to_owned(), 0);
-        while taken.contains(name.as_str()) {
-            (name, suffix) = (format!("{wanted}_{suffix}"), suffix + 1);
-        }
-        drop(taken);
+        let body = holder.body()?;
+        let name = match body.find_symbol(wanted, Some(op)) {
+            Some(_) => numbered_name(body, wanted),
+            None => wanted.to_owned(),
+        };
         if !inside {
-            let body = holder.body()?;
             let at = body.terminator().map_or_else(
                 || InsertionPoint::End(body.id()),
                 |last| InsertionPoint::Before(last.id()),

@@ -165,6 +165,7 @@ impl Context {
             self.invalidate_inside(target)?;
         }
         self.sound_root.set(0);
+        self.forget_symbols();
         self.record_edit_of(target, false)?;
         merge(self, raw[0])
     }

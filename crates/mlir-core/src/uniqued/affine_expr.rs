@@ -81,7 +81,7 @@ impl AffineExpr {
         unsafe { Self::wrap(ctx.id, sys::mlirAffineConstantExprGet(ctx.raw, value)) }
     }
 
-    /// `lhs op rhs`, simplified where that is easy. A divisor of zero is refused.
+    /// `lhs op rhs`, simplified where that is easy. A divisor of zero, or a quotient that overflows, is refused.
     pub fn binary(ctx: &Context, op: AffineOperator, lhs: Self, rhs: Self) -> Result<Self> {
         let (left, right) = (lhs.as_raw(ctx)?, rhs.as_raw(ctx)?);
         if lhs.depth(ctx)?.max(rhs.depth(ctx)?) >= MAX_NESTING {
@@ -93,9 +93,15 @@ impl AffineExpr {
             return Err(Error::invalid("an affine expression cannot divide by zero"));
         }
         // MLIR divides the parts of the left side by the right, which traps for `i64::MIN` and -1.
-        let negates = matches!(op, AffineOperator::FloorDiv | AffineOperator::CeilDiv)
-            && rhs.kind(ctx)? == AffineExprKind::Constant(-1)
-            && matches!(lhs.kind(ctx)?, AffineExprKind::Binary(..));
+        let by_minus_one = matches!(op, AffineOperator::FloorDiv | AffineOperator::CeilDiv)
+            && rhs.kind(ctx)? == AffineExprKind::Constant(-1);
+        if by_minus_one && lhs.kind(ctx)? == AffineExprKind::Constant(i64::MIN) {
+            return Err(Error::invalid(format!(
+                "{} divided by -1 does not fit in 64 bits",
+                i64::MIN
+            )));
+        }
+        let negates = by_minus_one && matches!(lhs.kind(ctx)?, AffineExprKind::Binary(..));
         let get = match op {
             _ if negates => sys::mlirAffineMulExprGet,
             AffineOperator::Add => sys::mlirAffineAddExprGet,

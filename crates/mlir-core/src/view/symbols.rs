@@ -1,6 +1,6 @@
 //! Looking symbols up.
 
-use crate::{AttributeKind, Error, ErrorKind, Op, Result};
+use crate::{AttributeKind, Error, ErrorKind, Op, Region, Result};
 use hashbrown::HashMap;
 
 /// The symbols directly inside an op, indexed by name. It borrows the context, so it cannot go stale:
@@ -24,7 +24,7 @@ impl<'c> SymbolTable<'c> {
 }
 
 impl<'c> Op<'c> {
-    fn symbol_bytes(self) -> Option<&'c [u8]> {
+    pub(crate) fn symbol_bytes(self) -> Option<&'c [u8]> {
         match self.attribute("sym_name")?.kind(self.context()) {
             Ok(AttributeKind::String(name)) => Some(name),
             _ => None,
@@ -78,9 +78,10 @@ impl<'c> Op<'c> {
         Ok(SymbolTable(symbols))
     }
 
-    /// The first symbol of that name directly inside this op. For many lookups, use [`Op::symbol_table`].
+    /// The first symbol of that name directly inside this op.
     pub fn lookup_symbol(self, name: &str) -> Option<Self> {
-        self.children()
-            .find(|op| op.symbol_bytes() == Some(name.as_bytes()))
+        self.regions()
+            .flat_map(Region::blocks)
+            .find_map(|block| block.find_symbol(name, None))
     }
 }

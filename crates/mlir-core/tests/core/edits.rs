@@ -404,3 +404,55 @@ fn symbols_are_found_uniqued_and_renamed() {
     );
     ctx.op(module).unwrap().verify().unwrap();
 }
+
+/// A table this large is indexed once it has been searched a few times.
+#[test]
+fn lookups_in_a_large_table_follow_every_edit() -> Result<()> {
+    let source: String = (0..300)
+        .map(|n| format!("func.func private @f{n}() "))
+        .collect();
+    let (mut ctx, module) = parsed(&source);
+    let end = InsertionPoint::End(ctx.body(module)?);
+    let lookup = |ctx: &Context, name: &str| {
+        let table = ctx.op(module).unwrap();
+        let expected = table.children().find(|op| op.symbol_name() == Some(name));
+        for _ in 0..10 {
+            assert_eq!(table.lookup_symbol(name), expected);
+            assert_eq!(table.lookup_symbol("absent"), None);
+        }
+        expected.map(|op| op.id())
+    };
+    let [first, second, third] = ["f1", "f2", "f3"].map(|name| lookup(&ctx, name).unwrap());
+
+    ctx.set_attribute(first, "sym_name", Attribute::string(&ctx, "renamed"))?;
+    assert_eq!(
+        [lookup(&ctx, "renamed"), lookup(&ctx, "f1")],
+        [Some(first), None]
+    );
+    ctx.detach(second)?;
+    assert_eq!(lookup(&ctx, "f2"), None);
+    let copy = ctx.clone_op(second, end)?;
+    assert_eq!(lookup(&ctx, "f2"), Some(copy));
+    assert_eq!(ctx.insert_symbol(module, second)?, "f2_0");
+    ctx.erase(copy)?;
+    assert_eq!(
+        [lookup(&ctx, "f2"), lookup(&ctx, "f2_0")],
+        [None, Some(second)]
+    );
+    let twin = ctx.clone_op(third, end)?;
+    assert_eq!(lookup(&ctx, "f3"), Some(third));
+    ctx.erase(third)?;
+    assert_eq!(lookup(&ctx, "f3"), Some(twin));
+    let moved = ctx.parse_op("func.func private @moved()")?;
+    ctx.move_op(moved, end)?;
+    let name = [("sym_name", Attribute::string(&ctx, "made"))];
+    let made = create(&mut ctx, OpSpec::new("t.symbol").attributes(&name), end)?;
+    assert_eq!(
+        [lookup(&ctx, "moved"), lookup(&ctx, "made")],
+        [Some(moved), Some(made)]
+    );
+    let library = ctx.parse_module("func.func private @merged()")?;
+    ctx.merge_symbols(module, library)?;
+    assert!(lookup(&ctx, "merged").is_some());
+    Ok(())
+}

@@ -221,6 +221,10 @@ fn affine_divisions_that_mlir_mishandles_have_results() {
     let binary = |op, lhs, rhs| AffineExpr::binary(&ctx, op, lhs, rhs).unwrap();
     let [d0, s0] = [AffineExpr::dim, AffineExpr::symbol].map(|get| get(&ctx, 0).unwrap());
     let [lowest, minus_one] = [i64::MIN, -1].map(|value| AffineExpr::constant(&ctx, value));
+    assert_invalid(
+        AffineExpr::binary(&ctx, AffineOperator::CeilDiv, lowest, minus_one),
+        "does not fit",
+    );
     let product = binary(AffineOperator::Mul, d0, lowest);
     assert_eq!(
         binary(AffineOperator::FloorDiv, product, minus_one),
