@@ -125,7 +125,8 @@ impl Op {
             infers_results: if declared {
                 regions.is_empty()
             } else {
-                results_follow(record, &traits)
+                // MLIR generates a hook only where the interface is included.
+                record.sees("InferTypeOpInterface") && results_follow(record, &traits)
             },
             implied_body: dialect == "linalg"
                 && has("AttrSizedOperandSegments")

@@ -63,6 +63,11 @@ impl<'r> Record<'r> {
             .is_some_and(|classes| classes.iter().any(|name| name == class))
     }
 
+    /// Whether the files that this record came from define one of that name.
+    pub fn sees(self, name: &str) -> bool {
+        self.all.0.get(name).is_some()
+    }
+
     pub fn text(self, field: &str) -> &'r str {
         self.fields[field].as_str().unwrap_or_default()
     }
