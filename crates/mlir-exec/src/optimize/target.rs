@@ -17,6 +17,8 @@ pub(super) struct Target {
     pub permutes_lanes: bool,
     /// The private cache that packed panels should fit in.
     pub level2_bytes: i64,
+    /// The shared cache, if it is known and there are stores that bypass it.
+    pub level3_bytes: Option<i64>,
 }
 
 impl Target {
@@ -31,6 +33,7 @@ impl Target {
             level2_bytes: level2_bytes()
                 .unwrap_or(512 << 10)
                 .clamp(256 << 10, 1 << 20),
+            level3_bytes: level3_bytes(),
         }
     }
 
@@ -52,5 +55,26 @@ fn level2_bytes() -> Option<i64> {
 
 #[cfg(not(target_arch = "x86_64"))]
 fn level2_bytes() -> Option<i64> {
+    None
+}
+
+#[cfg(target_arch = "x86_64")]
+fn level3_bytes() -> Option<i64> {
+    use std::arch::x86_64::{__cpuid, __cpuid_count};
+    // Intel and AMD list their caches in one format, under different leaves.
+    let leaves = [4, 0x8000_001D].into_iter();
+    let cache = leaves
+        .filter(|&leaf| __cpuid(leaf & 0x8000_0000).eax >= leaf)
+        .map(|leaf| __cpuid_count(leaf, 3))
+        .find(|cache| cache.eax >> 5 & 7 == 3)?;
+    let [ways, partitions] = [cache.ebx >> 22, cache.ebx >> 12 & 0x3FF];
+    let counts = [ways, partitions, cache.ebx & 0xFFF, cache.ecx];
+    (counts.into_iter()).try_fold(1, |bytes: i64, count| {
+        bytes.checked_mul(i64::from(count) + 1)
+    })
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn level3_bytes() -> Option<i64> {
     None
 }

@@ -119,14 +119,45 @@ fn threads() -> usize {
 /// The items that one thread starts on. Repeated calls give it the same ones, still in its cache.
 #[repr(align(128))]
 struct Share {
-    next: AtomicUsize,
-    end: usize,
+    /// The first grain that is left in the high half, and the end of those left in the low half.
+    left: AtomicU64,
+}
+
+impl Share {
+    fn new(start: u64, end: u64) -> Self {
+        let left = (start << 32 | end).into();
+        Self { left }
+    }
+
+    /// Takes a quarter of what is left, so that pieces shrink and the threads finish together.
+    ///
+    /// Other threads take from the end. That leaves the owner's stream through memory whole, and
+    /// moves the same few items between caches on each call.
+    fn claim(&self, is_owner: bool) -> Option<Range<usize>> {
+        let split = |left: u64| {
+            let (start, end) = (left >> 32, left & u64::from(u32::MAX));
+            let taken = (end - start).div_ceil(4);
+            match is_owner {
+                true => (start..start + taken, left + (taken << 32)),
+                false => (end - taken..end, left - taken),
+            }
+        };
+        let rest = |left| {
+            Some(split(left))
+                .filter(|(piece, _)| !piece.is_empty())
+                .map(|(_, rest)| rest)
+        };
+        let piece = split(self.left.fetch_update(Relaxed, Relaxed, rest).ok()?).0;
+        Some(piece.start as usize..piece.end as usize)
+    }
 }
 
 struct Job {
     task: *const Task<'static>,
     shares: Box<[Share]>,
-    smallest_piece: usize,
+    count: usize,
+    /// The items that are claimed together. There are fewer than 2³² such grains.
+    grain: usize,
     next_seat: AtomicUsize,
     unfinished: AtomicUsize,
     cancelled: AtomicBool,
@@ -145,15 +176,14 @@ impl Job {
         smallest_piece: usize,
         threads: usize,
     ) -> Self {
-        let edge = |seat: usize| (count as u128 * seat as u128 / threads as u128) as usize;
-        let share = |seat| Share {
-            next: edge(seat).into(),
-            end: edge(seat + 1),
-        };
+        let grain = smallest_piece.max(count.div_ceil(u32::MAX as usize));
+        let edge = |seat: usize| count.div_ceil(grain) as u64 * seat as u64 / threads as u64;
+        let share = |seat| Share::new(edge(seat), edge(seat + 1));
         Self {
             task,
             shares: (0..threads).map(share).collect(),
-            smallest_piece,
+            count,
+            grain,
             next_seat: 1.into(),
             unfinished: count.into(),
             cancelled: false.into(),
@@ -161,23 +191,13 @@ impl Job {
         }
     }
 
-    /// Takes a quarter of what is left, so that pieces shrink and the threads finish together.
-    fn claim(&self, share: &Share) -> Option<Range<usize>> {
-        let end_of = |start: usize| {
-            let left = share.end - start;
-            start + (left / 4).max(self.smallest_piece).min(left)
-        };
-        let advance = |start| (start < share.end).then(|| end_of(start));
-        let start = share.next.fetch_update(Relaxed, Relaxed, advance).ok()?;
-        Some(start..end_of(start))
-    }
-
     /// Empties the share at `seat`, then the others. Returns whether that finished the job.
     fn work(&self, seat: usize) -> bool {
         let (before, after) = self.shares.split_at(seat);
         let mut done = 0;
-        for share in after.iter().chain(before) {
-            while let Some(piece) = self.claim(share) {
+        for (turn, share) in after.iter().chain(before).enumerate() {
+            while let Some(grains) = share.claim(turn == 0) {
+                let piece = grains.start * self.grain..(grains.end * self.grain).min(self.count);
                 done += piece.len();
                 // SAFETY: this piece is still counted in `unfinished`, so `run` has not returned.
                 if !self.cancelled.load(Relaxed) && !unsafe { &*self.task }(piece) {
@@ -369,6 +389,17 @@ mod tests {
                 assert_eq!(five.install(|| visits(count, cycles)), vec![1; count]);
             }
         }
+    }
+
+    #[test]
+    fn more_items_than_a_share_can_count() {
+        let (count, done) = (isize::MAX as usize, AtomicUsize::new(0));
+        pool(3).install(|| {
+            run(count, 1, &|piece| {
+                (done.fetch_add(piece.len(), Relaxed), true).1
+            })
+        });
+        assert_eq!(done.into_inner(), count);
     }
 
     #[test]

@@ -56,6 +56,14 @@ impl<'e> Value<'e> {
         });
     }
 
+    /// Stores whole cache lines without reading them or keeping them. See [`Emitter::end_streams`].
+    pub fn stream(self, value: Self) {
+        let stored = value.type_text();
+        self.emitter.line(&format!(
+            "llvm.store {value}, {self} {{alignment = 64 : i64, nontemporal}} : {stored}, !llvm.ptr"
+        ));
+    }
+
     pub fn as_integer(self) -> Self {
         self.emitter.define(
             Ty::I64,
@@ -80,6 +88,11 @@ impl<'e> Value<'e> {
 }
 
 impl Emitter {
+    /// Orders this thread's streamed stores before its later ones, which x86 otherwise does not.
+    pub fn end_streams(&self) {
+        self.line("llvm.call_intrinsic \"llvm.x86.sse.sfence\"() : () -> ()");
+    }
+
     /// Gives `body` working memory, aligned to a cache line: on the stack if little is needed.
     pub fn with_scratch<'e>(&'e self, bytes: Value<'e>, body: impl FnOnce(Value<'e>)) {
         const ON_STACK: i64 = 32 << 10;

@@ -259,6 +259,51 @@ impl Emitter {
         slot
     }
 
+    /// Writes the body of another function.
+    fn function<T>(&self, write: impl FnOnce() -> T) -> (Function, T) {
+        self.open.borrow_mut().push(Function {
+            first: self.next.get(),
+            regions: vec![String::new()],
+            ..Function::default()
+        });
+        let result = write();
+        (
+            self.open.borrow_mut().pop().expect("the function is open"),
+            result,
+        )
+    }
+
+    /// Runs `body` in a function of its own, where no other code competes for the registers.
+    ///
+    /// It may use scalars from outside, but not vectors.
+    pub fn apart(&self, body: impl FnOnce()) {
+        let Function {
+            prologue,
+            regions,
+            captured,
+            ..
+        } = self.function(body).0;
+        let name = format!("{}.part{}", self.name, self.number());
+        let value = |&(number, ty): &(u32, Ty)| Value {
+            emitter: self,
+            name: Name::Ssa(number),
+            ty,
+            lanes: 1,
+        };
+        let arguments: Vec<_> = captured.iter().map(value).collect();
+        let parameters = join(&arguments, |value| format!("{value}: {}", value.ty));
+        _ = writeln!(
+            self.finished.borrow_mut(),
+            "llvm.func internal @{name}({parameters}) attributes {{no_inline}} {{\n{prologue}{}llvm.return\n}}",
+            regions[0]
+        );
+        self.line(&format!(
+            "llvm.call @{name}({}) : ({}) -> ()",
+            names(&arguments),
+            types(&arguments)
+        ));
+    }
+
     /// Runs `task` on the thread pool, over pieces of `0..count`. One item takes about `cycles`.
     ///
     /// The task may use scalars from outside, but not vectors.
@@ -268,20 +313,18 @@ impl Emitter {
         cycles: Value<'e>,
         task: impl FnOnce(Value<'e>, Value<'e>),
     ) {
-        let first = self.next.get();
-        self.open.borrow_mut().push(Function {
-            first,
-            regions: vec![String::new()],
-            ..Function::default()
+        let (function, [start, end]) = self.function(|| {
+            let range = [(); 2].map(|()| self.fresh(Ty::I64, 1));
+            task(range[0], range[1]);
+            range
         });
-        let (start, end) = (self.fresh(Ty::I64, 1), self.fresh(Ty::I64, 1));
-        task(start, end);
         let Function {
+            first,
             prologue,
             regions,
             captured,
             ..
-        } = self.open.borrow_mut().pop().expect("the task is open");
+        } = function;
 
         let name = format!("{}.task{first}", self.name);
         let mut text = format!(

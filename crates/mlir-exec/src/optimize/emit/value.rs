@@ -124,6 +124,19 @@ impl<'e> Value<'e> {
         self.emitter.define(self.ty, lanes, &text)
     }
 
+    /// One step of a transpose: this vector's odd blocks of lanes trade with `other`'s even ones.
+    pub fn swap_blocks(self, other: Self, block: u32) -> [Self; 2] {
+        let source = |lane: u32| {
+            if lane & block == 0 {
+                lane
+            } else {
+                self.lanes + lane - block
+            }
+        };
+        [0, block]
+            .map(|shift| self.shuffle(other, (0..self.lanes).map(|lane| source(lane) + shift)))
+    }
+
     pub fn lane(self, lane: u32) -> Self {
         let text = format!(
             "llvm.extractelement {self}[{} : i64] : {}",
@@ -334,7 +347,7 @@ macro_rules! operators {
                     self.splat(lanes)
                 } else if $commutes && self.known() == $neutral {
                     other.splat(lanes)
-                } else if $names[0] == "arith.muli" && [self.known(), other.known()].contains(&Some(0)) {
+                } else if matches!($names[0], "arith.muli" | "arith.andi") && [self.known(), other.known()].contains(&Some(0)) {
                     self.same(0).splat(lanes)
                 } else {
                     self.arithmetic(other, $names, $fold)

@@ -1,6 +1,6 @@
 //! Finds nests that can take turns on one block of rows, such as the steps of a softmax.
 
-use super::{Group, Series, Step, touched, written};
+use super::{Group, Series, Step, touched};
 use crate::optimize::model::{Access, Index, Nest};
 
 /// With fewer rows than this, sharing out each nest by itself keeps more threads busy.
@@ -55,7 +55,10 @@ impl Series<'_> {
 
     /// Checks that each row of every nest needs only the same row of the others.
     fn chains(&self, steps: &[Step], depth: usize) -> Option<()> {
-        let all_written: Vec<_> = steps.iter().flat_map(|step| written(&step.nest)).collect();
+        let all_written: Vec<_> = steps
+            .iter()
+            .flat_map(|step| step.nest.buffers_written())
+            .collect();
         let mut by_row = Vec::new();
         for (number, Step { nest, .. }) in steps.iter().enumerate() {
             let rows = row_loops(nest, depth)?;

@@ -1,6 +1,6 @@
 //! Makes one body out of two.
 
-use super::{Series, covers, read, written};
+use super::{Series, covers};
 use crate::optimize::model::{Access, Accumulator, Graph, Index, Kind, Nest, NodeId, Output};
 
 /// A larger body would not fit the registers, and would take long to compile.
@@ -52,7 +52,8 @@ impl Series<'_> {
     fn inline_one(&self, at: usize) -> Option<Nest> {
         let nest = Some(&self.steps[at].nest).filter(|nest| nest.is_straight())?;
         nest.reads_among(nest.live()).find_map(|(id, access)| {
-            let writes = |step: &super::Step| self.overlap(&written(&step.nest), &[access.buffer]);
+            let writes =
+                |step: &super::Step| self.overlap(&step.nest.buffers_written(), &[access.buffer]);
             let source = self.steps[..at].iter().rposition(writes)?;
             let producer = &self.steps[source].nest;
             let [output] = &producer.outputs[..] else {
@@ -63,7 +64,7 @@ impl Series<'_> {
                 .into_iter()
                 .map(|id| &producer.graph[id].kind)
                 .collect();
-            let inputs = read(producer);
+            let inputs = producer.buffers_read();
             let operations = kinds.iter().filter_map(|kind| {
                 if let Kind::Apply(opcode, _) = kind {
                     Some(opcode)
@@ -85,7 +86,7 @@ impl Series<'_> {
                 && !kinds.iter().any(|kind| matches!(kind, Kind::Position(_)))
                 && self.steps[source..=at]
                     .iter()
-                    .all(|step| !self.overlap(&written(&step.nest), &inputs));
+                    .all(|step| !self.overlap(&step.nest.buffers_written(), &inputs));
             (pays && possible).then(|| {
                 let index_of = |of| {
                     &access.indices[output
@@ -176,7 +177,8 @@ impl Series<'_> {
         epilogue.renumber(&loops, first.extents.clone());
         // Other tiles still read the factors.
         let factors: Vec<_> = first.reads().map(|(_, access)| access.buffer).collect();
-        let safe = self.meet_in_step(first, &epilogue) && !self.overlap(&written(second), &factors);
+        let safe = self.meet_in_step(first, &epilogue)
+            && !self.overlap(&second.buffers_written(), &factors);
         safe.then(|| Nest {
             epilogue: Some(Box::new(epilogue)),
             ..first.clone()

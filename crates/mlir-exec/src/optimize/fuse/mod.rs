@@ -3,7 +3,7 @@
 mod chain;
 mod merge;
 
-use super::model::{Access, BufferId, Kind, Nest, Operands};
+use super::model::{Access, BufferId, Nest, Operands};
 use super::schedule::Contraction;
 
 /// Nests that become one function.
@@ -62,37 +62,8 @@ pub(super) fn fuse(
     series.into_groups()
 }
 
-fn written(nest: &Nest) -> Vec<BufferId> {
-    let stores = nest
-        .live()
-        .into_iter()
-        .filter_map(|id| match nest.graph[id].kind {
-            Kind::Store(buffer, _) => Some(buffer),
-            _ => None,
-        });
-    let later = nest.epilogue.iter().flat_map(|epilogue| written(epilogue));
-    nest.writes()
-        .map(|access| access.buffer)
-        .chain(stores)
-        .chain(later)
-        .collect()
-}
-
-fn read(nest: &Nest) -> Vec<BufferId> {
-    let loads = nest
-        .live()
-        .into_iter()
-        .filter_map(|id| match nest.graph[id].kind {
-            Kind::Load(buffer, _) | Kind::Read(Access { buffer, .. }) => Some(buffer),
-            _ => None,
-        });
-    loads
-        .chain(nest.epilogue.iter().flat_map(|epilogue| read(epilogue)))
-        .collect()
-}
-
 fn touched(nest: &Nest) -> Vec<BufferId> {
-    [read(nest), written(nest)].concat()
+    [nest.buffers_read(), nest.buffers_written()].concat()
 }
 
 /// Whether an output is written in every element, once.
@@ -112,7 +83,8 @@ impl Series<'_> {
 
     /// Whether the order of two nests matters.
     fn conflict(&self, a: &Nest, b: &Nest) -> bool {
-        self.overlap(&written(a), &touched(b)) || self.overlap(&read(a), &written(b))
+        self.overlap(&a.buffers_written(), &touched(b))
+            || self.overlap(&a.buffers_read(), &b.buffers_written())
     }
 
     fn is_contraction(&self, nest: &Nest) -> bool {
@@ -129,7 +101,7 @@ impl Series<'_> {
             {
                 None => self.temporaries.contains(&buffer),
                 Some(next) => {
-                    !self.overlap(&[buffer], &read(&next.nest))
+                    !self.overlap(&[buffer], &next.nest.buffers_read())
                         && next
                             .nest
                             .writes()
@@ -139,7 +111,7 @@ impl Series<'_> {
             let mut outputs = this.nest.outputs.clone();
             outputs.retain(|output| output.accumulator.is_some() || !is_dead(output.access.buffer));
             self.steps[at].nest.outputs = outputs;
-            if written(&self.steps[at].nest).is_empty() {
+            if self.steps[at].nest.buffers_written().is_empty() {
                 self.steps.remove(at);
             }
         }

@@ -57,6 +57,15 @@ impl Ty {
         }
     }
 
+    /// The type that holds a value without rounding it, when registers are set aside in memory.
+    pub fn in_registers(self) -> Self {
+        if self.is_complex() {
+            self
+        } else {
+            self.computed_as()
+        }
+    }
+
     /// How many values of [`Self::computed_as`] make one of this type.
     pub fn parts(self) -> u32 {
         1 + u32::from(self.is_complex())

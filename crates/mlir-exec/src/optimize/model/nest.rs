@@ -261,6 +261,36 @@ impl Nest {
             .chain(self.writes())
     }
 
+    /// The buffers that the nest or its epilogue writes, in any way.
+    pub fn buffers_written(&self) -> Vec<BufferId> {
+        let stores = self
+            .live()
+            .into_iter()
+            .filter_map(|id| match self.graph[id].kind {
+                Kind::Store(buffer, _) => Some(buffer),
+                _ => None,
+            });
+        let later = self.epilogue.iter().flat_map(|next| next.buffers_written());
+        self.writes()
+            .map(|access| access.buffer)
+            .chain(stores)
+            .chain(later)
+            .collect()
+    }
+
+    /// The buffers that the nest or its epilogue reads, in any way.
+    pub fn buffers_read(&self) -> Vec<BufferId> {
+        let loads = self
+            .live()
+            .into_iter()
+            .filter_map(|id| match self.graph[id].kind {
+                Kind::Load(buffer, _) | Kind::Read(Access { buffer, .. }) => Some(buffer),
+                _ => None,
+            });
+        let later = self.epilogue.iter().flat_map(|next| next.buffers_read());
+        loads.chain(later).collect()
+    }
+
     /// One combiner for each accumulator, if the reduction may be reordered.
     pub fn combiners(&self) -> Option<Vec<Combiner>> {
         let uses = self.graph.uses(self.roots());

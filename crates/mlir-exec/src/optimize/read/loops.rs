@@ -3,6 +3,7 @@
 use mlir_core::{Context, Op, Type};
 
 use super::body::{Body, first_block};
+use super::raise::raise;
 use super::{Read, Reader, constant_integer, operand, refuse};
 use crate::optimize::model::{Access, Accumulator, Block, Kind, Nest, NodeId, Output, Size};
 
@@ -16,10 +17,23 @@ pub(super) fn parallel(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<N
     let current = body.bound(op.results())?;
     let mut block = body.operations(first_block(op, 0)?)?;
     body.reduce(op, &mut block, &current)?;
-    finish(body, op, extents, block, &current)
+    match raised(&body, &extents, &block) {
+        Some(nest) => Ok(nest),
+        None => finish(body, op, extents, block, &current),
+    }
 }
 
-/// An `scf.for` whose iterations prove to be independent.
+fn raised(body: &Body<'_>, extents: &[Size], block: &Block) -> Option<Nest> {
+    let nest = block.yields.is_empty().then(|| Nest {
+        extents: extents.to_vec(),
+        graph: body.graph.clone(),
+        body: block.nodes.clone(),
+        ..Nest::default()
+    })?;
+    raise(&nest, &body.reader.operands)
+}
+
+/// An `scf.for` whose iterations prove to be independent, or to be a reduction.
 pub(super) fn sequential(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<Nest> {
     let is_loop = |op: Op<'_>| matches!(op.name(), "scf.for" | "scf.while" | "scf.parallel");
     // Inside another loop, the cost of starting it counts, and LLVM does well on simple ones.
@@ -44,6 +58,9 @@ pub(super) fn sequential(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read
     };
     let short = extents[0].known().is_some_and(|trips| trips < FEWEST_TRIPS)
         && !op.descendants().any(is_loop);
+    if let Some(nest) = raised(&body, &extents, &block).filter(|_| !short) {
+        return Ok(nest);
+    }
     if short || !body.graph.independent(&block, &body.reader.operands) {
         return refuse("it is left to LLVM");
     }

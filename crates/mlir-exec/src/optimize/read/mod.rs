@@ -2,6 +2,7 @@
 
 mod body;
 mod loops;
+mod raise;
 mod structured;
 
 use std::collections::HashMap;

@@ -169,7 +169,7 @@ fn extents(rank: usize, accesses: &[Access], operands: &Operands) -> Read<Vec<Si
 }
 
 /// Checks that the iterations of `nest` may be reordered, and drops its loops of one iteration.
-fn settle(mut nest: Nest, operands: &Operands) -> Read<Nest> {
+pub(super) fn settle(mut nest: Nest, operands: &Operands) -> Read<Nest> {
     for of in nest.loops().rev() {
         if nest.extents[of].known() == Some(1) {
             nest.remove_loop(of);

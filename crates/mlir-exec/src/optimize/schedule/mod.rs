@@ -8,6 +8,7 @@ mod search;
 mod short;
 mod single;
 mod stage;
+mod stream;
 mod sweep;
 mod walk;
 
@@ -113,6 +114,7 @@ fn bind_buffer<'e>(emitter: &'e Emitter, name: &str, buffer: &Buffer) -> View<'e
         strides: (0..rank)
             .map(|dim| field(buffer.strides[dim], 2 + rank + dim))
             .collect(),
+        streamed: None,
     }
 }
 

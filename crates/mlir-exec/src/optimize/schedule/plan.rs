@@ -21,11 +21,39 @@ pub(super) struct Plan {
     pub search: Option<Search>,
     /// The reads to transpose, and the loop that they are contiguous in.
     pub staged: Option<(usize, Vec<NodeId>)>,
+    /// In a permutation of whole rows, the loop that the writes follow. It runs in short blocks,
+    /// inside the loop that the reads follow.
+    pub blocked: Option<usize>,
+    /// Whether short rows get code of their own.
+    pub has_variants: bool,
 }
 
 impl Plan {
     /// Plans `nest`, whose first `outer` loops stay outermost and in order.
     pub fn new<'e>(codegen: &'e Codegen<'e>, nest: &'e Nest, outer: usize) -> Self {
+        let plan = Self::scalar(codegen, nest, outer);
+        let free = nest
+            .loops()
+            .skip(outer.saturating_sub(1))
+            .filter(|&of| plan.combiners.is_some() || plan.search.is_some() || !nest.reduces(of));
+        // The last of equally good loops wins, and any of them wins over none.
+        let choices = free
+            .map(Some)
+            .rev()
+            .chain([None])
+            .map(|vector| (plan.cost(codegen, nest, vector, outer), vector));
+        match choices.min_by(|a, b| a.0.total_cmp(&b.0)) {
+            Some((_, Some(vector))) => plan.vectorized(codegen, nest, vector, outer),
+            _ => plan,
+        }
+    }
+
+    /// Plans `nest` with the parallel loop `vector` across the lanes.
+    pub fn along(codegen: &Codegen<'_>, nest: &Nest, vector: usize) -> Self {
+        Self::scalar(codegen, nest, 0).vectorized(codegen, nest, vector, 0)
+    }
+
+    fn scalar(codegen: &Codegen<'_>, nest: &Nest, outer: usize) -> Self {
         let operands = codegen.operands;
         let exact = |combiners: &Vec<Combiner>| {
             !codegen.strict || combiners.iter().all(|combiner| combiner.ty.is_int())
@@ -53,7 +81,7 @@ impl Plan {
             .map(|(output, _)| nest.graph[output.value].ty.parts())
             .sum();
         let width = codegen.width(nest, &nest.live(), carried);
-        let mut plan = Self {
+        Self {
             parallel,
             reduced,
             vector: None,
@@ -61,43 +89,71 @@ impl Plan {
             combiners,
             search: Search::recognize(nest),
             staged: None,
-        };
+            blocked: None,
+            has_variants: true,
+        }
+    }
 
-        let free = nest
-            .loops()
-            .skip(outer.saturating_sub(1))
-            .filter(|&of| plan.combiners.is_some() || plan.search.is_some() || !nest.reduces(of));
-        // The last of equally good loops wins, and any of them wins over none.
-        let choices = free
-            .map(Some)
-            .rev()
-            .chain([None])
-            .map(|vector| (plan.cost(codegen, nest, vector, outer), vector));
-        plan.vector = choices
-            .min_by(|a, b| a.0.total_cmp(&b.0))
-            .and_then(|best| best.1);
-        if let (Some(search), Some(true)) = (&plan.search, plan.vector.map(|of| nest.reduces(of))) {
-            plan.width = search.width(codegen, nest);
+    fn vectorized(
+        mut self,
+        codegen: &Codegen<'_>,
+        nest: &Nest,
+        vector: usize,
+        outer: usize,
+    ) -> Self {
+        self.vector = Some(vector);
+        if let Some(search) = self.search.as_ref().filter(|_| nest.reduces(vector)) {
+            self.width = search.width(codegen, nest);
         }
-        if let Some(vector) = plan.vector {
-            plan.staged = plan.staging(codegen, nest, vector, outer);
-            for last in plan
-                .staged
-                .iter()
-                .map(|staged| staged.0)
-                .filter(|&rows| !nest.reduces(rows))
-                .chain([vector])
-            {
-                let loops = if nest.reduces(last) {
-                    &mut plan.reduced
-                } else {
-                    &mut plan.parallel
-                };
-                loops.retain(|&of| of != last);
-                loops.push(last);
+        self.staged = self.staging(codegen, nest, vector, outer);
+        let mut innermost = Vec::new();
+        match &self.staged {
+            Some((rows, _)) => innermost.extend(Some(*rows).filter(|&rows| !nest.reduces(rows))),
+            None if outer == 0 => {
+                if let Some(loops) = self.permuted_rows(codegen, nest, vector) {
+                    self.blocked = Some(loops[1]);
+                    innermost.extend(loops);
+                }
             }
+            None => {}
         }
-        plan
+        for last in innermost.into_iter().chain([vector]) {
+            let loops = if nest.reduces(last) {
+                &mut self.reduced
+            } else {
+                &mut self.parallel
+            };
+            loops.retain(|&of| of != last);
+            loops.push(last);
+        }
+        self
+    }
+
+    /// The loops that lead from one row to the next in a read and in the writes, if they differ.
+    fn permuted_rows(
+        &self,
+        codegen: &Codegen<'_>,
+        nest: &Nest,
+        vector: usize,
+    ) -> Option<[usize; 2]> {
+        let others = || self.parallel.iter().copied().filter(|&of| of != vector);
+        let written = others().next_back().filter(|_| !nest.is_reduction())?;
+        nest.reads().find_map(|(_, access)| {
+            let read = others()
+                .filter(|&of| access.uses(of))
+                .min_by_key(|&of| access.likely_stride(of, codegen.operands))?;
+            (read != written && access.uses(written)).then_some([read, written])
+        })
+    }
+
+    /// The loop over rows and the loop along them, if the lanes search each of several rows.
+    pub fn searched_rows(&self) -> Option<(usize, usize)> {
+        let searches = self.search.is_some() && self.reduces_lanes();
+        self.parallel
+            .last()
+            .copied()
+            .zip(self.vector)
+            .filter(|_| searches)
     }
 
     /// Whether the lanes hold partial results of one element.

@@ -5,24 +5,54 @@
 
 use super::plan::{Plan, slides};
 use super::short::ShortRows;
-use super::stage;
 use super::sweep::{Sweep, fold_loops, initial_values, sum_types, write_sums};
 use super::walk::walk;
+use super::{stage, stream};
 use crate::optimize::PARALLEL_CYCLES;
 use crate::optimize::emit::Value;
 use crate::optimize::model::{Nest, Output, Ty};
-use crate::optimize::vectorize::{Codegen, Datum, Frame, Span, Width};
+use crate::optimize::vectorize::{Codegen, Datum, Frame, Lanes, Span, Width};
 
 /// A reduction is cut until there are this many pieces of work.
 const PIECES: i64 = 64;
 /// The longest run along the lanes that is handed out for each of many rows.
 const LONGEST_RUN: i64 = 4096;
+/// How much a permutation of short rows writes in one place before it moves on.
+const BLOCK_VECTORS: i64 = 32;
 /// The most memory that partial results take, for each output.
 const PARTIAL_BYTES: i64 = 1 << 20;
 
 /// Writes the code for `nest`, and says what was done.
 pub(super) fn generate<'e>(codegen: &'e Codegen<'e>, nest: &'e Nest) -> String {
     let plan = Plan::new(codegen, nest, 0);
+    let Some((rows, columns)) = plan.searched_rows() else {
+        return follow(codegen, nest, &plan);
+    };
+    // A search pays for finding the best lane, which a short row does not repay.
+    let short = codegen
+        .size(&nest.extents[columns])
+        .lt(4 * i64::from(plan.width.tail))
+        & codegen.size(&nest.extents[rows]).gt(3);
+    let mut summary = None;
+    let mut along = None;
+    codegen.emitter.branch(
+        short,
+        || summary = Some(follow(codegen, nest, &Plan::along(codegen, nest, rows))),
+        || along = Some(follow(codegen, nest, &plan)),
+    );
+    along.or(summary).expect("one of the two is written")
+}
+
+/// As [`generate`], in less code, for a case that is one of several.
+pub(super) fn generate_briefly<'e>(codegen: &'e Codegen<'e>, nest: &'e Nest) {
+    let plan = Plan {
+        has_variants: false,
+        ..Plan::new(codegen, nest, 0)
+    };
+    follow(codegen, nest, &plan);
+}
+
+fn follow<'e>(codegen: &'e Codegen<'e>, nest: &'e Nest, plan: &Plan) -> String {
     let extents = nest
         .extents
         .iter()
@@ -30,11 +60,11 @@ pub(super) fn generate<'e>(codegen: &'e Codegen<'e>, nest: &'e Nest) -> String {
         .collect();
     let shared = Shared {
         frame: Frame::new(codegen, nest),
-        plan: &plan,
+        plan,
         extents,
     };
     let splits = shared.split_loop().is_some();
-    shared.run_unless_short(&ShortRows::recognize(codegen, nest, &plan));
+    shared.run_unless_short(&ShortRows::recognize(codegen, nest, plan));
     match () {
         () if splits => format!("{plan}, parallel, in parts when it has few results"),
         () if plan.parallel.is_empty() => format!("{plan}, on one thread to keep its order"),
@@ -60,6 +90,10 @@ impl<'e> Shared<'_, 'e> {
     /// The parallel loops as they are shared out. Rows come last, so that one loop runs many.
     fn order(&self) -> Vec<usize> {
         let mut order = self.plan.parallel.clone();
+        if let (Some(_), [.., rows, blocked, columns]) = (self.plan.blocked, &mut order[..]) {
+            (*rows, *blocked, *columns) = (*blocked, *columns, *rows);
+            return order;
+        }
         if let [.., rows, columns] = &mut order[..]
             && self.plan.vector == Some(*columns)
             && self.plan.staged.is_none()
@@ -73,6 +107,12 @@ impl<'e> Shared<'_, 'e> {
     fn granule(&self, of: usize) -> Value<'e> {
         let (plan, nest, extent) = (self.plan, self.frame.nest, self.extents[of]);
         let main = i64::from(plan.width.main);
+        if let Some(vector) = plan.vector.filter(|_| plan.blocked == Some(of)) {
+            let row = self.extents[vector].max(1);
+            return (row.same(BLOCK_VECTORS * i64::from(plan.width.tail)) / row)
+                .max(1)
+                .min(stage::ROWS);
+        }
         let least = extent.same(match &plan.staged {
             Some((rows, _)) if *rows == of => stage::ROWS,
             _ if plan.vector != Some(of) => 1,
@@ -101,7 +141,7 @@ impl<'e> Shared<'_, 'e> {
 
     fn run_unless_short(&self, ways: &[ShortRows<'_, 'e>]) {
         let Some((short, others)) = ways.split_first() else {
-            return self.run();
+            return self.run_unless_small();
         };
         let emitter = self.frame.codegen.emitter;
         emitter.branch(
@@ -122,10 +162,7 @@ impl<'e> Shared<'_, 'e> {
             .collect();
         loops.push(short.loops()[0]);
         let extents: Vec<_> = loops.iter().map(|&of| self.extents[of]).collect();
-        let cycles = self
-            .plan
-            .cycles_per_vector(codegen, self.frame.nest)
-            .div_ceil(4);
+        let cycles = short.cycles(&self.frame);
         codegen.emitter.parallel(
             codegen.product(extents.iter().copied()),
             cycles,
@@ -135,6 +172,50 @@ impl<'e> Shared<'_, 'e> {
                 });
             },
         );
+    }
+
+    /// Transposes a batch of small matrices without the loops over tiles.
+    fn run_unless_small(&self) {
+        let (codegen, nest, plan) = (self.frame.codegen, self.frame.nest, self.plan);
+        let (Some((_, reads)), [outer @ .., last, rows, columns], []) =
+            (&plan.staged, &plan.parallel[..], &plan.reduced[..])
+        else {
+            return self.run();
+        };
+        let (emitter, loops) = (codegen.emitter, [*rows, *columns]);
+        let (side, sizes) = (
+            plan.width.tail.min(stage::SMALL_SIDE),
+            loops.map(|of| self.extents[of]),
+        );
+        let small = || {
+            let extents: Vec<_> = outer
+                .iter()
+                .chain([last])
+                .map(|&of| self.extents[of])
+                .collect();
+            let cycles = plan.cycles_per_vector(codegen, nest) * i64::from(side);
+            emitter.parallel(
+                codegen.product(extents.iter().copied()),
+                cycles,
+                |start, end| {
+                    let lanes = Lanes::first(sizes[1], side);
+                    walk(&extents, (start, end), |coordinates, run, _| {
+                        emitter.each(run, 1, |at| {
+                            let frame = self.frame.at_all(outer, coordinates).at(*last, at);
+                            let frame = stage::square(&frame, reads, loops, sizes, side);
+                            emitter.each((0, sizes[0]), 1, |row| {
+                                frame
+                                    .at(*rows, row)
+                                    .across(*columns, row.same(0), lanes)
+                                    .iterate(&[]);
+                            });
+                        });
+                    });
+                },
+            );
+        };
+        let fits = sizes[0].min(sizes[1]).gt(0) & !sizes[0].max(sizes[1]).gt(i64::from(side));
+        emitter.branch(fits, small, || self.run());
     }
 
     fn run(&self) {
@@ -165,14 +246,19 @@ impl<'e> Shared<'_, 'e> {
             codegen.product(steps) * plan.cycles_per_vector(codegen, self.frame.nest) / lanes + 1;
 
         let Some(split) = self.split_loop() else {
+            let mut frame = self.frame.clone();
+            let streamed = stream::mark(&mut frame, &self.extents);
             return emitter.parallel(units, cycles, |start, end| {
                 self.sweep(
-                    &self.frame,
+                    &frame,
                     &counts,
                     (start, end),
                     self.whole(),
                     emitter.flag(false),
                 );
+                if let Some(streamed) = streamed {
+                    emitter.when(streamed, || emitter.end_streams());
+                }
             });
         };
         let step = match () {

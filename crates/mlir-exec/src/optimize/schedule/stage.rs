@@ -2,12 +2,14 @@
 
 use crate::optimize::emit::Value;
 use crate::optimize::model::{Access, Kind, NodeId, Operands, Ty};
-use crate::optimize::vectorize::{Frame, Lanes, Span, Staged};
+use crate::optimize::vectorize::{Frame, Lanes, PREFETCH_BYTES, Span, Staged};
 
 /// A tile's length along the loop that its source is contiguous in.
 pub(super) const ROWS: i64 = 64;
 /// A tile's length along the lanes.
 pub(super) const COLUMNS: i64 = 64;
+/// The side of a matrix that takes less time to transpose than to cut into tiles.
+pub(super) const SMALL_SIDE: u32 = 8;
 /// More staged reads would crowd the first-level cache and the stack.
 const MOST_READS: usize = 4;
 
@@ -52,27 +54,61 @@ pub(super) fn tiles<'e>(
     let emitter = frame.codegen.emitter;
     emitter.blocks(rows, ROWS, |row, row_end| {
         emitter.blocks(columns, COLUMNS, |column, column_end| {
-            let corner = frame.at_all(&loops, &[row, column]);
-            let mut inner = frame.clone();
-            for &read in reads {
-                let Kind::Read(access) = &frame.nest.graph[read].kind else {
-                    unreachable!("only reads are staged")
-                };
-                let ty = frame.element(access.buffer).as_bits();
-                let tile = emitter.stack(ROWS * COLUMNS * ty.bytes());
+            let sizes = [row_end - row, column_end - column];
+            let inner = staged(frame, reads, loops, [row, column], |source, tile, ty| {
                 let side = frame.codegen.target.lanes(ty).min(16);
-                let source = (corner.address(access), corner.stride(access, loops[1]));
-                transpose(source, tile, ty, side, [row_end - row, column_end - column]);
-                let base = tile.offset(ty, -(row * COLUMNS + column));
-                inner.staged.push(Staged {
-                    read,
-                    base,
-                    strides: [(loops[0], COLUMNS), (loops[1], 1)],
-                });
-            }
+                transpose(source, tile, ty, side, sizes)
+            });
             body(&inner, (row, row_end), (column, column_end));
         });
     });
+}
+
+/// `frame` with `reads` staged for the whole of two loops, whose `sizes` are from one to `side`.
+pub(super) fn square<'e>(
+    frame: &Frame<'e>,
+    reads: &[NodeId],
+    loops: [usize; 2],
+    sizes: [Value<'e>; 2],
+    side: u32,
+) -> Frame<'e> {
+    staged(
+        frame,
+        reads,
+        loops,
+        [sizes[0].same(0); 2],
+        |source, tile, ty| store_transposed(tile, ragged_lines(source, ty, side, sizes)),
+    )
+}
+
+/// `frame` with a tile for each read, which `fill` is given the corner and stride to fill from.
+fn staged<'e>(
+    frame: &Frame<'e>,
+    reads: &[NodeId],
+    loops: [usize; 2],
+    [row, column]: [Value<'e>; 2],
+    fill: impl Fn((Value<'e>, Value<'e>), Value<'e>, Ty),
+) -> Frame<'e> {
+    let corner = frame.at_all(&loops, &[row, column]);
+    let mut inner = frame.clone();
+    for &read in reads {
+        let Kind::Read(access) = &frame.nest.graph[read].kind else {
+            unreachable!("only reads are staged")
+        };
+        let ty = frame.element(access.buffer).as_bits();
+        let tile = row.emitter.stack(ROWS * COLUMNS * ty.bytes());
+        fill(
+            (corner.address(access), corner.stride(access, loops[1])),
+            tile,
+            ty,
+        );
+        inner.staged.push(Staged {
+            read,
+            base: tile.offset(ty, -(row * COLUMNS + column)),
+            strides: [(loops[0], COLUMNS), (loops[1], 1)],
+        });
+    }
+    inner
 }
 
 /// Copies `source[column * stride + row]` to `tile[row * COLUMNS + column]`, in squares of `side`.
@@ -96,26 +132,34 @@ fn transpose<'e>(
                     .map(|line| corner.offset(ty, stride * line).load(ty, side, None))
                     .collect()
             };
-            // Lines past the edge repeat the last one.
-            let ragged = || {
-                let (mask, last) = (Lanes::first(rows - row, side).mask, columns - column - 1);
-                (0..step)
-                    .map(|line| {
-                        corner
-                            .offset(ty, stride * last.min(line))
-                            .load(ty, side, mask)
-                    })
-                    .collect()
-            };
-            let fits = (rows - row).min(columns - column).gt(step - 1);
-            let target = tile.offset(ty, row * COLUMNS + column);
-            for (line, vector) in
-                (0_i64..).zip(transpose_square(emitter.choose(fits, whole, ragged)))
-            {
-                target.offset(ty, line * COLUMNS).store(vector, None);
-            }
+            let left = [rows - row, columns - column];
+            let ragged = || ragged_lines((corner, stride), ty, side, left);
+            let lines = emitter.choose(left[0].min(left[1]).gt(step - 1), whole, ragged);
+            store_transposed(tile.offset(ty, row * COLUMNS + column), lines);
         });
     });
+}
+
+/// Loads a square that may reach past the edges. Lines past the last one repeat it.
+fn ragged_lines<'e>(
+    (corner, stride): (Value<'e>, Value<'e>),
+    ty: Ty,
+    side: u32,
+    [rows, columns]: [Value<'e>; 2],
+) -> Vec<Value<'e>> {
+    let mask = Lanes::first(rows, side).mask;
+    let load = |line| {
+        let start = corner.offset(ty, stride * (columns - 1).min(line));
+        start.offset(Ty::BYTE, PREFETCH_BYTES).prefetch();
+        start.load(ty, side, mask)
+    };
+    (0..i64::from(side)).map(load).collect()
+}
+
+fn store_transposed<'e>(target: Value<'e>, lines: Vec<Value<'e>>) {
+    for (line, vector) in (0_i64..).zip(transpose_square(lines)) {
+        target.offset(vector.ty, line * COLUMNS).store(vector, None);
+    }
 }
 
 /// Swaps the off-diagonal blocks at each scale.
@@ -123,19 +167,8 @@ fn transpose_square(mut lines: Vec<Value<'_>>) -> Vec<Value<'_>> {
     let side = lines.len() as u32;
     for block in (0..side.ilog2()).map(|scale| 1 << scale) {
         for upper in (0..side).filter(|line| line & block == 0) {
-            let lower = (upper + block) as usize;
-            let (a, b) = (lines[upper as usize], lines[lower]);
-            let pick = |shift| {
-                (0..side).map(move |lane| {
-                    if lane & block == 0 {
-                        lane + shift
-                    } else {
-                        side + lane - block + shift
-                    }
-                })
-            };
-            (lines[upper as usize], lines[lower]) =
-                (a.shuffle(b, pick(0)), a.shuffle(b, pick(block)));
+            let (upper, lower) = (upper as usize, (upper + block) as usize);
+            [lines[upper], lines[lower]] = lines[upper].swap_blocks(lines[lower], block);
         }
     }
     lines

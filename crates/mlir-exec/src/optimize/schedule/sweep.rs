@@ -3,8 +3,8 @@
 use super::plan::{Plan, slides};
 use super::stage;
 use crate::optimize::emit::Value;
-use crate::optimize::model::Ty;
-use crate::optimize::vectorize::{Datum, Frame, Span, round};
+use crate::optimize::model::{Combiner, Ty};
+use crate::optimize::vectorize::{Datum, Frame, Lanes, Span, load, round, store};
 
 /// The rows that a column-wise reduction reads side by side, so that each streams from memory.
 const STREAMS: i64 = 8;
@@ -21,11 +21,38 @@ pub(super) struct Sweep<'a, 'e> {
 
 impl<'e> Sweep<'_, 'e> {
     pub fn run(&self, frame: &Frame<'e>) {
+        let loops = self.plan.parallel.len() + self.plan.reduced.len() - self.entered.len();
+        let is_simple =
+            self.plan.has_variants && self.plan.staged.is_none() && self.plan.search.is_none();
+        match self.plan.vector {
+            Some(vector) if loops > 1 && is_simple && frame.nest.is_straight() => {
+                self.by_length(self.spans[vector], &|only| self.run_with(frame, only))
+            }
+            _ => self.run_with(frame, None),
+        }
+    }
+
+    /// Writes `body` for a `span` that is one vector, whose lanes it is given, and for any other.
+    ///
+    /// Setting up the vector loop for each row would take longer than such a row does.
+    fn by_length(&self, (start, end): Span<'e>, body: &dyn Fn(Option<Lanes<'e>>)) {
+        let (length, lanes) = (end - start, self.plan.width.tail);
+        start.emitter.branch(
+            length.gt(0) & !length.gt(i64::from(lanes)),
+            || body(Some(Lanes::first(length, lanes))),
+            || body(None),
+        );
+    }
+
+    /// `only` is the lanes of the vector loop, if it is known to be one vector long.
+    fn run_with(&self, frame: &Frame<'e>, only: Option<Lanes<'e>>) {
         let rows = self.plan.staged.as_ref().map(|staged| staged.0);
         let plain = |of: &usize| {
             !self.entered.contains(of) && ![self.plan.vector, rows].contains(&Some(*of))
         };
-        let outer: Vec<_> = self.plan.parallel.iter().copied().filter(plain).collect();
+        let mut outer: Vec<_> = self.plan.parallel.iter().copied().filter(plain).collect();
+        let sums_rows = self.plan.reduces_lanes() && self.plan.search.is_none();
+        let rows = outer.pop_if(|_| sums_rows);
         fold_loops(frame, &outer, &self.spans, &[], &|frame, _| {
             match self.plan.vector {
                 Some(vector) if self.plan.reduces_lanes() => match &self.plan.search {
@@ -35,10 +62,12 @@ impl<'e> Sweep<'_, 'e> {
                             search.narrow(frame, vector, self.plan.width, spans[vector]);
                         self.point(frame, &spans, None);
                     }
-                    None => self.reduce_lanes(frame, vector),
+                    None => match rows {
+                        Some(rows) => self.reduce_rows(frame, rows, vector, only),
+                        None => self.reduce_lanes(frame, vector, only),
+                    },
                 },
-
-                Some(vector) => self.across(frame, vector),
+                Some(vector) => self.across(frame, vector, only),
                 None => self.point(frame, &self.spans, None),
             }
             Vec::new()
@@ -46,13 +75,18 @@ impl<'e> Sweep<'_, 'e> {
     }
 
     /// Each lane computes its own elements.
-    fn across(&self, frame: &Frame<'e>, vector: usize) {
+    fn across(&self, frame: &Frame<'e>, vector: usize, only: Option<Lanes<'e>>) {
         let emitter = frame.codegen.emitter;
-        let columns = |frame: &Frame<'e>, span, spans: &[Span<'e>], resumes| {
+        let vectors = |frame: &Frame<'e>, span: Span<'e>, spans: &[Span<'e>], resumes, only| {
             let frame = frame.clone().hoisted();
-            self.plan.width.each(span, &|at, lanes| {
-                self.point(&frame.across(vector, at, lanes), spans, resumes)
-            });
+            let body = |at, lanes| self.point(&frame.across(vector, at, lanes), spans, resumes);
+            match only {
+                Some(lanes) => body(span.0, lanes),
+                None => self.plan.width.each(span, &body),
+            }
+        };
+        let columns = |frame: &Frame<'e>, span, spans: &[Span<'e>], resumes| {
+            vectors(frame, span, spans, resumes, only)
         };
         // Runs one block of the outermost reduction; later blocks resume from the output.
         let block = |frame: &Frame<'e>, of: usize, rows: Span<'e>, span| {
@@ -73,8 +107,10 @@ impl<'e> Sweep<'_, 'e> {
                         [*rows, vector],
                         [all, span],
                         |frame, rows_here, span| {
-                            emitter.each(rows_here, 1, |row| {
-                                columns(&frame.at(*rows, row), span, &self.spans, None)
+                            self.by_length(span, &|only| {
+                                emitter.each(rows_here, 1, |row| {
+                                    vectors(&frame.at(*rows, row), span, &self.spans, None, only)
+                                })
                             });
                         },
                     );
@@ -114,7 +150,7 @@ impl<'e> Sweep<'_, 'e> {
                     block(frame, of, (start, start + size), span)
                 });
             }
-            (_, None) => self.aligned(frame, vector, &|span| {
+            (_, None) if only.is_none() => self.aligned(frame, vector, &|span| {
                 columns(frame, span, &self.spans, None)
             }),
             _ => columns(frame, span, &self.spans, None),
@@ -129,8 +165,7 @@ impl<'e> Sweep<'_, 'e> {
         let Some((address, element)) = store.flatten() else {
             return body((start, end));
         };
-        let bytes =
-            (i64::from(width.tail) * element.bytes()).min(frame.codegen.target.vector_bytes.into());
+        let bytes = (i64::from(width.main) * element.bytes()).min(64);
         let cut = start + ((-address.as_integer() & (bytes - 1)) / element.bytes());
         // One copy of the code serves both parts.
         let first = (long & cut.gt(start)).select(start.same(0), 1);
@@ -165,42 +200,113 @@ impl<'e> Sweep<'_, 'e> {
         write_sums(frame, &Datum::unflatten(&types, &last));
     }
 
-    /// The lanes hold partial results of one element.
-    fn reduce_lanes(&self, frame: &Frame<'e>, vector: usize) {
-        let combiners = self
-            .plan
-            .combiners
-            .as_ref()
-            .expect("only a reorderable reduction is vectorized");
-        let (types, width) = (sum_types(frame), self.plan.width);
+    fn combiners(&self) -> &[Combiner] {
+        (self.plan.combiners.as_ref()).expect("only a reorderable reduction is vectorized")
+    }
+
+    /// Reduces one element's terms to a register of partial results for each accumulator.
+    fn partial_results(
+        &self,
+        frame: &Frame<'e>,
+        vector: usize,
+        only: Option<Lanes<'e>>,
+    ) -> Vec<Datum<'e>> {
+        let (types, width, span) = (sum_types(frame), self.plan.width, self.spans[vector]);
         let outer = &self.plan.reduced[..self.plan.reduced.len() - 1];
-        let state = fold_loops(
-            frame,
-            outer,
-            &self.spans,
-            &frame.empty_sums(combiners, width),
-            &|frame, state| {
-                let frame = frame.clone().hoisted();
-                width.fold(self.spans[vector], state, &|at, lanes, sums| {
-                    Datum::flatten(
-                        &frame
-                            .across(vector, at, lanes)
-                            .iterate(&Datum::unflatten(&types, sums)),
-                        lanes.count,
-                    )
-                })
+        let step = |frame: &Frame<'e>, at, lanes: Lanes<'e>, sums: &[Value<'e>]| {
+            let frame = frame.across(vector, at, lanes);
+            if lanes.mask.is_none() {
+                frame.prefetch_streams();
+            }
+            let next = frame.iterate(&Datum::unflatten(&types, sums));
+            Datum::flatten(&next, lanes.count)
+        };
+        let empty = frame.empty_sums(self.combiners(), width);
+        if let Some(lanes) = only {
+            let sums = fold_loops(
+                frame,
+                outer,
+                &self.spans,
+                &empty[empty.len() / 2..],
+                &|frame, sums| {
+                    lanes.merge(&step(&frame.clone().hoisted(), span.0, lanes, sums), sums)
+                },
+            );
+            return Datum::unflatten(&types, &sums);
+        }
+        let state = fold_loops(frame, outer, &self.spans, &empty, &|frame, state| {
+            let frame = frame.clone().hoisted();
+            width.fold(span, state, &|at, lanes, sums| {
+                step(&frame, at, lanes, sums)
+            })
+        });
+        let parts = frame.codegen.emitter.choose(
+            (span.1 - span.0).lt(i64::from(width.main)),
+            || state[state.len() / 2..].to_vec(),
+            || {
+                Datum::flatten(
+                    &frame.in_one_register(self.combiners(), width, &state),
+                    width.tail,
+                )
             },
         );
-        let pairs = self
-            .initial(frame)
-            .into_iter()
-            .zip(frame.total(combiners, width, &state));
-        let sums: Vec<_> = combiners
-            .iter()
-            .zip(pairs)
+        Datum::unflatten(&types, &parts)
+    }
+
+    /// Combines `totals` with the initial values, and writes them.
+    fn finish(&self, frame: &Frame<'e>, totals: impl Iterator<Item = Datum<'e>>) {
+        let pairs = self.initial(frame).into_iter().zip(totals);
+        let sums: Vec<_> = (self.combiners().iter().zip(pairs))
             .map(|(combiner, (a, b))| frame.combine(combiner, a, b))
             .collect();
         write_sums(frame, &sums);
+    }
+
+    /// The lanes hold partial results of one element.
+    fn reduce_lanes(&self, frame: &Frame<'e>, vector: usize, only: Option<Lanes<'e>>) {
+        let sums = self
+            .combiners()
+            .iter()
+            .zip(self.partial_results(frame, vector, only));
+        let lanes = self.plan.width.tail;
+        self.finish(
+            frame,
+            sums.map(|(combiner, sum)| frame.total(combiner, sum, lanes)),
+        );
+    }
+
+    /// As [`Self::reduce_lanes`] for each of `rows`, but several rows' lanes are combined at once.
+    fn reduce_rows(&self, frame: &Frame<'e>, rows: usize, vector: usize, only: Option<Lanes<'e>>) {
+        let (emitter, tail) = (frame.codegen.emitter, self.plan.width.tail);
+        let lanes = Lanes::all(tail.min(16));
+        let side = i64::from(lanes.count);
+        let squares: Vec<_> = (self.combiners().iter())
+            .map(|combiner| {
+                let ty = combiner.ty.in_registers();
+                (combiner, ty, emitter.stack(side * side * ty.bytes()))
+            })
+            .collect();
+        let line = |row: Value<'e>| Datum::counting_from(row * side);
+        let frame = frame.clone().hoisted();
+        emitter.blocks(self.spans[rows], side, |first, end| {
+            emitter.each((first, end), 1, |row| {
+                let sums = self.partial_results(&frame.at(rows, row), vector, only);
+                for (&(combiner, ty, square), sum) in squares.iter().zip(sums) {
+                    let sum = frame.halved(combiner, sum, tail, lanes.count);
+                    store(square, ty, line(row - first), sum, lanes);
+                }
+            });
+            let totals = squares.iter().map(|&(combiner, ty, square)| {
+                // Rows past the edge repeat the last one.
+                let lines =
+                    (0..side).map(|row| load(square, ty, line((end - first - 1).min(row)), lanes));
+                frame.totals(combiner, lines.collect(), lanes.count)
+            });
+            self.finish(
+                &frame.across(rows, first, Lanes::first(end - first, lanes.count)),
+                totals,
+            );
+        });
     }
 
     fn initial(&self, frame: &Frame<'e>) -> Vec<Datum<'e>> {

@@ -8,12 +8,17 @@ use crate::optimize::model::{Access, BufferId, Kind, NodeId, Ty};
 /// The largest step that is loaded as whole vectors and then thinned.
 const DENSE_STEP: i64 = 4;
 
+/// How far ahead of a masked access its memory is asked for.
+pub(in crate::optimize) const PREFETCH_BYTES: i64 = 1024;
+
 /// Where a buffer's elements are.
 #[derive(Clone)]
 pub(in crate::optimize) struct View<'e> {
     pub base: Value<'e>,
     pub sizes: Vec<Value<'e>>,
     pub strides: Vec<Value<'e>>,
+    /// Whether stores should bypass the caches, if they might.
+    pub streamed: Option<Value<'e>>,
 }
 
 /// A read that comes from a transposed copy of one tile.
@@ -61,6 +66,10 @@ pub(in crate::optimize) fn load<'e>(
     let loaded = match offset {
         Datum::Linear { base: start, step } => match step.known() {
             Some(step @ 1..=DENSE_STEP) => together(start, step as u32),
+            Some(-1) => {
+                let (offset, lanes) = mirrored(start, lanes);
+                return load(base, ty, offset, lanes).map(reversed);
+            }
             _ => base
                 .emitter
                 .choose(step.eq(1), || together(start, 1), gathered),
@@ -78,7 +87,25 @@ pub(in crate::optimize) fn store<'e>(
     value: Datum<'e>,
     lanes: Lanes<'e>,
 ) {
+    store_or_stream(base, ty, offset, value, lanes, None);
+}
+
+fn store_or_stream<'e>(
+    base: Value<'e>,
+    ty: Ty,
+    offset: Datum<'e>,
+    value: Datum<'e>,
+    lanes: Lanes<'e>,
+    streamed: Option<Value<'e>>,
+) {
     let count = lanes.count;
+    if let Datum::Linear { base: start, step } = offset
+        && step.known() == Some(-1)
+    {
+        let (offset, lanes) = mirrored(start, lanes);
+        let value = Datum::unflatten(&[ty], &Datum::flatten(&[value], count))[0];
+        return store(base, ty, offset, value.map(reversed), lanes);
+    }
     let parts: Vec<_> = value
         .parts(count)
         .into_iter()
@@ -100,10 +127,34 @@ pub(in crate::optimize) fn store<'e>(
             [re, im] => re.shuffle(im, (0..2 * count).map(|slot| slot / 2 + slot % 2 * count)),
             _ => parts[0],
         };
-        base.offset(ty, start)
-            .store(all, spread(lanes, start, ty.parts(), ty.parts()));
+        let (address, mask) = (
+            base.offset(ty, start),
+            spread(lanes, start, ty.parts(), ty.parts()),
+        );
+        let fills_lines = mask.is_none() && i64::from(count) * ty.bytes() % 64 == 0;
+        match streamed.filter(|_| fills_lines) {
+            Some(streamed) => base.emitter.branch(
+                streamed & (address.as_integer() & 63).eq(0),
+                || address.stream(all),
+                || address.store(all, None),
+            ),
+            None => address.store(all, mask),
+        }
     };
     base.emitter.branch(step.eq(1), together, separately);
+}
+
+fn reversed(value: Value<'_>) -> Value<'_> {
+    value.shuffle(value, (0..value.lanes).rev())
+}
+
+/// The elements that `lanes` reach by counting down from `start`, in rising order.
+fn mirrored<'e>(start: Value<'e>, lanes: Lanes<'e>) -> (Datum<'e>, Lanes<'e>) {
+    let mask = lanes.mask.map(reversed);
+    (
+        Datum::counting_from(start - i64::from(lanes.count - 1)),
+        Lanes { mask, ..lanes },
+    )
 }
 
 /// The mask for memory where each lane has `period` slots and uses the first `used`.
@@ -234,22 +285,83 @@ impl<'e> Frame<'e> {
     }
 
     pub fn read_memory(&self, access: &Access) -> Datum<'e> {
+        self.load_at(access.buffer, self.offset(access))
+    }
+
+    pub fn write(&self, access: &Access, value: Datum<'e>) {
+        self.store_at(access.buffer, self.offset(access), value);
+    }
+
+    pub(super) fn load_at(&self, buffer: BufferId, offset: Datum<'e>) -> Datum<'e> {
+        self.prefetch_if_masked(buffer, offset);
         load(
-            self.view(access.buffer).base,
-            self.element(access.buffer),
-            self.offset(access),
+            self.view(buffer).base,
+            self.element(buffer),
+            offset,
             self.lanes,
         )
     }
 
-    pub fn write(&self, access: &Access, value: Datum<'e>) {
-        store(
-            self.view(access.buffer).base,
-            self.element(access.buffer),
-            self.offset(access),
+    pub(super) fn store_at(&self, buffer: BufferId, offset: Datum<'e>, value: Datum<'e>) {
+        self.prefetch_if_masked(buffer, offset);
+        let View { base, streamed, .. } = *self.view(buffer);
+        store_or_stream(
+            base,
+            self.element(buffer),
+            offset,
             value,
             self.lanes,
+            streamed,
         );
+    }
+
+    /// Asks early for what a reduction reads only once.
+    ///
+    /// That gains a fifth on data in the shared cache, and loses as much on data that overflows it.
+    pub fn prefetch_streams(&self) {
+        let (codegen, nest) = (self.codegen, self.nest);
+        let Some(cache) = codegen.target.level3_bytes else {
+            return;
+        };
+        let streams = || {
+            nest.reads()
+                .map(|read| read.1)
+                .filter(|access| nest.loops().all(|of| access.uses(of)))
+        };
+        let bytes: i64 = streams()
+            .map(|access| self.element(access.buffer).bytes())
+            .sum();
+        let iterations = codegen.product(nest.extents.iter().map(|extent| codegen.size(extent)));
+        let ahead = (iterations * bytes)
+            .gt(cache / 2)
+            .select(iterations.same(0), 2 * PREFETCH_BYTES);
+        for access in streams() {
+            let (buffer, element) = (access.buffer, self.element(access.buffer));
+            if let Datum::Linear { base, step } = self.offset(access)
+                && step.known() == Some(1)
+                && codegen.operands.buffers[buffer].dense
+            {
+                let address = self
+                    .view(buffer)
+                    .base
+                    .offset(Ty::BYTE, ahead)
+                    .offset(element, base);
+                for line in (0..i64::from(self.lanes.count) * element.bytes()).step_by(64) {
+                    address.offset(Ty::BYTE, line).prefetch();
+                }
+            }
+        }
+    }
+
+    /// Processors do not prefetch for masked accesses, which are all that short rows have.
+    fn prefetch_if_masked(&self, buffer: BufferId, offset: Datum<'e>) {
+        if let (Datum::Linear { base, step }, Some(_)) = (offset, self.lanes.mask)
+            && step.known().is_some()
+            && self.codegen.operands.buffers[buffer].dense
+        {
+            let address = self.view(buffer).base.offset(self.element(buffer), base);
+            address.offset(Ty::BYTE, PREFETCH_BYTES).prefetch();
+        }
     }
 
     /// The offset for a load or store with computed indices.
@@ -272,7 +384,7 @@ impl<'e> Frame<'e> {
         let known = |datum: Datum<'e>| datum.as_linear().and_then(|(_, step)| step.known());
         let step = known(offset).or_else(|| known(*indices.last()?).filter(|_| last_only));
         self.spend(match step {
-            Some(step @ 0..=DENSE_STEP) => step.max(1) as f64,
+            Some(step @ -1..=DENSE_STEP) => step.max(1) as f64,
             _ => 4.0 * f64::from(self.lanes.count),
         });
         offset

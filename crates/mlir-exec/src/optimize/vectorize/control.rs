@@ -1,6 +1,6 @@
 //! Statements: loads, stores, and the loops and branches inside a body.
 
-use super::{Datum, Frame, Lanes, load, round, store};
+use super::{Datum, Frame, Lanes, round};
 use crate::optimize::emit::Value;
 use crate::optimize::model::{Block, Combiner, Kind, NodeId, Ty};
 
@@ -14,17 +14,12 @@ impl<'e> Frame<'e> {
             let node = &self.nest.graph[id];
             let (results, values) = match &node.kind {
                 _ if self.uses[id] == 0 => continue,
-                Kind::Load(buffer, indices) => {
-                    let offset = self.indexed(*buffer, indices);
-                    (
-                        &[id][..],
-                        vec![load(self.view(*buffer).base, node.ty, offset, self.lanes)],
-                    )
-                }
+                _ if self.is_clamped(id) => continue,
+                Kind::Load(buffer, indices) => (&[id][..], vec![self.run_load(*buffer, indices)]),
                 Kind::Store(buffer, operands) => {
                     let (value, offset) =
                         (self.get(operands[0]), self.indexed(*buffer, &operands[1..]));
-                    store(self.view(*buffer).base, node.ty, offset, value, self.lanes);
+                    self.store_at(*buffer, offset, value);
                     continue;
                 }
                 Kind::For {
@@ -139,9 +134,10 @@ impl<'e> Frame<'e> {
             let totals = combiners
                 .iter()
                 .zip(initial)
-                .zip(self.total(&combiners, width, &state));
+                .zip(self.in_one_register(&combiners, width, &state));
             totals
-                .map(|((combiner, &first), total)| {
+                .map(|((combiner, &first), sum)| {
+                    let total = self.total(combiner, sum, width.tail);
                     round(self.combine(combiner, first, total), combiner.ty)
                 })
                 .collect()

@@ -162,8 +162,24 @@ impl<'e> Frame<'e> {
         .concat()
     }
 
-    /// Combines all the lanes of the state that [`Width::fold`] ends with.
-    pub fn total(
+    /// Combines the halves of `sum`, which has `lanes`, until `left` are left.
+    pub fn halved(
+        &self,
+        combiner: &Combiner,
+        mut sum: Datum<'e>,
+        mut lanes: u32,
+        left: u32,
+    ) -> Datum<'e> {
+        while lanes > left {
+            lanes /= 2;
+            let [low, high] = [0, lanes].map(|start| sum.map(|part| part.slice(start, lanes)));
+            sum = self.combine(combiner, low, high);
+        }
+        sum
+    }
+
+    /// Combines the state that [`Width::fold`] ends with into the tail's lanes.
+    pub fn in_one_register(
         &self,
         combiners: &[Combiner],
         width: Width,
@@ -174,28 +190,50 @@ impl<'e> Frame<'e> {
         let sums = Datum::unflatten(&types, main)
             .into_iter()
             .zip(Datum::unflatten(&types, tail));
-        let total = |(combiner, (main, tail))| {
-            let halve = |mut sum: Datum<'e>, mut lanes: u32, until: u32| {
-                while lanes > until {
-                    lanes /= 2;
-                    let [low, high] =
-                        [0, lanes].map(|start| sum.map(|part| part.slice(start, lanes)));
-                    sum = self.combine(combiner, low, high);
-                }
-                sum
-            };
-            let mut sum = self.combine(combiner, halve(main, width.main, width.tail), tail);
-            if !matches!(combiner.opcode.name, "arith.maximumf" | "arith.minimumf") {
-                return halve(sum, width.tail, 1);
-            }
-            // These are cheapest on whole registers.
-            for distance in (0..width.tail.ilog2()).map(|scale| 1 << scale) {
-                let swapped =
-                    sum.map(|part| part.shuffle(part, (0..width.tail).map(|lane| lane ^ distance)));
-                sum = self.combine(combiner, sum, swapped);
-            }
-            sum.map(|part| part.lane(0))
+        let merge = |(combiner, (main, tail))| {
+            self.combine(
+                combiner,
+                self.halved(combiner, main, width.main, width.tail),
+                tail,
+            )
         };
-        combiners.iter().zip(sums).map(total).collect()
+        combiners.iter().zip(sums).map(merge).collect()
+    }
+
+    /// Combines all the `lanes` of `sum`.
+    pub fn total(&self, combiner: &Combiner, mut sum: Datum<'e>, lanes: u32) -> Datum<'e> {
+        if !matches!(combiner.opcode.name, "arith.maximumf" | "arith.minimumf") {
+            return self.halved(combiner, sum, lanes, 1);
+        }
+        // These are cheapest on whole registers.
+        for distance in (0..lanes.ilog2()).map(|scale| 1 << scale) {
+            let swapped =
+                sum.map(|part| part.shuffle(part, (0..lanes).map(|lane| lane ^ distance)));
+            sum = self.combine(combiner, sum, swapped);
+        }
+        sum.map(|part| part.lane(0))
+    }
+
+    /// Lane `i` of the result combines all the `lanes` of `sums[i]`, in one order for every `i`.
+    pub fn totals(&self, combiner: &Combiner, mut sums: Vec<Datum<'e>>, lanes: u32) -> Datum<'e> {
+        for block in (0..lanes.ilog2()).map(|scale| 1 << scale) {
+            let merge = |pair: &[Datum<'e>]| {
+                let [a, b] = [pair[0], pair[pair.len() - 1]].map(|sum| sum.parts(lanes));
+                let swapped: Vec<_> = a
+                    .iter()
+                    .zip(b)
+                    .map(|(a, b)| a.swap_blocks(b, block))
+                    .collect();
+                let [low, high] = [0, 1].map(|side| {
+                    let mut parts = swapped.iter();
+                    Datum::from_parts(combiner.ty, || {
+                        parts.next().expect("each part is swapped")[side]
+                    })
+                });
+                self.combine(combiner, low, high)
+            };
+            sums = sums.chunks(2).map(merge).collect();
+        }
+        sums[0]
     }
 }

@@ -4,6 +4,7 @@
 //! is linear in the lane. That is what tells a broadcast from a vector load from a gather.
 
 mod access;
+mod clamped;
 mod control;
 mod datum;
 mod lanes;
@@ -12,7 +13,7 @@ mod operations;
 use std::cell::Cell;
 use std::rc::Rc;
 
-pub(super) use access::{Staged, View, load, store};
+pub(super) use access::{PREFETCH_BYTES, Staged, View, load, store};
 pub(super) use datum::Datum;
 pub(super) use lanes::{Lanes, Span, Width};
 pub(super) use operations::{opcode_named, round};

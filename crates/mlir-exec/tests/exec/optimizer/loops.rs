@@ -9,7 +9,7 @@ use super::{VECTOR_BITS, assert_same, compile, explain, stock};
 const OVERLAP: &str = "plain loops if its operands turn out to overlap";
 
 /// Checks `body`, which sees two square matrices `%a` and `%b` and a vector `%v`, all `%n` long.
-fn check_with(compiler: Compiler, body: &str, phrase: &str) {
+fn check_sizes(compiler: Compiler, body: &str, phrase: &str, sizes: &[usize]) {
     let source = format!(
         "!m = memref<?x?xi64>
          !v = memref<?xi64>
@@ -35,11 +35,15 @@ fn check_with(compiler: Compiler, body: &str, phrase: &str) {
         explain(&optimized)
     );
     let mut rng = Rng::with_seed(4);
-    for n in [1, 2, 9, 37, 300] {
+    for &n in sizes {
         let arguments =
             [&[n, n][..], &[n, n], &[n]].map(|shape| Array::whole(E::I64, shape, -9..=9, &mut rng));
         assert_same(&optimized, &plain, &arguments, Equality::Bits, body);
     }
+}
+
+fn check_with(compiler: Compiler, body: &str, phrase: &str) {
+    check_sizes(compiler, body, phrase, &[1, 2, 9, 37, 300]);
 }
 
 fn check(body: &str, phrase: &str) {
@@ -283,5 +287,118 @@ fn a_transpose_in_place_stays_on_the_plain_path() {
     check(
         "linalg.transpose ins(%a : !m) outs(%a : !m) permutation = [1, 0]",
         "linalg.transpose: plain loops, because an output is also",
+    );
+}
+
+#[test]
+fn indices_that_count_down() {
+    let body = "%last = arith.subi %n, %c1 : index
+      scf.forall (%i, %j) in (%n, %n) {
+        %k = arith.subi %last, %j : index
+        %x = memref.load %a[%i, %k] : !m
+        %y = memref.load %v[%j] : !v
+        %z = arith.subi %x, %y : i64
+        memref.store %z, %b[%i, %k] : !m
+      }";
+    for bits in VECTOR_BITS {
+        check_with(Compiler::new().max_vector_bits(bits), body, "vectorized");
+    }
+}
+
+#[test]
+fn clamped_and_wrapped_indices() {
+    for index in [
+        "%k = arith.maxsi %left, %c0 : index",
+        "%up = arith.minsi %n, %right : index  %k = arith.subi %up, %c1 : index",
+        "%k = arith.remui %right, %n : index",
+        "%up = arith.minsi %right, %n : index  %k = arith.remsi %up, %n : index",
+        "%down = arith.subi %n, %right : index  %k = arith.maxsi %down, %c0 : index",
+    ] {
+        let body = format!(
+            "scf.forall (%i, %j) in (%n, %n) {{
+               %left = arith.subi %j, %c3 : index
+               %right = arith.addi %j, %c3 : index
+               {index}
+               %x = memref.load %a[%i, %k] : !m
+               %place = arith.index_cast %k : index to i64
+               %y = arith.muli %x, %place : i64
+               memref.store %y, %b[%i, %j] : !m
+             }}"
+        );
+        check(&body, "vectorized");
+    }
+}
+
+/// A product in `i`, `k`, `j` order, with one statement before the innermost loop.
+fn product(before: &str, current: &str) -> String {
+    format!(
+        "%m = arith.minsi %n, %c3 : index
+         scf.for %i = %c0 to %n step %c1 {{ scf.for %k = %c0 to %m step %c1 {{
+           {before}
+           scf.for %j = %c0 to %n step %c1 {{
+             %y = memref.load %a[%k, %j] : !m
+             %term = arith.muli %x, %y : i64
+             %old = memref.load {current} : !m
+             %new = arith.addi %old, %term : i64
+             memref.store %new, %b[%i, %j] : !m
+           }}
+         }} }}"
+    )
+}
+
+#[test]
+fn loops_that_spell_a_product_or_a_transpose_are_scheduled_as_one() {
+    check(
+        &product("%x = memref.load %a[%i, %k] : !m", "%b[%i, %j]"),
+        "scf.for: contraction",
+    );
+    check(
+        "scf.forall (%i, %j) in (%n, %n) {
+           %x = memref.load %a[%i, %j] : !m
+           memref.store %x, %b[%j, %i] : !m
+         }",
+        "transposed",
+    );
+}
+
+#[test]
+fn loops_that_only_resemble_a_product_keep_their_order() {
+    check(
+        &product("%x = memref.load %b[%i, %k] : !m", "%b[%i, %j]"),
+        "scf.for",
+    );
+    check(
+        &product("%x = memref.load %a[%i, %k] : !m", "%b[%i, %k]"),
+        "scf.for",
+    );
+}
+
+#[test]
+fn outputs_larger_than_the_cache() {
+    check_sizes(
+        Compiler::new(),
+        "%side = arith.constant 3601 : index
+         %from = memref.alloc(%side, %side) : !m
+         %to = memref.alloc(%side, %side) : !m
+         scf.forall (%i, %j) in (%side, %side) {
+           %row = arith.muli %i, %side : index
+           %place = arith.addi %row, %j : index
+           %x = arith.index_cast %place : index to i64
+           memref.store %x, %from[%i, %j] : !m
+         }
+         linalg.transpose ins(%from : !m) outs(%to : !m) permutation = [1, 0]
+         %hash = scf.for %i = %c0 to %side step %c1 iter_args(%outer = %zero) -> i64 {
+           %next = scf.for %j = %c0 to %side step %c1 iter_args(%inner = %outer) -> i64 {
+             %x = memref.load %to[%i, %j] : !m
+             %three = arith.constant 3 : i64
+             %scaled = arith.muli %inner, %three : i64
+             %sum = arith.addi %scaled, %x : i64
+             scf.yield %sum : i64
+           }
+           scf.yield %next : i64
+         }
+         memref.store %hash, %v[%c0] : !v",
+        "transposed",
+        &[1],
     );
 }

@@ -39,6 +39,15 @@ impl<'e> Product<'e> {
         ((self.depth.div_ceil(line) + 1) | 1) * line
     }
 
+    /// The elements between the left factor's steps, unless they need a table of offsets.
+    pub(super) fn left_step(&self) -> Value<'e> {
+        self.left_access
+            .map_or(self.codegen.emitter.int(1), |access| {
+                let stride = Frame::new(self.codegen, self.nest).stride(access, self.shape.k[0]);
+                self.left_in_place.select(stride, 1)
+            })
+    }
+
     fn to_stage(&self, factor: NodeId, loops: [usize; 2]) -> Vec<NodeId> {
         stage::candidates(
             self.nest.reads_among(self.nest.graph.needed([factor])),
@@ -58,7 +67,7 @@ impl<'e> Product<'e> {
         let loops = [k[k.len() - 1], self.column_loop()];
         let staged = self.to_stage(self.shape.right, loops);
         let row_length = self.panel_width * i64::from(self.right_type.parts());
-        let (vectors, together) = if staged.is_empty() {
+        let (vectors, together) = if staged.is_empty() && !self.has_runs() {
             (self.vectors, STREAMS)
         } else {
             (1, BLOCK_DEPTH)
@@ -67,7 +76,7 @@ impl<'e> Product<'e> {
             main: self.lanes * vectors,
             tail: self.lanes,
         };
-        let pack = |frame: &Frame<'e>, steps: Span<'e>, columns: Span<'e>, panel: Value<'e>| {
+        let pack = |frame: &Frame<'e>, steps: Span<'e>, columns: Span<'e>, shift, panel| {
             walk(&self.extents_of(k), steps, |coordinates, run, flat| {
                 let frame = frame.at_all(k, coordinates);
                 stage::tiles(
@@ -78,7 +87,7 @@ impl<'e> Product<'e> {
                     |frame, steps, part| {
                         emitter.each(steps, 1, |step| {
                             let number = flat - block.steps.0 + step - run.0;
-                            let row = number / self.steps_per_lane * row_length - columns.0;
+                            let row = number / self.steps_per_lane * row_length + shift;
                             let frame = frame.at(loops[0], step);
                             width.each(part, &|column, lanes| {
                                 self.pack_vector(
@@ -94,13 +103,37 @@ impl<'e> Product<'e> {
             });
         };
         emitter.blocks(block.steps, together, |first, end| {
-            self.each_panel(block, |frame, columns, panel| {
-                pack(frame, (first, end), columns, panel)
+            self.each_panel(block, |columns, panel| {
+                if self.has_runs() {
+                    let is_ragged = (columns.1 - columns.0).lt(self.panel_width);
+                    emitter.when(is_ragged, || self.clear(panel));
+                }
+                self.each_run(block, columns, |frame, run, shift: Value<'e>| {
+                    pack(frame, (first, end), run, shift, panel)
+                });
             });
         });
     }
 
-    /// Stores whole vectors, so that a tile never meets stale values.
+    /// The lanes of a panel or tile that may be touched along with `lanes`.
+    pub(super) fn panel_lanes(&self, lanes: Lanes<'e>) -> Lanes<'e> {
+        if self.has_runs() {
+            lanes
+        } else {
+            Lanes::all(lanes.count)
+        }
+    }
+
+    fn clear(&self, panel: Value<'e>) {
+        let emitter = self.codegen.emitter;
+        emitter.each((0, self.panel_bytes()), 64, |at| {
+            panel
+                .offset(Ty::BYTE, at)
+                .store(emitter.int(0).splat(8), None)
+        });
+    }
+
+    /// Stores whole vectors, so that a tile never meets stale values, unless other runs lie beside.
     fn pack_vector(
         &self,
         mut frame: Frame<'e>,
@@ -108,14 +141,15 @@ impl<'e> Product<'e> {
         offset: Value<'e>,
         step: Value<'e>,
     ) {
+        let lanes = self.panel_lanes(frame.lanes);
         if self.steps_per_lane > 1 {
             return pairs::store(
                 panel.offset(Ty::I32, offset),
                 step,
                 frame.get(self.shape.right).real(),
+                lanes.mask,
             );
         }
-        let lanes = Lanes::all(frame.lanes.count);
         for (index, part) in (0_i64..).zip(frame.get(self.shape.right).parts(lanes.count)) {
             let offset = Datum::counting_from(offset + self.panel_width * index);
             store(panel, part.ty, offset, Datum::Real(part), lanes);
@@ -165,7 +199,14 @@ impl<'e> Product<'e> {
             emitter.each(run, 1, |position| {
                 let start = self.left_access.map_or_else(
                     || packed(position),
-                    |access| frame.at(m[m.len() - 1], position).address(access),
+                    |access| {
+                        let mut frame = frame.at(m[m.len() - 1], position);
+                        if let [k] = self.shape.k[..] {
+                            frame = frame.at(k, block.steps.0);
+                        }
+                        self.left_in_place
+                            .select(frame.address(access), packed(position))
+                    },
                 );
                 for (field, &value) in
                     (0..).zip([start].iter().chain(coordinates).chain([&position]))
@@ -173,9 +214,9 @@ impl<'e> Product<'e> {
                     table.slot(number(position), field).store(value, None);
                 }
             });
-            if self.left_access.is_none() {
-                self.pack_left(block, &frame, run, &packed);
-            }
+            emitter.when(!self.left_in_place, || {
+                self.pack_left(block, &frame, run, &packed)
+            });
         });
         table
     }

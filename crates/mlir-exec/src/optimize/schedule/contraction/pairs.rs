@@ -33,12 +33,17 @@ pub(super) fn suits(nest: &Nest, shape: &Contraction) -> bool {
 }
 
 /// Stores `value` as its half of the lanes at `address`. An even step clears the other half.
-pub(super) fn store<'e>(address: Value<'e>, step: Value<'e>, value: Value<'e>) {
-    let odd = || vec![address.load(Ty::I32, value.lanes, None) | (value << 16)];
+pub(super) fn store<'e>(
+    address: Value<'e>,
+    step: Value<'e>,
+    value: Value<'e>,
+    mask: Option<Value<'e>>,
+) {
+    let odd = || vec![address.load(Ty::I32, value.lanes, mask) | (value << 16)];
     let pair = value
         .emitter
         .choose((step & 1).eq(0), || vec![value & 0xFFFF], odd);
-    address.store(pair[0], None);
+    address.store(pair[0], mask);
 }
 
 /// For each lane, the sum of the products of its two halves.

@@ -21,7 +21,7 @@ struct Cut<'e> {
 
 impl<'e> Product<'e> {
     fn panels(&self) -> Value<'e> {
-        self.codegen.product(self.panel_space())
+        self.total(&self.shape.n).div_ceil(self.panel_width)
     }
 
     fn tiles(&self) -> Value<'e> {
@@ -66,11 +66,7 @@ impl<'e> Product<'e> {
 
             let panels = (!self.right_in_place).select(self.panels().div_ceil(cut.columns), 0);
             let right_bytes = panels * self.panel_bytes();
-            let packed_rows = if self.left_access.is_some() {
-                rows.same(0)
-            } else {
-                rows.min(BLOCK_ROWS)
-            };
+            let packed_rows = (!self.left_in_place).select(rows.min(BLOCK_ROWS), 0);
             let left_bytes = packed_rows * self.left_stride() * self.left_type.bytes();
             let space = [vec![cut.rows, cut.columns], self.extents_of(&shape.batch)].concat();
             let tasks = cut.rows * cut.columns * batches;

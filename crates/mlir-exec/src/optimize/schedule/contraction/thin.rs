@@ -31,18 +31,28 @@ pub(super) fn generate(codegen: &Codegen<'_>, nest: &Nest, shape: &Contraction, 
         ..*codegen
     };
 
+    run_plainly(&codegen, nest, shape, Some(unit));
+}
+
+/// Writes `nest` as a reduction followed by its epilogue, both without the loop `removed`.
+pub(super) fn run_plainly(
+    codegen: &Codegen<'_>,
+    nest: &Nest,
+    shape: &Contraction,
+    removed: Option<usize>,
+) {
     let mut product = nest.clone();
     let epilogue = product.epilogue.take();
-    product.remove_loop(unit);
-    single::generate(&codegen, &product);
+    removed.into_iter().for_each(|of| product.remove_loop(of));
+    single::generate_briefly(codegen, &product);
     if let Some(mut epilogue) = epilogue {
         for of in nest
             .loops()
             .rev()
-            .filter(|of| *of == unit || shape.k.contains(of))
+            .filter(|of| Some(*of) == removed || shape.k.contains(of))
         {
             epilogue.remove_loop(of);
         }
-        single::generate(&codegen, &epilogue);
+        single::generate_briefly(codegen, &epilogue);
     }
 }

@@ -5,10 +5,10 @@ use super::{Block, Product, STREAMED_DEPTH, TILE_ROWS, pairs};
 use crate::optimize::emit::Value;
 use crate::optimize::model::Ty;
 use crate::optimize::schedule::sweep::{initial_values, write_sums};
-use crate::optimize::vectorize::{Datum, Frame, Lanes, Span, Width, load, store};
+use crate::optimize::schedule::walk::unflatten;
+use crate::optimize::vectorize::{Datum, Frame, Lanes, PREFETCH_BYTES, Span, Width, load, store};
 
 pub(super) struct Tile<'a, 'e> {
-    pub frame: &'a Frame<'e>,
     pub table: &'a RowTable<'e>,
     /// As numbered in the table.
     pub rows: Span<'e>,
@@ -25,36 +25,70 @@ impl<'e> Product<'e> {
             self.slot(emitter.int(TILE_ROWS), 0).known().unwrap_or(0) * sum.computed_as().bytes(),
         );
         // A short block ends before a prefetch would arrive.
-        emitter.when(self.depth.gt(STREAMED_DEPTH), || self.prefetch_output(tile));
+        emitter.when(self.depth.gt(STREAMED_DEPTH), || {
+            self.prefetch_output(block, tile)
+        });
         let needed = (tile.columns.1 - tile.columns.0).div_ceil(i64::from(self.lanes));
         let most = self
             .panel_width
             .known()
             .map_or(self.vectors, |width| width as u32 / self.lanes);
-        self.narrowest(block, tile, sums, needed, most);
-        self.write_back(block, tile, sums);
+        emitter.branch(
+            self.by_dots,
+            || emitter.apart(|| self.accumulate_dots(block, tile, sums)),
+            || self.narrowest(block, tile, sums, needed, most),
+        );
+        self.each_run(block, tile.columns, |frame, run, shift| {
+            let sums = sums.offset(sum.computed_as(), shift);
+            self.write_back(block, tile, (frame, run), sums)
+        });
     }
 
     /// Where one part of a row of sums starts on the stack.
-    fn slot(&self, row: Value<'e>, part: i64) -> Value<'e> {
+    pub(super) fn slot(&self, row: Value<'e>, part: i64) -> Value<'e> {
         (row * i64::from(self.shape.combiner.ty.parts()) + part)
             * i64::from(self.lanes * self.vectors)
     }
 
-    fn row_frame(&self, tile: &Tile<'_, 'e>, row: Value<'e>) -> Frame<'e> {
-        tile.frame.at_all(&self.shape.m, &tile.table.positions(row))
+    fn row_frame(&self, frame: &Frame<'e>, tile: &Tile<'_, 'e>, row: Value<'e>) -> Frame<'e> {
+        frame.at_all(&self.shape.m, &tile.table.positions(row))
+    }
+
+    /// Where the left factor starts for each row. Rows past the edge repeat the last one.
+    pub(super) fn left_rows(&self, tile: &Tile<'_, 'e>) -> Vec<Value<'e>> {
+        (0..TILE_ROWS)
+            .map(|row| tile.table.left((tile.rows.0 + row).min(tile.rows.1 - 1)))
+            .collect()
+    }
+
+    /// `sum` after one step with these factors.
+    pub(super) fn add_term(
+        &self,
+        frame: &Frame<'e>,
+        sum: Datum<'e>,
+        [left, right]: [Datum<'e>; 2],
+    ) -> Datum<'e> {
+        let (output, accumulator) = self
+            .nest
+            .accumulators()
+            .next()
+            .expect("a contraction accumulates");
+        let mut frame = frame.with_lanes(Lanes::all(self.lanes));
+        frame.bind(self.shape.left, left);
+        frame.bind(self.shape.right, right);
+        frame.bind(accumulator.current, sum);
+        frame.get(output.value)
     }
 
     /// Fetches the output while the sums are computed.
-    fn prefetch_output(&self, tile: &Tile<'_, 'e>) {
+    fn prefetch_output(&self, block: &Block<'e>, tile: &Tile<'_, 'e>) {
         let access = &self.nest.outputs[0].access;
         let bytes =
-            i64::from(self.lanes * self.vectors) * tile.frame.element(access.buffer).bytes();
+            i64::from(self.lanes * self.vectors) * block.frame.element(access.buffer).bytes();
+        let corner = unflatten(&self.extents_of(&self.shape.n), tile.columns.0);
+        let frame = block.frame.at_all(&self.shape.n, &corner);
         self.codegen.emitter.each(tile.rows, 1, |row| {
-            let start = self
-                .row_frame(tile, row)
-                .at(self.column_loop(), tile.columns.0)
-                .address(access);
+            let start = self.row_frame(&frame, tile, row).address(access);
             (0..=bytes / 64).for_each(|line| {
                 start
                     .offset(Ty::BYTE, (64 * line).min(bytes - 1))
@@ -72,8 +106,12 @@ impl<'e> Product<'e> {
         needed: Value<'e>,
         vectors: u32,
     ) {
-        let this = || self.accumulate(block, tile, sums, vectors);
-        let columns = self.extents[self.column_loop()].known();
+        let this = || {
+            self.codegen
+                .emitter
+                .apart(|| self.accumulate(block, tile, sums, vectors))
+        };
+        let columns = self.total(&self.shape.n).known();
         let last = columns.map(|columns| {
             ((columns - 1).max(0) as u64 / u64::from(self.lanes) % u64::from(self.vectors)) as u32
                 + 1
@@ -100,7 +138,7 @@ impl<'e> Product<'e> {
             return packed;
         };
         let loops = [self.shape.k[0], self.column_loop()];
-        let corner = tile.frame.at_all(&loops, &[block.steps.0, tile.columns.0]);
+        let corner = block.frame.at_all(&loops, &[block.steps.0, tile.columns.0]);
         let in_place = self.right_in_place;
         (
             in_place.select(corner.address(access), packed.0),
@@ -110,29 +148,20 @@ impl<'e> Product<'e> {
 
     fn accumulate(&self, block: &Block<'e>, tile: &Tile<'_, 'e>, sums: Value<'e>, vectors: u32) {
         let (emitter, shape) = (self.codegen.emitter, self.shape);
-        let (output, accumulator) = self
-            .nest
-            .accumulators()
-            .next()
-            .expect("a contraction accumulates");
         let (lanes, columns) = (
             Lanes::all(self.lanes),
             (0..vectors).map(|vector| i64::from(vector * self.lanes)),
         );
         let count = TILE_ROWS as usize * columns.len();
         let types = vec![shape.combiner.ty; count];
-        // Rows past the edge repeat the last one.
-        let rows: Vec<_> = (0..TILE_ROWS)
-            .map(|row| tile.table.left((tile.rows.0 + row).min(tile.rows.1 - 1)))
-            .collect();
+        let rows = self.left_rows(tile);
         let empty = Datum::flatten(
-            &vec![tile.frame.identity(&shape.combiner); count],
+            &vec![block.frame.identity(&shape.combiner); count],
             lanes.count,
         );
-        let left_offset = |step: Value<'e>| match (tile.step_offsets, self.left_access) {
-            (Some(table), _) => table.offset(Ty::I64, step).load(Ty::I64, 1, None),
-            (None, Some(access)) => (block.steps.0 + step) * tile.frame.stride(access, shape.k[0]),
-            (None, None) => step,
+        let left_offset = |step: Value<'e>| match tile.step_offsets {
+            Some(table) => table.offset(Ty::I64, step).load(Ty::I64, 1, None),
+            None => step * self.left_step(),
         };
         let paired = self.steps_per_lane > 1;
         let left_type = if paired { Ty::I32 } else { self.left_type };
@@ -166,6 +195,10 @@ impl<'e> Product<'e> {
             1,
             &empty,
             |step, carried| {
+                if may_overrun && vectors == 1 {
+                    let row = panel.offset(self.right_type, step * stride);
+                    row.offset(Ty::BYTE, PREFETCH_BYTES).prefetch();
+                }
                 let rights: Vec<_> = columns
                     .clone()
                     .map(|column| right_at(step, column))
@@ -182,11 +215,7 @@ impl<'e> Product<'e> {
                             *sum = sum.map(|sum| sum + pairs::multiply(left.real(), right.real()));
                             continue;
                         }
-                        let mut frame = tile.frame.with_lanes(lanes);
-                        frame.bind(shape.left, left);
-                        frame.bind(shape.right, right);
-                        frame.bind(accumulator.current, *sum);
-                        *sum = frame.get(output.value);
+                        *sum = self.add_term(&block.frame, *sum, [left, right]);
                     }
                 }
                 Datum::flatten(&next, lanes.count)
@@ -202,27 +231,33 @@ impl<'e> Product<'e> {
         }
     }
 
-    /// Adds the sums to the output, and runs the epilogue after the last block.
-    fn write_back(&self, block: &Block<'e>, tile: &Tile<'_, 'e>, sums: Value<'e>) {
+    /// Adds the sums of one run to the output, and runs the epilogue after the last block.
+    fn write_back(
+        &self,
+        block: &Block<'e>,
+        tile: &Tile<'_, 'e>,
+        (frame, run): (&Frame<'e>, Span<'e>),
+        sums: Value<'e>,
+    ) {
         let (emitter, combiner) = (self.codegen.emitter, &self.shape.combiner);
         let access = &self.nest.outputs[0].access;
         emitter.each(tile.rows, 1, |row| {
-            let frame = self.row_frame(tile, row);
+            let frame = self.row_frame(frame, tile, row);
             Width {
                 main: self.lanes * self.vectors,
                 tail: self.lanes,
             }
-            .each(tile.columns, &|column, lanes| {
+            .each(run, &|column, lanes| {
                 let frame = frame.across(self.column_loop(), column, lanes);
                 let mut part = -1;
                 let sum = Datum::from_parts(combiner.ty, || {
                     part += 1;
-                    let offset = self.slot(row - tile.rows.0, part) + column - tile.columns.0;
+                    let offset = self.slot(row - tile.rows.0, part) + column;
                     load(
                         sums,
                         combiner.ty.computed_as(),
                         Datum::counting_from(offset),
-                        Lanes::all(lanes.count),
+                        self.panel_lanes(lanes),
                     )
                     .real()
                 });
@@ -242,8 +277,11 @@ impl<'e> Product<'e> {
         emitter.when(block.steps.1.eq(self.total(&self.shape.k)), || {
             let width = self.codegen.width(epilogue, &epilogue.live(), 0);
             emitter.each(tile.rows, 1, |row| {
-                let frame = self.row_frame(tile, row).for_nest(epilogue).hoisted();
-                width.each(tile.columns, &|column, lanes| {
+                let frame = self
+                    .row_frame(frame, tile, row)
+                    .for_nest(epilogue)
+                    .hoisted();
+                width.each(run, &|column, lanes| {
                     drop(frame.across(self.column_loop(), column, lanes).iterate(&[]))
                 });
             });

@@ -1,9 +1,10 @@
-//! Draws random series of `linalg.generic` operations.
+//! Draws random series of `linalg.generic` operations, some of them spelled out as loops.
 //!
 //! Unless a program is strict, its floats hold whole numbers that stay small enough to be exact,
 //! so that no order of operations changes a result.
 
 mod bodies;
+mod spelled;
 
 use std::fmt::Write;
 
@@ -16,6 +17,16 @@ const LARGEST_INPUT: f64 = 3.0;
 const MOST_ITERATIONS: usize = 150_000;
 const SIZES: &[usize] = &[
     1, 2, 3, 3, 5, 6, 7, 8, 13, 16, 17, 31, 32, 33, 49, 64, 67, 100, 130, 257, 801, 2050, 40_001,
+];
+
+/// Sizes that products have schedules for, which chance would seldom give: few columns, few rows,
+/// a tiny factor, and short runs of columns. The last is most often the reduction's.
+const PRODUCTS: &[&[usize]] = &[
+    &[140, 7, 135],
+    &[3, 140, 67],
+    &[7, 20, 801],
+    &[3, 49, 5, 7],
+    &[13, 9, 7, 33],
 ];
 
 /// A loop that any operation may have. It is as long as `limit` if it is `fixed`.
@@ -139,6 +150,15 @@ impl Program {
             })
             .collect();
         rng.shuffle(&mut dims);
+        if rng.usize(..4) == 0 {
+            let limits = pick(rng, PRODUCTS).iter();
+            dims = limits
+                .map(|&limit| Dim {
+                    limit,
+                    fixed: rng.usize(..4) == 0,
+                })
+                .collect();
+        }
         let mut program = Self {
             source: String::new(),
             dims,
@@ -159,7 +179,8 @@ impl Program {
         let mut parameters: Vec<_> = arguments
             .map(|(number, buffer)| format!("%b{number}: {}", program.type_of(buffer)))
             .collect();
-        let mut prologue = "  %c0 = arith.constant 0 : index\n".to_owned();
+        let mut prologue =
+            "  %c0 = arith.constant 0 : index\n  %c1 = arith.constant 1 : index\n".to_owned();
         for dim in 0..program.dims.len() {
             parameters.push(format!("%ruler{dim}: memref<?xi8>"));
             _ = writeln!(
@@ -438,6 +459,16 @@ impl Program {
             aliased,
         );
         self.buffers[output].bound = bound.max(self.buffers[output].bound);
+        if rng.usize(..6) == 0 {
+            let operation = spelled::Operation {
+                inputs: &inputs[..read],
+                output,
+                loops: &loops,
+                kept: &kept,
+                body: &body,
+            };
+            return text + &self.spelled_out(rng, &operation);
+        }
         let operands = || {
             inputs
                 .iter()
