@@ -10,6 +10,8 @@ use hashbrown::HashMap;
 
 /// More than the parser's frames take for one bracket.
 const STACK_PER_LEVEL: usize = 6 << 10;
+/// The parser's time is cubic in a decimal integer's length. This many digits hold 16,384 bits.
+const MAX_DIGITS: usize = 5000;
 
 /// Runs a parser on enough stack for this text, or refuses the text.
 pub(crate) fn with_room_for<T>(text: &[u8], parse: impl FnOnce() -> T) -> Result<T> {
@@ -148,7 +150,14 @@ impl<'t> Scanner<'t> {
             (b'-' | b'+' | b'*', _) => return self.add_operator(),
             (b'#' | b'!', _) => return self.alias(start),
             (b'%' | b'^' | b'@', _) => self.skip_while(is_word_byte),
-            (b'0'..=b'9', _) => self.skip_while(|byte| byte.is_ascii_digit()),
+            (b'0'..=b'9', _) => {
+                self.skip_while(|byte| byte.is_ascii_digit());
+                if self.at - start > MAX_DIGITS && self.peek() != Some(b'.') {
+                    self.trapped = Some(format!(
+                        "an integer has more than {MAX_DIGITS} decimal digits; write it in hexadecimal"
+                    ));
+                }
+            }
             _ if is_word_byte(byte) => {
                 self.skip_while(is_word_byte);
                 let word = &self.text[start..self.at];

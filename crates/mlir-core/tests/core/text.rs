@@ -263,3 +263,13 @@ fn handlers_are_asked_newest_first_and_may_panic() {
         "boom",
     );
 }
+
+#[test]
+fn a_decimal_integer_too_long_to_parse_soon_is_refused() {
+    let (ctx, digits) = (context(), "1".repeat(30_000));
+    let parse = |text: String| mlir_core::Attribute::parse(&ctx, &text);
+    let decimal = parse(format!("{digits} : i131072"));
+    assert_refused(decimal, ErrorKind::Parse, "write it in hexadecimal");
+    parse(format!("0x{digits} : i131072")).unwrap();
+    parse(format!("0.{digits} : f64")).unwrap();
+}
