@@ -1,8 +1,11 @@
 //! The workspace's commands: `cargo xtask help` lists them.
 
+mod api;
+mod built;
 mod commands;
 mod process;
 mod python;
+mod soak;
 mod toolchain;
 mod workspace;
 

@@ -4,19 +4,17 @@
 use std::ffi::OsStr;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result};
 
+use crate::built::Built;
 use crate::process::CommandExt;
 use crate::workspace::{self, Workspace};
 
 pub const PACKAGE: &str = "mlir-py";
 pub const CRATE: &str = "crates/mlir-py";
-/// Makes cargo say where it put things, and still show diagnostics.
-pub const JSON_MESSAGES: &str = "--message-format=json-render-diagnostics";
 
 pub struct Python<'a> {
     workspace: &'a Workspace,
@@ -26,6 +24,11 @@ pub struct Python<'a> {
 /// The folder to put on `PYTHONPATH`.
 pub fn package_folder(workspace: &Workspace) -> PathBuf {
     workspace.target_directory().join("python")
+}
+
+/// The link to the native module, in the assembled package.
+pub fn native_module(workspace: &Workspace) -> PathBuf {
+    package_folder(workspace).join("mlir/_native.abi3.so")
 }
 
 impl<'a> Python<'a> {
@@ -101,14 +104,11 @@ impl<'a> Python<'a> {
     }
 }
 
-/// Runs `cargo`, which must cover `mlir-py` and have [`JSON_MESSAGES`],
-/// and puts the package together. After a mere check it has no native module, which suits mypy.
-pub fn assemble(workspace: &Workspace, cargo: &mut Command) -> Result<()> {
-    let output = cargo.stderr(Stdio::inherit()).output()?;
-    ensure!(output.status.success(), "cargo could not build mlir-py");
+/// Puts the package together from a build that covers `mlir-py`. After a mere check it has no native
+/// module, which suits mypy.
+pub fn assemble(workspace: &Workspace, built: &Built) -> Result<()> {
     let (mut generated, mut library) = (None, None);
-    for line in String::from_utf8_lossy(&output.stdout).lines() {
-        let message: Value = serde_json::from_str(line).unwrap_or_default();
+    for message in &built.0 {
         let package = message["package_id"].as_str().unwrap_or_default();
         if !package.contains(&format!("{CRATE}#")) {
             continue;
@@ -122,7 +122,7 @@ pub fn assemble(workspace: &Workspace, cargo: &mut Command) -> Result<()> {
     let generated = generated.context("cargo did not run mlir-py's build script")?;
 
     let package = package_folder(workspace).join("mlir");
-    let native = package.join("_native.abi3.so");
+    let native = native_module(workspace);
     let library = library.or_else(|| fs::read_link(&native).ok());
     if package.exists() {
         fs::remove_dir_all(&package)?;

@@ -5,8 +5,9 @@ use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+use crate::built::{Built, JSON_MESSAGES};
 use crate::process::CommandExt;
 use crate::toolchain::{self, Choice, Toolchain};
 
@@ -67,14 +68,31 @@ impl Workspace {
         named.map_or_else(|| self.root.join("target"), PathBuf::from)
     }
 
-    pub fn has_package(&self, package: &str) -> bool {
+    /// Builds the libraries, programs and tests, with the features that `cargo xtask test` gives them.
+    pub fn build_for_tests(&self) -> Result<Built> {
+        let targets = ["--lib", "--bins", "--tests", JSON_MESSAGES];
+        Built::by(self.cargo_on_all("build").args(targets))
+    }
+
+    fn package(&self, name: &str) -> Option<&Value> {
         let mut packages = self.metadata["packages"].as_array().into_iter().flatten();
-        packages.any(|found| found["name"] == package)
+        packages.find(|found| found["name"] == name)
+    }
+
+    pub fn has_package(&self, package: &str) -> bool {
+        self.package(package).is_some()
+    }
+
+    pub fn features(&self, package: &str) -> impl Iterator<Item = &String> {
+        let table = self.package(package).map(|found| &found["features"]);
+        table
+            .and_then(Value::as_object)
+            .into_iter()
+            .flat_map(Map::keys)
     }
 
     pub fn has_feature(&self, package: &str, feature: &str) -> bool {
-        let mut packages = self.metadata["packages"].as_array().into_iter().flatten();
-        packages.any(|found| found["name"] == package && found["features"][feature].is_array())
+        self.features(package).any(|found| found == feature)
     }
 }
 

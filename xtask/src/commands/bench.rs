@@ -3,8 +3,9 @@ use std::ffi::OsString;
 use anyhow::{Result, bail};
 
 use super::Command;
+use crate::built::{Built, JSON_MESSAGES};
 use crate::process::CommandExt;
-use crate::python::{JSON_MESSAGES, Python};
+use crate::python::Python;
 use crate::workspace::Workspace;
 
 pub const COMMAND: Command = Command {
@@ -33,7 +34,7 @@ const OTHER_BENCHMARKS: &[(&str, Runner)] = &[
 fn python(workspace: &Workspace, script: &str, args: &[OsString]) -> Result<()> {
     let mut build = workspace.cargo("build");
     build.args(["--package", "mlir-py", "--release", JSON_MESSAGES]);
-    crate::python::assemble(workspace, &mut build)?;
+    crate::python::assemble(workspace, &Built::by(&mut build)?)?;
     let python = Python::set_up(workspace)?;
     python
         .module("pip")

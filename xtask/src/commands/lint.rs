@@ -4,14 +4,16 @@ use anyhow::{Result, bail};
 
 use super::Command;
 use super::bench::CARGO_BENCHMARKS;
+use crate::api;
+use crate::built::{Built, JSON_MESSAGES};
 use crate::process::CommandExt;
-use crate::python::{self, JSON_MESSAGES, Python};
+use crate::python::{self, Python};
 use crate::workspace::Workspace;
 
 pub const COMMAND: Command = Command {
     name: "lint",
     arguments: "[--benches]",
-    summary: "Check format and lints; --benches adds the benchmarks, which builds their peers",
+    summary: "Check format, lints and the public API; --benches adds the benchmarks and fuzz targets",
     run,
 };
 
@@ -30,6 +32,7 @@ fn run(args: &[OsString]) -> Result<()> {
     if workspace.has_package(python::PACKAGE) {
         outcomes.push(("ruff", ruff(&workspace)));
         outcomes.push(("mypy", mypy(&workspace, benches)));
+        outcomes.push(("api", api::compare(&workspace)));
     }
     let mut failed = Vec::new();
     for (name, outcome) in outcomes {
@@ -56,6 +59,9 @@ fn clippy(workspace: &Workspace, benches: bool, options: &[&str]) -> std::proces
             clippy.args(["--features", &format!("benches/{name}")]);
         }
     }
+    if benches && workspace.has_package("fuzz") {
+        clippy.args(["--features", "fuzz/targets"]);
+    }
     clippy.args(["--all-targets", "--", "-D", "warnings"]);
     clippy
 }
@@ -72,14 +78,13 @@ fn ruff(workspace: &Workspace) -> Result<()> {
 
 fn mypy(workspace: &Workspace, benches: bool) -> Result<()> {
     // Clippy has just generated the dialect modules. Running it again only says where they are.
-    python::assemble(
-        workspace,
-        &mut clippy(workspace, benches, &["--quiet", JSON_MESSAGES]),
-    )?;
+    let checked = Built::by(&mut clippy(workspace, benches, &["--quiet", JSON_MESSAGES]))?;
+    python::assemble(workspace, &checked)?;
     let python = Python::set_up(workspace)?;
     let mut mypy = python.type_checker("mypy", "--config-file");
     let sources = workspace.root.join(python::CRATE);
     mypy.arg("mlir")
         .args(["backend", "examples"].map(|folder| sources.join(folder)))
+        .arg(workspace.root.join("xtask/src/api/list_python.py"))
         .run()
 }

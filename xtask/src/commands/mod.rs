@@ -1,5 +1,6 @@
 //! One module a command.
 
+mod api;
 mod bench;
 mod build;
 mod env;
@@ -7,6 +8,7 @@ mod lint;
 mod llvm;
 mod python;
 mod run;
+mod soak;
 mod test;
 mod wheel;
 
@@ -20,6 +22,8 @@ const COMMANDS: &[Command] = &[
     run::COMMAND,
     test::COMMAND,
     lint::COMMAND,
+    api::COMMAND,
+    soak::COMMAND,
     bench::COMMAND,
     python::COMMAND,
     wheel::COMMAND,
@@ -35,7 +39,8 @@ struct Command {
 
 impl Command {
     fn usage(&self) -> String {
-        format!("cargo xtask {} {}", self.name, self.arguments)
+        let usage = format!("cargo xtask {} {}", self.name, self.arguments);
+        usage.trim_end().to_owned()
     }
 
     /// The error for arguments that the command does not take.

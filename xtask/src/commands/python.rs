@@ -3,8 +3,9 @@ use std::ffi::OsString;
 use anyhow::Result;
 
 use super::Command;
+use crate::built::{Built, JSON_MESSAGES};
 use crate::process::CommandExt;
-use crate::python::{self, JSON_MESSAGES, Python};
+use crate::python::{self, Python};
 use crate::workspace::Workspace;
 
 pub const COMMAND: Command = Command {
@@ -20,7 +21,8 @@ fn run(args: &[OsString]) -> Result<()> {
     let workspace = Workspace::set_up()?;
     let mut build = workspace.cargo("build");
     build.args(["--package", python::PACKAGE, JSON_MESSAGES]);
-    python::assemble(&workspace, build.args(release.then_some("--release")))?;
+    build.args(release.then_some("--release"));
+    python::assemble(&workspace, &Built::by(&mut build)?)?;
     if args.is_empty() {
         let folder = python::package_folder(&workspace);
         println!("PYTHONPATH={}", folder.display());

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Command;
 use crate::process::CommandExt;
-use crate::python::{self, JSON_MESSAGES, Python};
+use crate::python::{self, Python};
 use crate::workspace::Workspace;
 
 pub const COMMAND: Command = Command {
@@ -24,9 +24,7 @@ fn run(args: &[OsString]) -> Result<()> {
 }
 
 fn test_python(workspace: &Workspace) -> Result<()> {
-    // With `--tests`, dependencies have the features that they had above, and are not built again.
-    let mut build = workspace.cargo_on_all("build");
-    python::assemble(workspace, build.args(["--lib", "--tests", JSON_MESSAGES]))?;
+    python::assemble(workspace, &workspace.build_for_tests()?)?;
     let python = Python::set_up(workspace)?;
     python.module("pytest").arg("--quiet").run()?;
     python

@@ -82,6 +82,8 @@ fn mistakes_are_named_before_any_download() {
         (&["tset"][..], "no command `tset`"),
         (&["bench", "kernel"], "choose from ir, calls, kernels"),
         (&["llvm", "--prefix"], "usage: cargo xtask llvm"),
+        (&["soak", "fuz"], "choose from handles, layouts"),
+        (&["soak", "--seconds", "0"], "usage: cargo xtask soak"),
         (&["env", "--toml"], "cannot use `--toml`"),
     ] {
         fails_saying(&mut sandbox.xtask(args), &[message]);

@@ -71,7 +71,8 @@ fn compare_with_ndarray<T: Element + PartialEq + std::ops::Add<Output = T>>(
         compile(&RANKS.map(functions).concat()),
         &mut Rng::with_seed(seed),
     );
-    for case in 0..120 {
+    let rounds = std::env::var("MLIR_LAYOUT_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
+    for case in 0..120 * rounds {
         let rank = RANKS[case % RANKS.len()];
         let longest = if rank > 2 { 4 } else { 40 };
         let shape: Vec<_> = (0..rank)
