@@ -210,7 +210,7 @@ pub fn source(op: &Op, names: &mut Names) -> String {
         .collect();
     format!(
         "{head} {{ {with}(builder, {passed}Default::default()) }}\n{definition}\
-         /// As [`{function}`], with optional attributes.\n#[inline]\n\
+         /// As [`{function}()`], with optional attributes.\n#[inline]\n\
          pub fn {with}(builder: &mut crate::Builder<'_>{declared}, options: {options}{lifetime}) -> {returned} {{\n{body}\n}}\n"
     )
 }
