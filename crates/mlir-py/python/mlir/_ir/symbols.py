@@ -1,6 +1,5 @@
 """Symbol tables."""
 
-import contextlib
 from collections.abc import Callable
 
 from .. import _native
@@ -8,12 +7,6 @@ from .._native import Operation, OpView, _OperationBase
 from .attributes import StringAttr
 
 _VISIBILITIES = ("public", "private", "nested")
-_SEARCHES_BEFORE_INDEXING = 64
-
-
-def _name_of(op: OpView) -> str | None:
-    name = op.attributes.get("sym_name")
-    return name.value_bytes.decode(errors="replace") if isinstance(name, StringAttr) else None
 
 
 def _required(symbol: _OperationBase, name: str, what: str) -> StringAttr:
@@ -30,29 +23,14 @@ class SymbolTable:
             raise TypeError("Operation is not a Symbol Table.")
         _native.check_symbol_table(operation)
         self._table = operation
-        self._searches = 0
-        self._index: dict[object, OpView] = {}
-
-    def _find(self, name: str) -> OpView | None:
-        with contextlib.suppress(KeyError, RuntimeError):
-            known = self._index[name]
-            if known.parent == self._table and _name_of(known) == name:
-                return known
-        found = _native.lookup_symbol(self._table, name)
-        # A search reads the whole table, so after a few that succeed an index costs less.
-        self._searches += found is not None
-        if self._searches > _SEARCHES_BEFORE_INDEXING:
-            symbols = list(self._table.regions[0].blocks[0])
-            self._searches, self._index = 0, {_name_of(op): op for op in reversed(symbols)}
-        return found
 
     def __getitem__(self, name: str, /) -> OpView:
-        if (symbol := self._find(name)) is None:
+        if (symbol := _native.lookup_symbol(self._table, name)) is None:
             raise KeyError(f"Symbol '{name}' not in the symbol table.")
         return symbol
 
     def __contains__(self, name: str, /) -> bool:
-        return self._find(name) is not None
+        return _native.lookup_symbol(self._table, name) is not None
 
     def __delitem__(self, name: str, /) -> None:
         self[name].erase()
