@@ -30,6 +30,10 @@ pub const CHECKS: &[Check] = &[
         run: handles,
     },
     Check {
+        name: "dialects",
+        run: dialects,
+    },
+    Check {
         name: "layouts",
         run: layouts,
     },
@@ -150,6 +154,17 @@ fn wrap<const N: usize>(wrapper: [&str; N], command: &Command) -> Command {
 fn handles(soak: &Soak) -> Result<()> {
     let mut model = soak.some_tests("core", "model::")?;
     soak.run(model.env("MLIR_MODEL_STEPS", "20000"))
+}
+
+fn dialects(soak: &Soak) -> Result<()> {
+    let mut test = soak.workspace.cargo("test");
+    soak.run(test.args([
+        "--package",
+        "mlir-core",
+        "--features",
+        "all-dialects",
+        "--lib",
+    ]))
 }
 
 fn layouts(soak: &Soak) -> Result<()> {

@@ -82,7 +82,7 @@ fn mistakes_are_named_before_any_download() {
         (&["tset"][..], "no command `tset`"),
         (&["bench", "kernel"], "choose from ir, calls, kernels"),
         (&["llvm", "--prefix"], "usage: cargo xtask llvm"),
-        (&["soak", "fuz"], "choose from handles, layouts"),
+        (&["soak", "fuz"], "choose from handles, dialects"),
         (&["soak", "--seconds", "0"], "usage: cargo xtask soak"),
         (&["env", "--toml"], "cannot use `--toml`"),
     ] {
