@@ -332,23 +332,21 @@ impl<'e> Frame<'e> {
             .map(|access| self.element(access.buffer).bytes())
             .sum();
         let iterations = codegen.product(nest.extents.iter().map(|extent| codegen.size(extent)));
-        let ahead = (iterations * bytes)
-            .gt(cache / 2)
-            .select(iterations.same(0), 2 * PREFETCH_BYTES);
+        let fits = !(iterations * bytes).gt(cache / 2);
         for access in streams() {
             let (buffer, element) = (access.buffer, self.element(access.buffer));
             if let Datum::Linear { base, step } = self.offset(access)
                 && step.known() == Some(1)
                 && codegen.operands.buffers[buffer].dense
             {
-                let address = self
-                    .view(buffer)
-                    .base
-                    .offset(Ty::BYTE, ahead)
-                    .offset(element, base);
-                for line in (0..i64::from(self.lanes.count) * element.bytes()).step_by(64) {
-                    address.offset(Ty::BYTE, line).prefetch();
-                }
+                let address = self.view(buffer).base.offset(element, base);
+                codegen.emitter.when(fits, || {
+                    for line in (0..i64::from(self.lanes.count) * element.bytes()).step_by(64) {
+                        address
+                            .offset(Ty::BYTE, 2 * PREFETCH_BYTES + line)
+                            .prefetch();
+                    }
+                });
             }
         }
     }
