@@ -59,7 +59,8 @@ impl Raw {
 impl Binding for Raw {
     fn new() -> Self {
         let owner = mlir_core::Context::new();
-        mlir_core::PassManager::parse(PIPELINE).unwrap();
+        // Parsing a pipeline registers the passes.
+        drop(mlir_core::PassManager::parse(PIPELINE).unwrap());
         ["func", "arith"]
             .into_iter()
             .for_each(|dialect| owner.load_dialect(dialect).unwrap());
