@@ -1,11 +1,12 @@
 //! The test suites under valgrind. It hides AVX-512, so kernels are compiled for AVX2.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{Soak, require, wrap};
 use crate::process::CommandExt;
@@ -13,6 +14,8 @@ use crate::{python, workspace};
 
 /// Enough that mlir-core seldom switches to a new stack, which is slow under valgrind.
 const STACK_BYTES: &str = "67108864";
+/// The module of mlir-exec's tests that compiles huge programs, to see that the cost is bounded.
+const COMPILE_TIME_TESTS: &str = "large";
 
 fn under_valgrind(options: &str, command: &Command) -> Result<Command> {
     require("valgrind", "valgrind")?;
@@ -42,16 +45,37 @@ fn stripped(soak: &Soak, binary: &Path) -> Result<PathBuf> {
     strip.run().map(|()| copy)
 }
 
+/// The tests of `listed`, which is what `--list` prints, by the module that holds them.
+fn by_module(listed: &str) -> BTreeMap<&str, Vec<&str>> {
+    let mut modules = BTreeMap::<_, Vec<_>>::new();
+    for test in listed
+        .lines()
+        .filter_map(|line| line.strip_suffix(": test"))
+    {
+        let module = test.rsplit_once("::").map_or("", |(module, _)| module);
+        modules.entry(module).or_default().push(test);
+    }
+    modules
+}
+
 pub fn rust(soak: &Soak) -> Result<()> {
     for name in ["core", "exec"] {
         let folder = soak.workspace.root.join(format!("crates/mlir-{name}"));
         let copy = stripped(soak, &soak.built.executable(name)?)?;
-        let mut tests = workspace::command(&folder, copy);
-        tests.env("RUST_MIN_STACK", STACK_BYTES);
-        // The optimizer's own check is long already, and compiling is what valgrind slows most.
-        tests.env("MLIR_EXEC_SEEDS", "0..4");
-        tests.env("MLIR_EXEC_SAMPLES", "300");
-        soak.run(&under_valgrind("", &tests)?)?;
+        let listed = soak.test(name)?.arg("--list").read()?;
+        let mut modules = by_module(&listed);
+        modules.remove(COMPILE_TIME_TESTS);
+        ensure!(!modules.is_empty(), "mlir-{name} lists no tests");
+        // A whole suite would outlast the limit on one program.
+        for names in modules.values() {
+            let mut tests = workspace::command(&folder, &copy);
+            tests.arg("--exact").args(names);
+            tests.env("RUST_MIN_STACK", STACK_BYTES);
+            // The optimizer's own check is long already, and compiling is what valgrind slows most.
+            tests.env("MLIR_EXEC_SEEDS", "0..4");
+            tests.env("MLIR_EXEC_SAMPLES", "300");
+            soak.run(&under_valgrind("", &tests)?)?;
+        }
     }
     Ok(())
 }
