@@ -22,6 +22,9 @@ const SPIN: Duration = Duration::from_micros(200);
 /// Does part of a loop, and returns false to cancel what has not begun.
 type Task<'a> = dyn Fn(Range<usize>) -> bool + Sync + 'a;
 
+/// A generated loop, which takes its captures and the start and end of a piece.
+type Body = unsafe extern "C" fn(*mut u8, i64, i64);
+
 /// The functions that generated code calls, by name.
 pub(crate) fn symbols() -> Vec<(&'static str, usize)> {
     extern "C" fn thread_count() -> i64 {
@@ -37,15 +40,28 @@ pub(crate) fn symbols() -> Vec<(&'static str, usize)> {
 /// # Safety
 ///
 /// `body` must be safe to call with `captures` on disjoint pieces of `0..count`, from any thread.
-unsafe extern "C" fn parallel_for(
-    body: unsafe extern "C" fn(*mut u8, i64, i64),
-    captures: *mut u8,
-    count: i64,
-    cycles: u64,
-) {
+unsafe extern "C" fn parallel_for(body: Body, captures: *mut u8, count: i64, cycles: u64) {
+    if count <= 0 {
+        return;
+    }
+    if is_small(count as usize, cycles) {
+        // SAFETY: the caller vouches for `body`.
+        return unsafe { body(captures, 0, count) };
+    }
+    // SAFETY: the caller's promise is passed on.
+    unsafe { share(body, captures, count as usize, cycles) }
+}
+
+/// Apart from [`parallel_for`], so that a small loop pays for no stack frame.
+///
+/// # Safety
+///
+/// As for [`parallel_for`].
+#[inline(never)]
+unsafe extern "C" fn share(body: Body, captures: *mut u8, count: usize, cycles: u64) {
     let call = CallHandle::current();
     let captures = AtomicPtr::new(captures);
-    run(count.max(0) as usize, cycles, &|piece| {
+    run(count, cycles, &|piece| {
         // SAFETY: the caller vouches for `body`, and its call lasts until `run` returns.
         unsafe {
             call.enter(|| body(captures.load(Relaxed), piece.start as i64, piece.end as i64));
@@ -54,12 +70,16 @@ unsafe extern "C" fn parallel_for(
     });
 }
 
+fn is_small(count: usize, cycles: u64) -> bool {
+    count < 2 || cycles.saturating_mul(count as u64) < PARALLEL_CYCLES
+}
+
 /// Runs `task` on pieces that cover `0..count`, where one item takes about `cycles`.
 ///
 /// The task must not unwind.
 fn run(count: usize, cycles: u64, task: &Task<'_>) {
     let total = cycles.saturating_mul(count as u64);
-    let threads = if count < 2 || total < PARALLEL_CYCLES {
+    let threads = if is_small(count, cycles) {
         1
     } else {
         threads()
