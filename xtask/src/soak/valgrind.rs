@@ -16,6 +16,8 @@ use crate::{python, workspace};
 const STACK_BYTES: &str = "67108864";
 /// The module of mlir-exec's tests that compiles huge programs, to see that the cost is bounded.
 const COMPILE_TIME_TESTS: &str = "large";
+/// These check the sign of a zero. Valgrind 3.19 makes `fnmadd(1, 1, 1)` -0, and a processor +0.
+const ACCURACY_TESTS: &str = "optimizer::math";
 
 fn under_valgrind(options: &str, command: &Command) -> Result<Command> {
     require("valgrind", "valgrind")?;
@@ -65,6 +67,7 @@ pub fn rust(soak: &Soak) -> Result<()> {
         let listed = soak.test(name)?.arg("--list").read()?;
         let mut modules = by_module(&listed);
         modules.remove(COMPILE_TIME_TESTS);
+        modules.remove(ACCURACY_TESTS);
         ensure!(!modules.is_empty(), "mlir-{name} lists no tests");
         // A whole suite would outlast the limit on one program.
         for names in modules.values() {
@@ -73,7 +76,6 @@ pub fn rust(soak: &Soak) -> Result<()> {
             tests.env("RUST_MIN_STACK", STACK_BYTES);
             // The optimizer's own check is long already, and compiling is what valgrind slows most.
             tests.env("MLIR_EXEC_SEEDS", "0..4");
-            tests.env("MLIR_EXEC_SAMPLES", "300");
             soak.run(&under_valgrind("", &tests)?)?;
         }
     }
