@@ -1,0 +1,5 @@
+//! The interpreter against known values, and the compiler against the interpreter.
+
+mod case;
+mod differential;
+mod generate;
