@@ -42,6 +42,10 @@ pub const CHECKS: &[Check] = &[
         run: optimizer,
     },
     Check {
+        name: "interpreter",
+        run: interpreter,
+    },
+    Check {
         name: "hypothesis",
         run: hypothesis,
     },
@@ -177,6 +181,12 @@ fn optimizer(soak: &Soak) -> Result<()> {
     soak.run(math.env("MLIR_EXEC_SAMPLES", "3000000"))?;
     let mut programs = soak.some_tests("exec", "random_programs")?;
     soak.run(programs.env("MLIR_EXEC_SEEDS", "0..4000"))
+}
+
+fn interpreter(soak: &Soak) -> Result<()> {
+    let mut judge = soak.some_tests("interpreter", "agrees_with_the_interpreter")?;
+    judge.arg("--nocapture");
+    soak.run(judge.env("MLIR_JUDGE_SECONDS", soak.seconds.to_string()))
 }
 
 fn hypothesis(soak: &Soak) -> Result<()> {

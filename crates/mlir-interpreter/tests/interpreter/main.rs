@@ -3,3 +3,4 @@
 mod case;
 mod differential;
 mod generate;
+mod known;
