@@ -14,6 +14,9 @@ use crate::{Reductions, Value};
 const MOST_STEPS: u64 = 5_000_000;
 const DEEPEST_CALL: usize = 32;
 
+/// The sizes in a type, if it has a rank.
+type StatedSizes = Option<Rc<[i64]>>;
+
 pub(crate) struct Machine<'c> {
     pub ctx: &'c Context,
     pub reductions: Reductions,
@@ -22,7 +25,7 @@ pub(crate) struct Machine<'c> {
     pub globals: FxHashMap<Op<'c>, Array>,
     pub accumulations: FxHashMap<Op<'c>, bool>,
     values: FxHashMap<mlir_core::Value<'c>, Value>,
-    types: FxHashMap<Type, (Element, Option<Rc<[i64]>>)>,
+    types: FxHashMap<Type, (Element, StatedSizes)>,
     maps: FxHashMap<Attribute, Rc<Map>>,
     steps: u64,
     depth: usize,
@@ -49,6 +52,7 @@ impl<'c> Machine<'c> {
             return Err(FaultKind::TooLong.because("the calls are too deep"));
         }
         same_sizes(&[arguments.len()], &[function.body()?.argument_count()])?;
+        #[expect(clippy::mutable_key_type, reason = "a view hashes only its address")]
         let callers = std::mem::take(&mut self.values);
         self.depth += 1;
         let results = self.region(function.region(0)?, arguments);
@@ -148,7 +152,7 @@ impl<'c> Machine<'c> {
         Ok(())
     }
 
-    fn describe(&mut self, ty: Type) -> Result<(Element, Option<Rc<[i64]>>)> {
+    fn describe(&mut self, ty: Type) -> Result<(Element, StatedSizes)> {
         if !self.types.contains_key(&ty) {
             let shape = ty.shape(self.ctx)?.map(Rc::from);
             self.types
@@ -161,8 +165,7 @@ impl<'c> Machine<'c> {
         Ok(self.describe(value.ty())?.0)
     }
 
-    /// The sizes that a value's type states, if it has a rank.
-    pub fn shape(&mut self, value: mlir_core::Value) -> Result<Option<Rc<[i64]>>> {
+    pub fn shape(&mut self, value: mlir_core::Value) -> Result<StatedSizes> {
         Ok(self.describe(value.ty())?.1)
     }
 

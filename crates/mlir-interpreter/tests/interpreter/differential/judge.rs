@@ -139,6 +139,7 @@ impl Judge {
             Ok(module) => self.ctx.op(*module).unwrap().lookup_symbol(ENTRY).unwrap(),
             Err(error) => return Verdict::Failed(format!("invalid program: {error}")),
         };
+        eprintln!("while interpreting");
         let reductions = setting.reductions();
         let outcome = self.outcomes.entry(reductions == Reductions::InOrder);
         let expected = &*outcome.or_insert_with(|| interpret(function, &self.case, reductions));
@@ -154,8 +155,10 @@ impl Judge {
             }
             _ => {}
         }
+        eprintln!("while compiling");
         // SAFETY: the interpreter met no undefined behaviour, but for what `checked` must catch.
         let program = unsafe { setting.compiler().compile(self.case.source.as_str()) };
+        eprintln!("while calling");
         let actual = match program.and_then(|program| program.kernel(ENTRY)) {
             Ok(kernel) => host::call(&kernel, &self.ctx, &self.case.arguments)
                 .map_err(|error| format!("error from the call: {error}")),

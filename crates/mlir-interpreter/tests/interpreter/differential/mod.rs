@@ -5,6 +5,7 @@
 //! | `MLIR_JUDGE_SEEDS` | One seed, or a range such as `100..200` |
 //! | `MLIR_JUDGE_SECONDS` | Stop after so long. Without a range, the seeds start from the clock |
 //! | `MLIR_JUDGE_FILE` | Judge a case that a failure printed, in place of any seeds |
+//! | `MLIR_JUDGE_WITHOUT` | Pass over programs that hold any of these words, to search beyond a known fault |
 
 mod host;
 mod judge;
@@ -72,6 +73,12 @@ fn the_compiler_agrees_with_the_interpreter() {
             seeds(seconds.is_some()).map(|seed| (format!("seed {seed}"), generate::case(seed))),
         ),
     };
+    let unwanted = env::var("MLIR_JUDGE_WITHOUT").unwrap_or_default();
+    let cases = cases.filter(|(_, case)| {
+        !unwanted
+            .split_whitespace()
+            .any(|word| case.source.contains(word))
+    });
     let (start, mut worker) = (Instant::now(), Worker::default());
     let (mut tally, mut failed) = (BTreeMap::<String, usize>::new(), Vec::new());
     for (name, case) in cases.take_while(|_| start.elapsed() < limit) {

@@ -171,6 +171,9 @@ impl Draft {
 
     /// Replaces an op's results by new parameters that have the same values.
     fn pass_as_argument(&mut self, op: OpId) -> Attempt {
+        if self.ctx.op(op)?.operand_count() == 0 {
+            return Err("a constant is as simple as a parameter".into());
+        }
         let (results, returned) = (self.returnable(op)?, ids(self.terminator()?.operands()));
         self.set_results(&results)?;
         let values = interpret(self.ctx.op(self.function)?, &self.case, Reductions::InOrder)?;
@@ -233,18 +236,26 @@ impl Draft {
             .replace_op(op, &values.ok_or("no value has its type")?)?)
     }
 
-    /// Replaces a branch by one of its arms, or a loop by its first iteration.
+    /// Replaces a branch by one of its arms, a loop by its first iteration, or a call by its callee.
     fn unwrap_region(&mut self, op: OpId, region: usize) -> Attempt {
         let view = self.ctx.op(op)?;
-        let block = view
+        let callee = view
+            .attribute("callee")
+            .map(|name| name.to_text(&self.ctx))
+            .transpose()?;
+        let owner = callee
+            .and_then(|name| view.root().lookup_symbol(&name[1..]))
+            .unwrap_or(view);
+        let block = owner
             .region(region)?
             .first_block()
             .filter(|block| block.next().is_none())
             .ok_or("it has no single block")?;
         let arguments = match view.name() {
             "scf.for" => ids(view.operands().take(1).chain(view.operands().skip(3))),
+            "func.call" => ids(view.operands()),
             "scf.if" | "scf.index_switch" | "affine.if" => Vec::new(),
-            _ => return Err("it is not a branch or a loop".into()),
+            _ => return Err("it is not a branch, a loop or a call".into()),
         };
         let (block, terminator) = (block.id(), block.terminator().ok_or("no terminator")?.id());
         self.ctx

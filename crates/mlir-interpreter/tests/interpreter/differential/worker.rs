@@ -100,10 +100,11 @@ impl Worker {
                         self.0 = (!is_suspect).then_some(running);
                         return verdict;
                     }
-                    None if line.is_empty() || line.starts_with("running ") => {}
+                    // The child names each stage as it starts, for the sake of a crash.
+                    None if line.starts_with("while ") => printed = format!(" {line}"),
                     None => printed += &format!("\n{line}"),
                 },
-                Err(RecvTimeoutError::Timeout) => return Verdict::Failed("hang".into()),
+                Err(RecvTimeoutError::Timeout) => return Verdict::Failed(format!("hang{printed}")),
                 Err(RecvTimeoutError::Disconnected) => {
                     return Verdict::Failed(format!(
                         "crash, {}{printed}",

@@ -92,7 +92,14 @@ impl Generator {
         let [a, b, c] =
             operands.map(|letters| letters.chars().map(|letter| sizes[&letter]).collect_vec());
         let out = self.limited(self.shaped(x.ty.kind, self.accumulator(element), &c))?;
-        let ins = [a, b].map(|sizes| self.sized(x.ty.kind, element, &sizes));
+        let mut ins = [a, b]
+            .map(|sizes| self.sized(x.ty.kind, element, &sizes))
+            .to_vec();
+        let mut op = op;
+        if op == "matmul" && (element, out.element) == ("i8", "i32") && self.chance(0.5) {
+            op = "quantized_matmul";
+            ins.extend([self.scalar("i32"), self.scalar("i32")]);
+        }
         let attributes = if op == "contract" {
             let map = |operand: &str| {
                 projection(
@@ -104,6 +111,8 @@ impl Generator {
                 )
             };
             format!("indexing_maps = [{}]", list(operands.map(map)))
+        } else if op == "matmul" && element.starts_with('i') {
+            self.maybe(0.4, "{cast = #linalg.type_fn<cast_unsigned>}")
         } else if strides.is_empty() {
             String::new()
         } else {

@@ -13,7 +13,10 @@ pub const STEPS: &[Step] = &[
     Generator::generic,
     Generator::generic,
     Generator::generic,
-    |g| Some(g.update(&g.array())).map(drop),
+    |g| {
+        g.update(&g.array());
+        Some(())
+    },
     Generator::search,
     Generator::named_elementwise,
     Generator::map,
@@ -204,8 +207,8 @@ impl Generator {
     /// Changes each element of `x` in place.
     pub fn update(&self, x: &Var) -> Var {
         let input = self.sized(x.ty.kind, x.ty.element, &x.ty.sizes());
-        let overlaps = x.ty.kind == Kind::MemRef && input.buffer == x.buffer;
-        self.combine(if overlaps { x } else { &input }, x)
+
+        self.combine(if x.may_overlap(&input) { x } else { &input }, x)
     }
 
     /// Replaces each element of `out` by an expression of it and of the same element of `input`.
@@ -291,7 +294,15 @@ impl Generator {
                 vec![x.clone(), like(element)],
             ),
         };
-        self.named(op, &ins, &self.destination(&x.ty, &ins, false));
+        let has_kind = !["fill", "copy"].contains(&op) && self.chance(0.3);
+        let op = match op {
+            "max" | "min" if has_kind => {
+                format!("elementwise kind=#linalg.elementwise_kind<{op}_signed>")
+            }
+            _ if has_kind => format!("elementwise kind=#linalg.elementwise_kind<{op}>"),
+            _ => op.into(),
+        };
+        self.named(&op, &ins, &self.destination(&x.ty, &ins, false));
         Some(())
     }
 

@@ -1,10 +1,10 @@
-//! Steps that write nests of `scf` or `affine` loops over memrefs, and arithmetic on indices.
+//! Steps that write nests of `scf` or `affine` loops over memrefs.
 
 use std::slice::from_ref;
 
 use itertools::Itertools;
 
-use super::types::{Kind, Ty, Var, is_float, is_integer, list};
+use super::types::{Kind, Ty, Var, is_float, is_integer, list, pick};
 use super::{Generator, MOST_ELEMENTS, Step};
 
 pub const STEPS: &[Step] = &[
@@ -12,6 +12,7 @@ pub const STEPS: &[Step] = &[
     Generator::nest,
     Generator::nest,
     Generator::parallel,
+    Generator::spelled_product,
     Generator::index_arithmetic,
 ];
 
@@ -282,6 +283,48 @@ impl Generator {
         }
     }
 
+    /// A matrix product in any order of loops, whose output may be one of its inputs.
+    fn spelled_product(&self) -> Option<()> {
+        (self.depth.get() == 0).then_some(())?;
+        let (element, sizes) = (self.real_element(), self.sizes(3, 4 * MOST_ELEMENTS));
+        let counters = [(); 3].map(|()| self.fresh(&Ty::scalar("index")));
+        let [a, b, c] = [
+            self.one_of(&[[0, 2], [2, 0]]),
+            self.one_of(&[[2, 1], [1, 2]]),
+            [0, 1],
+        ]
+        .map(|dims| {
+            let buffer = self.sized(Kind::MemRef, element, &pick(&sizes, &dims));
+            format!(
+                "{buffer}[{}] : {}",
+                list(pick(&counters, &dims)),
+                self.offer(buffer.clone()).ty
+            )
+        });
+        let (ends, ty) = (
+            sizes.iter().map(|&size| self.symbol(size)).collect_vec(),
+            Ty::scalar(element),
+        );
+        let mut text = self.region(&[], || {
+            let [x, y, total] =
+                [&a, &b, &c].map(|place| self.temporary(&ty, format!("affine.load {place}")));
+            let [multiply, add] = if is_float(element) {
+                ["arith.mulf", "arith.addf"]
+            } else {
+                ["arith.muli", "arith.addi"]
+            };
+            self.line(format!(
+                "affine.store {}, {c}",
+                self.binary(add, &total, &self.binary(multiply, &x, &y))
+            ));
+        });
+        for d in self.permutation(3) {
+            text = format!("{{ affine.for {} = 0 to {} {text} }}", counters[d], ends[d]);
+        }
+        self.line(&text[2..text.len() - 2]);
+        Some(())
+    }
+
     /// Each iteration writes its own element, and may add to a total.
     fn parallel(&self) -> Option<()> {
         let x = Some(self.subject(&[Kind::MemRef]))
@@ -346,69 +389,6 @@ impl Generator {
                 self.define(&ty, format!("scf.parallel ({index}) = ({starts}) to ({}) step ({steps}) init ({}) -> {ty} {body}", list(&ends), self.any(&ty)));
             }
         }
-        Some(())
-    }
-
-    fn affine_expression(&self, depth: usize) -> String {
-        if depth == 0 {
-            return self.word("i i j j n -3 4 4294967296").into();
-        }
-        let (left, factor) = (self.affine_expression(depth - 1), self.word("1 2 3 4 6 8"));
-        match self.word("+ - + * mod floordiv ceildiv") {
-            sign @ ("+" | "-") => format!(
-                "({left} {sign} {})",
-                self.affine_expression(self.between(0, depth - 1))
-            ),
-            "*" => format!("({left} * {}{factor})", self.maybe(0.3, "-")),
-            division => format!(
-                "({left} {division} {})",
-                self.one_of(&[factor, factor, factor, "n"])
-            ),
-        }
-    }
-
-    fn index_arithmetic(&self) -> Option<()> {
-        (self.depth.get() == 0).then_some(())?;
-        let index = Ty::scalar("index");
-        let [i, j] = [(); 2].map(|()| self.any(&index));
-        let basis = |count| {
-            self.mixed(
-                &(0..count)
-                    .map(|_| self.dim(self.between(1, 6)))
-                    .collect_vec(),
-            )
-        };
-        let (op, results) = match self.between(0, 5) {
-            0 => {
-                let text = format!(
-                    "affine.delinearize_index {i} into ({}) : index, index, index",
-                    basis(2)
-                );
-                self.define_all(&vec![index; 3], text);
-                return Some(());
-            }
-            1 => {
-                self.define(
-                    &index,
-                    format!(
-                        "affine.linearize_index [{i}, {j}, {}] by ({}) : index",
-                        self.any(&index),
-                        basis(2)
-                    ),
-                );
-                return Some(());
-            }
-            2 => (self.word("min max"), self.between(1, 3)),
-            _ => ("apply", 1),
-        };
-        let results = list((0..results).map(|_| self.affine_expression(self.between(1, 3))));
-        self.define(
-            &index,
-            format!(
-                "affine.{op} affine_map<(i, j)[n] -> ({results})>({i}, {j})[{}]",
-                self.symbol(self.between(1, 5))
-            ),
-        );
         Some(())
     }
 }

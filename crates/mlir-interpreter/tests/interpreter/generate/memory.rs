@@ -1,6 +1,6 @@
 //! Steps that read and write single elements, copy buffers, and cross between tensors and memrefs.
 
-use super::types::{Element, Kind, Ty, Var, is_float, is_integer};
+use super::types::{ANY_BUFFER, Element, Kind, Layout, Ty, Var, is_float, is_integer};
 use super::{Generator, Step};
 use crate::case::dense;
 
@@ -11,6 +11,11 @@ pub const STEPS: &[Step] = &[
     Generator::atomic_update,
     Generator::cross,
     Generator::choose,
+    Generator::pass_buffer,
+    Generator::pass_buffer,
+    Generator::scratch,
+    Generator::read_through_buffer,
+    Generator::measure,
 ];
 
 impl Generator {
@@ -133,6 +138,85 @@ impl Generator {
                 ),
             );
         }
+        Some(())
+    }
+
+    /// Control flow that gives an old buffer or a new one, so that only the run shows what to free.
+    fn pass_buffer(&self) -> Option<()> {
+        let x = Some(self.subject(&[Kind::MemRef]))
+            .filter(|x| x.ty.layout.is_none() && self.depth.get() < 2)?;
+        let (ty, carried) = (
+            &x.ty,
+            Var {
+                buffer: ANY_BUFFER,
+                ..self.fresh(&x.ty)
+            },
+        );
+        let arm = |old: &Var| {
+            self.region(std::slice::from_ref(old), || {
+                self.take_steps(self.between(0, 1));
+                let new = match self.between(0, 3) {
+                    0 => old.clone(),
+                    1 => self.select(&self.flag(), old, &self.update(&self.copy_on_heap(old))),
+                    _ => self.combine(old, &self.copy_on_heap(&self.any(ty))),
+                };
+                self.line(format!("scf.yield {}", new.typed()));
+            })
+        };
+        let text = if self.chance(0.5) {
+            format!(
+                "scf.if {} -> {ty} {} else {}",
+                self.flag(),
+                arm(&x),
+                arm(&x)
+            )
+        } else {
+            let [start, end, step] = [0, self.between(0, 3), 1].map(|number| self.symbol(number));
+            format!(
+                "scf.for {} = {start} to {end} step {step} iter_args({carried} = {x}) -> {ty} {}",
+                self.fresh(&start.ty),
+                arm(&carried)
+            )
+        };
+        self.offer(Var {
+            buffer: ANY_BUFFER,
+            ..self.temporary(ty, text)
+        });
+        Some(())
+    }
+
+    /// A temporary that the program frees itself.
+    fn scratch(&self) -> Option<()> {
+        let x = self.subject(&[Kind::MemRef]);
+        let copy = self.copy_on_heap(&x);
+        // The updates must not leave the temporary in scope.
+        let in_scope = self.scope.borrow().len();
+        self.combine(&self.update(&copy), &x);
+        self.scope.borrow_mut().truncate(in_scope);
+        self.line(format!("memref.dealloc {}", copy.typed()));
+        Some(())
+    }
+
+    fn read_through_buffer(&self) -> Option<()> {
+        let x = self.subject(&[Kind::Tensor]);
+        let ty = Ty {
+            kind: Kind::MemRef,
+            layout: Some(Layout::unknown(x.ty.rank())),
+            ..x.ty.clone()
+        };
+        let view = self.temporary(
+            &ty,
+            format!("bufferization.to_buffer {x} read_only : {} to {ty}", x.ty),
+        );
+        self.offer(self.copy_on_heap(&view));
+        Some(())
+    }
+
+    /// A size as a result, which folds take from the op that made the array.
+    fn measure(&self) -> Option<()> {
+        let x = self.array();
+        let d = self.position(x.ty.rank(), &[])?;
+        self.define(&d.ty, format!("{}.dim {x}, {d} : {}", x.ty.dialect(), x.ty));
         Some(())
     }
 

@@ -6,6 +6,7 @@
 mod contractions;
 mod control;
 mod data;
+mod indices;
 mod linalg;
 mod loops;
 mod memory;
@@ -13,6 +14,7 @@ mod operands;
 mod scalars;
 mod shapes;
 mod types;
+mod vector_memory;
 mod vectors;
 
 use std::cell::{Cell, RefCell};

@@ -329,8 +329,7 @@ impl Generator {
             return self.uninitialised(ty);
         }
         let found = self.sized(ty.kind, ty.element, &ty.sizes());
-        let overlaps =
-            ty.kind == Kind::MemRef && inputs.iter().any(|input| input.buffer == found.buffer);
+        let overlaps = inputs.iter().any(|input| found.may_overlap(input));
         if overlaps || self.chance(0.3) {
             let start = if self.chance(0.7) {
                 self.zero(ty.element)

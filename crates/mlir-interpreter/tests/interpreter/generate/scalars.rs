@@ -36,6 +36,9 @@ impl Generator {
         }
         match self.between(0, 9) {
             0..=6 if !inputs.is_empty() => self.convert(&self.one_of(inputs), ty.element),
+            7 if ty.kind != Kind::Tensor && !is_complex(ty.element) && self.chance(0.02) => {
+                self.temporary(ty, format!("ub.poison : {ty}"))
+            }
             7 | 8 => self.constant(ty),
             _ => self.any(ty),
         }

@@ -16,7 +16,7 @@ pub const STEPS: &[Step] = &[
     Generator::concat,
     Generator::reshape,
     Generator::generate,
-    Generator::from_elements,
+    Generator::gather_scalars,
     Generator::transposed_view,
 ];
 
@@ -382,7 +382,7 @@ impl Generator {
         Some(())
     }
 
-    fn from_elements(&self) -> Option<()> {
+    fn gather_scalars(&self) -> Option<()> {
         let ty = Ty::fixed(
             Kind::Tensor,
             self.element(),

@@ -167,7 +167,16 @@ pub struct Var {
     pub buffer: usize,
 }
 
+/// Stands for the buffer of a memref that control flow chose.
+pub const ANY_BUFFER: usize = usize::MAX;
+
 impl Var {
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let buffers = [self.buffer, other.buffer];
+        self.ty.kind == Kind::MemRef
+            && (self.buffer == other.buffer || buffers.contains(&ANY_BUFFER))
+    }
+
     /// As in `%v1 : f32`.
     pub fn typed(&self) -> String {
         format!("{self} : {}", self.ty)
