@@ -155,10 +155,11 @@ impl Judge {
             }
             _ => {}
         }
-        eprintln!("while compiling");
+        let program_kind = if expected.is_ok() { "sound" } else { "failing" };
+        eprintln!("while compiling a {program_kind} program");
         // SAFETY: the interpreter met no undefined behaviour, but for what `checked` must catch.
         let program = unsafe { setting.compiler().compile(self.case.source.as_str()) };
-        eprintln!("while calling");
+        eprintln!("while calling a {program_kind} program");
         let actual = match program.and_then(|program| program.kernel(ENTRY)) {
             Ok(kernel) => host::call(&kernel, &self.ctx, &self.case.arguments)
                 .map_err(|error| format!("error from the call: {error}")),

@@ -12,7 +12,7 @@ use super::judge::{Setting, Verdict, interpret};
 use super::worker::Worker;
 use crate::case::{self, Case, ENTRY};
 
-const PATIENCE: Duration = Duration::from_secs(40);
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// An edit that does not apply fails with any error.
 type Attempt<T = ()> = Result<T, Box<dyn std::error::Error>>;
@@ -140,7 +140,9 @@ impl Draft {
                 ["vector", "*", "i4", "i7", "i24", "i33"],
             );
             let is_returned = value.uses().any(|used| used.user.name() == "func.return");
-            is_returned || !(ty.starts_with("memref") || odd.iter().any(|word| ty.contains(word)))
+            is_returned
+                || op.name() == "memref.alloc"
+                || !(ty.starts_with("memref") || odd.iter().any(|word| ty.contains(word)))
         };
         let is_top_level = op
             .parent()

@@ -11,7 +11,7 @@ use crate::case::Case;
 const IS_CHILD: &str = "MLIR_JUDGE_WORKER";
 /// Marks an answer among whatever else the child prints.
 const ANSWER: &str = "\u{1}";
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// In the child, answers requests until there are no more. Each ends with a zero byte.
 pub fn serve_if_asked() -> bool {
@@ -53,6 +53,8 @@ impl Running {
                 "--quiet",
             ])
             .env(IS_CHILD, "1")
+            // With glibc, memory that is new or freed then never holds the right values by luck.
+            .env("MALLOC_PERTURB_", "165")
             .stdin(Stdio::piped())
             .stdout(writer.try_clone().unwrap())
             .stderr(writer)
