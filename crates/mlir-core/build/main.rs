@@ -11,6 +11,9 @@ fn main() -> Result<()> {
     let llvm = llvm::Llvm::find()?;
     dialects::generate(&llvm)?;
     println!("cargo:rerun-if-changed=native");
+    // For the C++ of crates above this one.
+    println!("cargo::metadata=include={}", llvm.include.display());
+    println!("cargo::metadata=rtti={}", llvm.has_rtti);
     let mut native = cc::Build::new();
     native
         .cpp(true)
@@ -22,6 +25,7 @@ fn main() -> Result<()> {
         .flag("-fno-exceptions")
         .flag("-fvisibility=hidden")
         .include(&llvm.include)
+        .file("native/canonicalize.cpp")
         .file("native/primitives.cpp");
     if !llvm.has_rtti {
         native.flag("-fno-rtti");

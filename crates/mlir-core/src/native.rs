@@ -61,6 +61,8 @@ type Data = *mut c_void;
 type UserVisitor = unsafe extern "C" fn(MlirOperation, MlirOperation, Data) -> bool;
 
 unsafe extern "C" {
+    /// Adds the pass `canonicalize-chosen` to the global registry, which nothing may be reading.
+    pub fn mlirCoreRegisterCanonicalizeChosen();
     /// Null unless a loaded dialect defines the op.
     pub fn mlirCoreRegisteredName(context: MlirContext, name: MlirStringRef) -> Name;
     /// Null unless the context or the dialect allows unknown ops.

@@ -1,22 +1,25 @@
 //! The compiler's options, and the order of its stages.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::c_void;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use mlir_core::{Op, PrintOptions};
 
+use crate::abandon::{self, Waiter};
 use crate::call::{BoundCallback, Callback, ProgramParts};
-use crate::engine::{Library, Unit};
-use crate::lower::{
-    ENTRY, Lowering, Sites, Step, allocates_by_hand, is_public_function, keeps_buffers, linked_name,
-};
+use crate::engine::{Libraries, Unit};
+use crate::ir::{ENTRY, Module, Sites, is_public_function};
+use crate::memory::deallocate::{allocates_by_hand, keeps_buffers};
+use crate::prepare::{Step, linked_name, prepare};
+use crate::runtime::GlobalMemory;
+use crate::runtime::interrupt::InterruptCheck;
 use crate::signatures::{Access, Recorder};
 use crate::source::Loaded;
 use crate::{
     BoxError, DynValue, Error, ErrorKind, Foreign, IntoCallback, Options, Program, Report, Result,
-    Signature, Source, Target, ValueType, runtime,
+    Signature, Source, Target, ValueType, lower, runtime,
 };
 
 const OPTIMIZATION_LEVEL: u8 = 3;
@@ -38,7 +41,7 @@ pub enum Stage {
 
 /// Turns MLIR into a [`Program`] for this machine.
 ///
-/// By default it vectorizes, runs parallel work on rayon, and checks that sizes agree.
+/// By default it vectorizes, runs parallel work on rayon, and checks sizes, accesses and divisions.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Compiler {
@@ -50,6 +53,16 @@ pub struct Compiler {
     libraries: Vec<PathBuf>,
     symbols: BTreeMap<String, usize>,
     callbacks: BTreeMap<String, Callback>,
+    interrupt: Option<Interrupt>,
+}
+
+#[derive(Clone)]
+struct Interrupt(Arc<InterruptCheck>);
+
+impl std::fmt::Debug for Interrupt {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Interrupt").finish_non_exhaustive()
+    }
 }
 
 impl Default for Compiler {
@@ -65,11 +78,24 @@ struct Interface {
     keeps_buffers: bool,
 }
 
+impl Interface {
+    fn callback_names(&self) -> Vec<String> {
+        self.callbacks.iter().map(|callback| callback.signature.name.clone()).collect()
+    }
+}
+
+/// A module in LLVM IR, with what the earlier stages set aside.
+struct Translated {
+    unit: Unit,
+    report: Report,
+    globals: Vec<(String, GlobalMemory)>,
+}
+
 impl Compiler {
     /// A compiler with the default options.
     pub fn new() -> Self {
         Self {
-            checked: false,
+            checked: true,
             strict: false,
             optimize: true,
             max_vector_bits: None,
@@ -77,16 +103,18 @@ impl Compiler {
             libraries: Vec::new(),
             symbols: BTreeMap::new(),
             callbacks: BTreeMap::new(),
+            interrupt: None,
         }
     }
 
-    /// Makes an out-of-bounds access or an integer division by zero end the call with an error.
+    /// By default an access out of bounds, an integer division that traps and a stack that would
+    /// overflow end the call with an error. With `false`, the source is trusted, as C is.
     pub fn checked(self, checked: bool) -> Self {
         Self { checked, ..self }
     }
 
     /// Keeps floating-point operations in the source's order, and so gives the stock lowering's bits.
-    /// Otherwise reductions may be reordered and multiply-adds fused.
+    /// Otherwise reductions may be reordered, and fuse their multiply-adds.
     pub fn strict(self, strict: bool) -> Self {
         Self { strict, ..self }
     }
@@ -164,6 +192,14 @@ impl Compiler {
         self
     }
 
+    /// Lets `check` end a long compilation or a long call of a kernel, as for Ctrl-C or a deadline.
+    ///
+    /// It runs about ten times a second, on the thread that compiles or calls. Its `Err` ends that
+    /// work as a callback's does, and [`Error::into_callback_error`] gives it back.
+    pub fn interrupt_check(self, check: impl Fn() -> Result<(), BoxError> + Send + Sync + 'static) -> Self {
+        Self { interrupt: Some(Interrupt(Arc::new(check))), ..self }
+    }
+
     /// Compiles text, bytecode, a file or an op.
     ///
     /// # Errors
@@ -172,40 +208,45 @@ impl Compiler {
     ///
     /// # Safety
     /// The program's kernels are safe to call, so you vouch that they have no undefined behaviour on
-    /// any arguments that you will pass and that fit their signatures: they stay in bounds, read only
-    /// what was written, and do not race. [`checked`](Self::checked) proves the first. Returning an
+    /// any arguments that you will pass and that fit their signatures: they read only what was written,
+    /// use no buffer after freeing it, and do not race. Pointers of the `llvm` dialect stay in bounds,
+    /// and so do all accesses if [`checked`](Self::checked) is turned off. Returning an
     /// array, or lending it to a callback, counts as reading it, and each byte of an array of `i1` must
     /// stay 0 or 1. You also vouch for the symbols and the shared libraries.
     pub unsafe fn compile<'a>(&self, source: impl Into<Source<'a>>) -> Result<Program> {
-        let (options, mut loaded) = (self.options()?, source.into().load()?);
-        let mut interface = self.interface(loaded.context.op(loaded.module)?)?;
-        let (mut unit, report) = self.translate(&mut loaded, &options, &mut interface)?;
-        drop(loaded.context);
-        Self::connect(&mut unit, &interface)?;
+        let (compiler, source) = (self.clone(), source.into().read()?);
         // SAFETY: the caller vouches for the libraries.
-        let libraries = self
-            .libraries
-            .iter()
-            .map(|path| unsafe { Library::open(path) })
-            .collect::<Result<_>>()?;
+        let libraries = unsafe { Libraries::open(&self.libraries) }?;
+        let check = self.interrupt.as_ref().map(|check| &*check.0);
+        let parts = abandon::run(check, move |waiter| compiler.build(source.load()?, libraries, waiter))?;
+        parts.code.initialize()?;
+        Ok(Program(Arc::new(parts)))
+    }
+
+    fn build(&self, mut loaded: Loaded, libraries: Libraries, waiter: &Waiter) -> Result<ProgramParts> {
+        let options = self.options(false)?;
+        let mut interface = self.interface(loaded.context.op(loaded.module)?)?;
+        let Translated { mut unit, report, globals } = self.translate(&mut loaded, &options, &mut interface, waiter)?;
+        drop(loaded.context);
+        unit.forget_builtins(|name| self.symbols.contains_key(name) || libraries.own(name).is_some());
+        self.connect(&mut unit, &interface)?;
+        waiter.is_there()?;
         let code = unit.into_code(libraries)?;
-        self.symbols
-            .iter()
-            .try_for_each(|(name, &address)| code.register(name, address))?;
-        code.initialize()?;
-        let Interface {
-            functions,
-            callbacks,
-            keeps_buffers,
-        } = interface;
-        Ok(Program(Arc::new(ProgramParts {
+        let own: BTreeMap<_, _> = globals.iter().map(|(name, memory)| (name, memory.address)).collect();
+        let given = self.symbols.iter().filter(|(name, _)| !own.contains_key(name));
+        for (name, address) in given.map(|(name, &address)| (name, address)).chain(own.clone()) {
+            code.register(name, address)?;
+        }
+        Ok(ProgramParts {
             code,
-            functions,
-            keeps_buffers,
+            functions: interface.functions,
+            keeps_buffers: interface.keeps_buffers,
+            interrupt: self.interrupt.clone().map(|check| check.0),
             report,
             source: loaded.bytes,
-            _callbacks: callbacks,
-        })))
+            _callbacks: interface.callbacks,
+            _globals: globals.into_iter().map(|(_, memory)| memory).collect(),
+        })
     }
 
     /// Compiles as far as `stage`, and runs nothing.
@@ -213,21 +254,19 @@ impl Compiler {
     /// # Errors
     /// As for [`compile`](Self::compile), except that external functions may stay undefined.
     pub fn emit<'a>(&self, source: impl Into<Source<'a>>, stage: Stage) -> Result<Vec<u8>> {
-        let (options, mut loaded) = (self.options()?, source.into().load()?);
-        let mut interface = self.interface(loaded.context.op(loaded.module)?)?;
+        let (options, mut loaded) = (self.options(stage == Stage::Object)?, source.into().read()?.load()?);
+        let (mut interface, waiter) = (self.interface(loaded.context.op(loaded.module)?)?, &Waiter::default());
         if stage == Stage::Optimized {
-            self.optimize_module(&mut loaded, &options, &interface)?;
-            return Ok(loaded
-                .context
-                .op(loaded.module)?
-                .to_text(&PrintOptions::default())?
-                .into_bytes());
+            self.optimize_module(&mut loaded.module(&mut Sites::default()), &options, &interface, waiter)?;
+            return Ok(loaded.context.op(loaded.module)?.to_text(&PrintOptions::default())?.into_bytes());
         }
-        let (mut unit, _) = self.translate(&mut loaded, &options, &mut interface)?;
+        let mut unit = self.translate(&mut loaded, &options, &mut interface, waiter)?.unit;
         if stage == Stage::Object {
+            let exports: HashSet<_> = interface.functions.iter().map(|(name, _)| linked_name(name)).collect();
+            unit.export_only(|name| exports.contains(name.strip_prefix("_mlir_ciface_").unwrap_or(name)));
             return unit.into_standalone_object();
         }
-        Self::connect(&mut unit, &interface)?;
+        self.connect(&mut unit, &interface)?;
         if stage == Stage::Llvm {
             Ok(unit.to_llvm_ir().into_bytes())
         } else {
@@ -240,15 +279,14 @@ impl Compiler {
     /// # Errors
     /// If the source does not parse or verify, or cannot be bufferized.
     pub fn explain<'a>(&self, source: impl Into<Source<'a>>) -> Result<Report> {
-        let (options, mut loaded) = (self.options()?, source.into().load()?);
+        let (options, mut loaded) = (self.options(false)?, source.into().read()?.load()?);
         let interface = self.interface(loaded.context.op(loaded.module)?)?;
-        Ok(self
-            .optimize_module(&mut loaded, &options, &interface)?
-            .report)
+        self.optimize_module(&mut loaded.module(&mut Sites::default()), &options, &interface, &Waiter::default())
     }
 
-    fn options(&self) -> Result<Options> {
+    fn options(&self, standalone: bool) -> Result<Options> {
         Ok(Options {
+            standalone,
             checked: self.checked,
             strict: self.strict,
             optimize: self.optimize,
@@ -305,48 +343,24 @@ impl Compiler {
         })
     }
 
-    fn optimize_module<'a>(
-        &self,
-        loaded: &'a mut Loaded,
-        options: &'a Options,
-        interface: &Interface,
-    ) -> Result<Lowering<'a>> {
-        let callbacks = interface
-            .callbacks
-            .iter()
-            .map(|callback| callback.signature.name.clone())
-            .collect();
-        let mut lowering = Lowering {
-            ctx: &mut loaded.context,
-            module: loaded.module,
-            options,
-            callbacks,
-            sites: Sites::default(),
-            report: Report::default(),
-        };
-        lowering.optimize(&self.steps)?;
-        Ok(lowering)
+    fn optimize_module(&self, module: &mut Module<'_>, options: &Options, interface: &Interface, waiter: &Waiter) -> Result<Report> {
+        prepare(module, options, &self.steps, &interface.callback_names())?;
+        waiter.is_there()?;
+        lower::optimize(module, options)
     }
 
     /// Lowers to LLVM IR, and notes in `interface` the functions that did not survive that.
-    fn translate(
-        &self,
-        loaded: &mut Loaded,
-        options: &Options,
-        interface: &mut Interface,
-    ) -> Result<(Unit, Report)> {
-        let mut lowering = self.optimize_module(loaded, options, interface)?;
-        lowering.lower_to_llvm()?;
-        let module = lowering.ctx.op(lowering.module)?;
-        let (mut unit, symbols) = (
-            Unit::translate(
-                module,
-                lowering.sites.into_vec(),
-                &options.target,
-                OPTIMIZATION_LEVEL,
-            )?,
-            module.symbol_table()?,
-        );
+    fn translate(&self, loaded: &mut Loaded, options: &Options, interface: &mut Interface, waiter: &Waiter) -> Result<Translated> {
+        let mut sites = Sites::default();
+        let module = &mut loaded.module(&mut sites);
+        let report = self.optimize_module(module, options, interface, waiter)?;
+        waiter.is_there()?;
+        let globals = if options.standalone { Vec::new() } else { lower::take_large_globals(module)? };
+        lower::to_llvm(module, options, &interface.callback_names())?;
+        waiter.is_there()?;
+        let module = loaded.context.op(loaded.module)?;
+        let mut unit = Unit::translate(module, sites.into_vec(), &options.target, OPTIMIZATION_LEVEL)?;
+        let symbols = module.symbol_table()?;
         for (name, signature) in &mut interface.functions {
             let symbol = linked_name(name);
             // The host may reach an argument's memory from inside a callback, by a way of its own.
@@ -361,15 +375,17 @@ impl Compiler {
                 *signature = Err(reason);
             }
         }
-        Ok((unit, lowering.report))
+        Ok(Translated { unit, report, globals })
     }
 
     /// Ties `unit` to this process's runtime and to the callbacks.
-    fn connect(unit: &mut Unit, interface: &Interface) -> Result<()> {
+    fn connect(&self, unit: &mut Unit, interface: &Interface) -> Result<()> {
         interface.callbacks.iter().try_for_each(|callback| {
             unit.add_callback(&linked_name(&callback.signature.name), callback)
         })?;
+        unit.refuse_coroutines()?;
         unit.track_allocations();
-        unit.finish(true)
+        unit.finish(true)?;
+        self.interrupt.iter().try_for_each(|_| unit.add_polls())
     }
 }

@@ -34,7 +34,11 @@ mod source;
 
 mod signatures;
 
+mod prepare;
+
 mod optimize;
+
+mod memory;
 
 mod lower;
 
@@ -44,8 +48,10 @@ mod call;
 
 mod runtime;
 
+mod abandon;
 mod compiler;
 mod error;
+mod ir;
 mod options;
 
 pub use call::{

@@ -1,6 +1,6 @@
 //! What the stages of the compiler need to know about the request and the machine.
 
-use crate::engine::host_cpu;
+use crate::engine::Host;
 use crate::{Error, ErrorKind, Result};
 
 /// The settings that shape generated code.
@@ -12,6 +12,8 @@ pub(crate) struct Options {
     pub strict: bool,
     /// Without it, a kernel gets MLIR's stock lowering.
     pub optimize: bool,
+    /// The code is for an object file, which has no runtime to call.
+    pub standalone: bool,
     pub target: Target,
 }
 
@@ -22,6 +24,9 @@ pub(crate) struct Target {
     pub vector_registers: usize,
     /// Whether a multiply-add is one instruction.
     pub fma: bool,
+    pub triple: String,
+    /// In LLVM's form.
+    pub data_layout: String,
     pub cpu: String,
     /// In LLVM's form: `+avx2,-avx512f`.
     pub features: String,
@@ -29,7 +34,7 @@ pub(crate) struct Target {
 
 impl Target {
     pub fn host(max_vector_bits: Option<usize>) -> Result<Self> {
-        let (cpu, mut features) = host_cpu();
+        let Host { triple, data_layout, cpu, mut features } = Host::get()?;
         // LLVM also drops every feature that builds on a dropped one.
         let dropped = match max_vector_bits {
             Some(bits @ ..128) => {
@@ -52,6 +57,8 @@ impl Target {
             Some(..512) => &["avx512", "avx10", "amx"],
             _ => &[],
         };
+        // The instructions that make a `bf16` flush subnormal numbers, and LLVM uses them even to move one.
+        let dropped = [dropped, &["avx512bf16", "avxneconvert", "avx10"]].concat();
         if cfg!(target_arch = "x86_64") {
             let capped = features
                 .split(',')
@@ -67,6 +74,8 @@ impl Target {
             vector_bits: 128,
             vector_registers: 16,
             fma: false,
+            triple,
+            data_layout,
             cpu,
             features,
         };

@@ -28,7 +28,10 @@ pub(super) fn registry() -> sys::MlirDialectRegistry {
 pub(crate) fn register_passes() {
     static ONCE: Once = Once::new();
     // SAFETY: this fills MLIR's global pass registry once, before anything reads it.
-    ONCE.call_once(|| unsafe { sys::mlirRegisterAllPasses() });
+    ONCE.call_once(|| unsafe {
+        sys::mlirRegisterAllPasses();
+        crate::native::mlirCoreRegisterCanonicalizeChosen();
+    });
 }
 
 /// The pool of this process. A forked child has lost its parent's threads, so it gets a new pool.

@@ -9,7 +9,8 @@ use super::check::QuickCheck;
 use super::results::Returned;
 use super::{Argument, Arguments, BoundCallback, DynValue, Results};
 use crate::engine::{Code, entry_name};
-use crate::runtime::CallState;
+use crate::runtime::interrupt::InterruptCheck;
+use crate::runtime::{CallState, GlobalMemory};
 use crate::signatures::comma_separated;
 use crate::{Error, ErrorKind, Report, Result, Signature, ValueType};
 
@@ -20,10 +21,12 @@ pub(crate) struct ProgramParts {
     pub functions: Vec<(String, Result<Signature, String>)>,
     /// Whether a global can hold a pointer, so that a buffer may outlive the call that allocated it.
     pub keeps_buffers: bool,
+    pub interrupt: Option<Arc<InterruptCheck>>,
     pub report: Report,
     pub source: Vec<u8>,
     /// The code points to these, and its destructors may call them, so they are dropped after it.
     pub _callbacks: Vec<Arc<BoundCallback>>,
+    pub _globals: Vec<GlobalMemory>,
 }
 
 /// Compiled code. It is cheap to clone, and needs neither its source nor a context.
@@ -196,7 +199,8 @@ impl Kernel {
         arguments: &mut [Argument<'_>],
         words: &mut [u64],
     ) -> Result<R> {
-        let call = CallState::default();
+        // SAFETY: the program, which holds the check, outlives the call.
+        let call = unsafe { CallState::new(self.program.0.interrupt.as_deref()) };
         // SAFETY: whoever compiled the program vouched for it on arguments that fit.
         call.run(|| unsafe { (self.entry)(arguments.as_ptr(), words.as_mut_ptr()) });
         if self.keeps_buffers {

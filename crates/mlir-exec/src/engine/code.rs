@@ -6,9 +6,9 @@ use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::ThreadId;
 
-use super::library::Library;
+use super::library::Libraries;
 use super::llvm::{Jit, Machine, Module, undefined_symbols};
-use crate::runtime::{self, CallState, Site};
+use crate::runtime::{CallState, Site};
 use crate::signatures::comma_separated;
 use crate::{Error, ErrorKind, Result};
 
@@ -18,12 +18,12 @@ pub(super) const DESTROY: &str = "mlir_exec_destroy";
 /// One object file. It is linked on first use, so that symbols can be registered until then.
 pub(crate) struct Code {
     sites: Vec<Site>,
-    libraries: Vec<Library>,
     /// The symbols that the object lacks, each with whether it may stay null.
     imports: Vec<(String, bool)>,
     pending: Mutex<Pending>,
     jit: OnceLock<Jit>,
     constructed: OnceLock<Result<(), String>>,
+    libraries: Libraries,
 }
 
 struct Pending {
@@ -39,7 +39,7 @@ impl Code {
         machine: &Machine,
         module: Module,
         sites: Vec<Site>,
-        libraries: Vec<Library>,
+        libraries: Libraries,
     ) -> Result<Self> {
         let globals = module.functions().into_iter().chain(module.variables());
         let optional: HashSet<_> = globals
@@ -100,14 +100,7 @@ impl Code {
         }
         let (mut resolved, mut missing) = (Vec::new(), Vec::new());
         for (name, optional) in &self.imports {
-            let address = (pending.registered.get(name).copied())
-                .or_else(|| {
-                    self.libraries
-                        .iter()
-                        .find_map(|library| library.lookup(name))
-                })
-                .or_else(|| runtime::lookup(name))
-                .or_else(|| Library::lookup_in_process(name));
+            let address = (pending.registered.get(name).copied()).or_else(|| self.libraries.lookup(name));
             match address.or(optional.then_some(0)) {
                 Some(address) => resolved.push((name.clone(), address)),
                 None => missing.push(format!("`{name}`")),

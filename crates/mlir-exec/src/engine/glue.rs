@@ -421,18 +421,6 @@ impl Glue {
         self.define(name, &numbered, "void", &body);
     }
 
-    /// Stands in for the runtime in an object file, where nothing records what was allocated.
-    pub fn add_idle_sweeps(&mut self) {
-        for (name, parameter, result, text) in [
-            (names::MARK, "", "i64", "ret i64 0\n"),
-            (names::KEEP, "ptr", "void", "ret void\n"),
-            (names::SWEEP, "i64", "void", "ret void\n"),
-        ] {
-            let text = text.into();
-            self.define(name, parameter, result, &Body { text, values: 0 });
-        }
-    }
-
     /// Defines the pool's thread count as one.
     pub fn add_single_thread(&mut self, name: &str) {
         let body = Body {

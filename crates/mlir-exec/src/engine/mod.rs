@@ -9,8 +9,8 @@ mod unit;
 
 pub(crate) use code::Code;
 pub(crate) use glue::entry_name;
-pub(crate) use library::Library;
-pub(crate) use llvm::host_cpu;
+pub(crate) use library::Libraries;
+pub(crate) use llvm::Host;
 pub use llvm::{LoweredKind, LoweredType};
 pub use plain::{Engine, EngineBuilder, Function};
 pub(crate) use unit::Unit;

@@ -11,8 +11,10 @@ use mlir_core::Op;
 
 use super::glue::{implements, packed_name};
 use super::llvm::Machine;
-use super::{Code, Library, LoweredType, Unit};
-use crate::lower::{Sites, prepare_for_translation};
+use super::{Code, Libraries, LoweredType, Unit};
+use crate::ir::Sites;
+use crate::lower::prepare_for_translation;
+use crate::prepare::{adopt_machine, spell_out_small_resources};
 use crate::runtime::CallState;
 use crate::source::Source;
 use crate::{Error, ErrorKind, Result, Signature, Signatures, Target};
@@ -85,9 +87,12 @@ impl EngineBuilder {
                     ),
                 )
             })?;
-        let (mut loaded, mut sites) = (Source::from(op).load()?, Sites::default());
-        prepare_for_translation(&mut loaded.context, loaded.module, &mut sites)?;
+        let (mut loaded, mut sites) = (Source::from(op).read()?.load()?, Sites::default());
         let target = Target::host(None)?;
+        let module = &mut loaded.module(&mut sites);
+        adopt_machine(module, &target)?;
+        spell_out_small_resources(module)?;
+        prepare_for_translation(module)?;
         let mut unit = Unit::translate(
             loaded.context.op(loaded.module)?,
             sites.into_vec(),
@@ -101,13 +106,10 @@ impl EngineBuilder {
             .filter_map(|function| Some((function.name(), function.lowered_type()?)))
             .collect();
         let functions = self.add_packed_functions(&mut unit);
-        unit.finish(false)?;
         // SAFETY: the caller vouches for the libraries.
-        let libraries = self
-            .libraries
-            .iter()
-            .map(|path| unsafe { Library::open(path) })
-            .collect::<Result<_>>()?;
+        let libraries = unsafe { Libraries::open(&self.libraries) }?;
+        unit.forget_builtins(|name| libraries.own(name).is_some());
+        unit.finish(false)?;
         let code = unit.into_code(libraries)?;
         Ok(Engine(Arc::new(EngineParts {
             code,
@@ -289,13 +291,25 @@ impl Engine {
             .into_standalone_object()
     }
 
-    /// Writes [`to_object`](Self::to_object) to a file.
+    /// Writes [`to_object`](Self::to_object) to a file, which appears whole or not at all.
     ///
     /// # Errors
     /// Names the path if it cannot be written.
     pub fn write_object(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        std::fs::write(path, self.to_object()?).map_err(|cause| {
+        let object = self.to_object()?;
+        let write = || {
+            // Anything but a file, such as a device, is written in place.
+            if path.metadata().is_ok_and(|found| !found.is_file()) {
+                return std::fs::write(path, &object);
+            }
+            let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+            let usual = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+            let mut file = tempfile::Builder::new().permissions(usual).tempfile_in(path.parent().unwrap_or(&path))?;
+            std::io::Write::write_all(&mut file, &object)?;
+            file.persist(path).map(drop).map_err(|failed| failed.error)
+        };
+        write().map_err(|cause| {
             Error::new(
                 ErrorKind::Io,
                 format!("cannot write {}: {cause}", path.display()),

@@ -5,7 +5,7 @@ use mlir_core::Op;
 use super::code::{CONSTRUCT, DESTROY};
 use super::glue::{self, Glue};
 use super::llvm::{Machine, Module};
-use super::{Code, Library};
+use super::{Code, Libraries};
 use crate::call::BoundCallback;
 use crate::runtime::{Site, names};
 use crate::{Error, Result, Signature, Target};
@@ -36,8 +36,8 @@ pub(crate) struct Unit {
 impl Unit {
     /// Translates a module in the LLVM dialect, whose checks refer to `sites`.
     pub fn translate(op: Op<'_>, sites: Vec<Site>, target: &Target, level: u8) -> Result<Self> {
-        let (machine, mut module) = (Machine::new(target, level, true)?, Module::translate(op)?);
-        machine.adopt(&mut module)?;
+        let (machine, module) = (Machine::new(target, level, true)?, Module::translate(op)?);
+        module.verify_inline_assembly()?;
         module.verify()?;
         let mut names = module
             .functions()
@@ -119,6 +119,37 @@ impl Unit {
         Ok(())
     }
 
+    /// Keeps LLVM from taking the functions that `is_given` picks for the C library's.
+    pub fn forget_builtins(&mut self, is_given: impl Fn(&str) -> bool) {
+        for function in self.module.functions() {
+            if function.is_declaration() && is_given(&function.name()) {
+                function.add_attribute(llvm_sys::LLVMAttributeFunctionIndex, "nobuiltin", 0);
+            }
+        }
+    }
+
+    /// Hides each function that `is_exported` does not pick.
+    pub fn export_only(&mut self, is_exported: impl Fn(&str) -> bool) {
+        for function in self.module.functions() {
+            if !function.is_declaration() && !is_exported(&function.name()) {
+                function.make_local();
+            }
+        }
+    }
+
+    /// Lets the host interrupt every loop. It follows [`finish`](Self::finish).
+    pub fn add_polls(&mut self) -> Result<()> {
+        self.module.add_polls()
+    }
+
+    /// A coroutine may go on after its call, whose state and memory are gone by then.
+    pub fn refuse_coroutines(&self) -> Result<()> {
+        match self.module.function("llvm.coro.begin") {
+            Some(_) => Err(Error::compile("a kernel cannot hold coroutines, such as `convert-async-to-llvm` makes")),
+            None => Ok(()),
+        }
+    }
+
     /// Sends allocations to the runtime, which frees what a call leaves behind.
     pub fn track_allocations(&mut self) {
         for (name, tracked) in [
@@ -182,7 +213,7 @@ impl Unit {
         self.machine.emit_assembly(self.module)
     }
 
-    pub fn into_code(self, libraries: Vec<Library>) -> Result<Code> {
+    pub fn into_code(self, libraries: Libraries) -> Result<Code> {
         Code::new(&self.machine, self.module, self.sites, libraries)
     }
 
@@ -207,9 +238,7 @@ impl Unit {
         {
             glue.add_single_thread(crate::optimize::symbols::THREADS);
         }
-        if needed.iter().any(|function| function.name() == names::MARK) {
-            glue.add_idle_sweeps();
-        }
+        let sweeps = needed.iter().any(|function| function.name() == names::MARK);
         for function in needed
             .into_iter()
             .filter(|function| function.name().starts_with(names::PARALLEL))
@@ -222,11 +251,11 @@ impl Unit {
             }
         }
         self.module.append(&glue.text)?;
-        for function in self.module.functions() {
-            if !function.is_declaration() && function.name().starts_with("mlir_exec_") {
-                function.make_local();
-            }
+        if sweeps {
+            self.track_allocations();
+            self.module.append(include_str!("standalone.ll"))?;
         }
+        self.export_only(|name| !name.starts_with("mlir_exec_"));
         self.machine.optimize(&mut self.module)?;
         self.machine.emit_object(self.module)
     }

@@ -7,8 +7,8 @@ use std::collections::HashMap;
 
 use mlir_core::{Attribute, Builder, Context, InsertionPoint, OpId, OpSpec, ValueId};
 
-use super::find;
 use crate::Result;
+use crate::ir::find;
 
 /// How many ops may follow one another in one buffer, or start from one `tensor.empty`.
 const LARGEST_SET: usize = 32;

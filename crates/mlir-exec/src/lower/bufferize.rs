@@ -1,89 +1,82 @@
 //! Turns tensors into buffers.
 
-use mlir_core::{Attribute, AttributeKind, Context, Op, OpId, Type, TypeKind};
+use std::collections::BTreeSet;
 
-use super::{aliases, is_public_function, run_passes};
+use mlir_core::{AffineExprKind, Attribute, AttributeKind, InsertionPoint, Op, OpSpec, Signedness, TypeKind};
+
+use super::aliases;
 use crate::Result;
+use crate::ir::{Emitter, Module, SIMPLIFY, Subject, is_tensor};
 
-pub(super) fn is_tensor(ctx: &Context, ty: Type) -> bool {
-    matches!(
-        ty.kind(ctx),
-        Ok(TypeKind::Tensor { .. } | TypeKind::UnrankedTensor(_))
-    )
-}
+/// A splat of more elements is computed where it is used, and takes no memory in the program.
+const LARGEST_STORED_SPLAT: usize = 16;
 
-/// Says that the caller's tensors are not to be overwritten, and that external functions only read theirs.
-pub(super) fn protect_tensor_arguments(ctx: &mut Context, module: OpId) -> Result<()> {
-    let functions: Vec<_> = ctx
-        .op(module)?
-        .children()
-        .filter(|op| op.name() == "func.func")
-        .map(Op::id)
-        .collect();
-    for id in functions {
-        let function = ctx.op(id)?;
-        let mark = match function.body() {
-            Ok(_) if is_public_function(function) => {
-                ("bufferization.writable", Attribute::bool(ctx, false))
-            }
-            Ok(_) => continue,
-            Err(_) => ("bufferization.access", Attribute::string(ctx, "read")),
-        };
-        let ty = function
-            .attribute("function_type")
-            .map(|ty| ty.to_type(ctx)?.kind(ctx))
-            .transpose()?;
-        let Some(TypeKind::Function { inputs, .. }) = ty else {
-            continue;
-        };
-        if !inputs.iter().any(|&input| is_tensor(ctx, input)) {
-            continue;
-        }
-        let old = function
-            .attribute("arg_attrs")
-            .map(|list| list.to_array(ctx))
-            .transpose()?
-            .unwrap_or_default();
-        let mut new = Vec::new();
-        for (index, input) in inputs.into_iter().enumerate() {
-            let mut entries = match old
-                .get(index)
-                .map(|entries| entries.kind(ctx))
-                .transpose()?
-            {
-                Some(AttributeKind::Dictionary(entries)) => entries,
-                _ => Vec::new(),
-            };
-            if is_tensor(ctx, input) && function.body().is_ok() {
-                entries.retain(|&(name, _)| name != mark.0);
-            }
-            if is_tensor(ctx, input) && entries.iter().all(|&(name, _)| name != mark.0) {
-                entries.push(mark);
-            }
-            new.push(Attribute::dictionary(ctx, &entries)?);
-        }
-        ctx.set_attribute(id, "arg_attrs", Attribute::array(ctx, &new)?)?;
-    }
-    Ok(())
-}
-
-pub(super) fn bufferize(ctx: &mut Context, module: OpId) -> Result<()> {
+pub(super) fn bufferize(module: &mut Module<'_>) -> Result<()> {
     let has_tensors = |op: Op<'_>| {
         let arguments = op.body().into_iter().flat_map(|body| body.arguments());
-        op.results()
-            .chain(arguments)
-            .any(|value| is_tensor(ctx, value.ty()))
+        op.results().chain(arguments).any(is_tensor)
     };
-    if !ctx.op(module)?.descendants().any(has_tensors) {
+    if !module.root()?.descendants().any(has_tensors) {
         return Ok(());
     }
     let one_shot = "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops \
         function-boundary-type-conversion=identity-layout-map}";
-    run_passes(ctx, module, &["convert-elementwise-to-linalg"])?;
-    aliases::bound(ctx, module)?;
-    run_passes(
-        ctx,
-        module,
-        &[one_shot, "canonicalize", "cse", "canonicalize"],
-    )
+    module.rewrite(|op| op.name() == "arith.constant" && op.results().any(is_tensor), fill_splat)?;
+    module.rewrite(|op| op.name() == "linalg.generic" && op.result_count() > 0, keep_unwritten_elements)?;
+    aliases::bound(module.ctx, module.id)?;
+    module.run(&[one_shot, &SIMPLIFY, "cse", &SIMPLIFY])
+}
+
+/// Gives each user of a large splat a `linalg.fill` of its own, which the optimizer folds into it.
+fn fill_splat(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let (view, ctx) = (emit.ctx.op(op.id)?, &*emit.ctx);
+    let Some(AttributeKind::DenseElements(elements)) = view.attribute("value").map(|value| value.kind(ctx)).transpose()? else {
+        return Ok(());
+    };
+    let (ty, element) = (elements.ty(), emit.element(op.results[0])?);
+    let name = match element.kind(ctx)? {
+        _ if !elements.is_splat() || elements.len() <= LARGEST_STORED_SPLAT => return Ok(()),
+        TypeKind::Integer { signedness: Signedness::Signless, .. } | TypeKind::Index | TypeKind::Float(_) => "arith.constant",
+        TypeKind::Complex(_) => "complex.constant",
+        _ => return Ok(()),
+    };
+    let value = [("value", elements.get(0)?)];
+    let users = view.result(0)?.uses().map(|usage| {
+        let closed = usage.user.parent().filter(|op| matches!(op.name(), "scf.forall.in_parallel" | "vector.mask"));
+        // A body may read single elements, and must not fill the whole for each.
+        let outermost = usage.user.ancestors().filter(|op| op.name().starts_with("linalg.") || op.name().starts_with("tensor.")).last();
+        (usage.user.id(), usage.operand_index, outermost.or(closed).unwrap_or(usage.user).id())
+    });
+    for (user, position, before) in users.collect::<Vec<_>>() {
+        let emit = &mut emit.at(InsertionPoint::Before(before));
+        let scalar = emit.value(OpSpec::new(name).attributes(&value).results(&[element]))?;
+        let operands = [scalar, emit.apply("tensor.empty", &[], ty)?];
+        let segments = [("operandSegmentSizes", Attribute::i32_array(emit.ctx, &[1, 1]))];
+        let fill = emit.create(OpSpec::new("linalg.fill").operands(&operands).attributes(&segments).results(&[ty]).regions(1))?;
+        emit.fill_region((fill, 0), &[element; 2], "linalg.yield", |_, arguments| Ok(vec![arguments[0]]))?;
+        emit.ctx.set_operand(user, position, emit.ctx.op(fill)?.result(0)?.id())?;
+    }
+    Ok(emit.ctx.erase(op.id)?)
+}
+
+/// Bufferization takes an output that the body does not read to be overwritten whole. Where the
+/// loops may not reach every element, the body gets a use of it, which is dropped again afterwards.
+fn keep_unwritten_elements(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let (view, ctx) = (emit.ctx.op(op.id)?, &*emit.ctx);
+    let maps = view.attribute("indexing_maps").map_or(Ok(Vec::new()), |maps| maps.to_array(ctx))?;
+    let (body, mut partial) = (view.body()?, Vec::new());
+    for (map, argument) in maps.into_iter().zip(body.arguments()).rev().take(op.results.len()) {
+        let map = map.to_affine_map(ctx)?;
+        let as_loop = |index: mlir_core::AffineExpr| match index.kind(ctx) {
+            Ok(AffineExprKind::Dim(of)) => Some(of),
+            _ => None,
+        };
+        let indices = map.results(ctx)?;
+        let loops: BTreeSet<_> = indices.iter().copied().filter_map(as_loop).collect();
+        if !argument.is_used() && (loops.len() != indices.len() || loops.len() != map.dim_count(ctx)?) {
+            partial.push((argument.id(), argument.ty()));
+        }
+    }
+    let emit = &mut emit.at(InsertionPoint::Start(body.id()));
+    (partial.into_iter()).try_for_each(|(element, ty)| emit.convert("builtin.unrealized_conversion_cast", element, ty).map(drop))
 }

@@ -1,11 +1,11 @@
 //! Gives each way in which a kernel can fail a message and a place in the source.
 
-use mlir_core::{AttributeKind, Context, Op, OpId, OpSpec, Type};
+use mlir_core::{AttributeKind, Op, OpId, Type};
 
-use super::emit::{Emitter, Sites, describe_location};
-use super::stack::is_unranked;
-use super::{callee, find, linked_name};
-use crate::{Error, ErrorKind, Result};
+use crate::ir::{Emitter, Expr, Module, Subject, callee, error_at};
+use crate::memory::stack::is_unranked;
+use crate::prepare::linked_name;
+use crate::{ErrorKind, Result};
 
 /// The dialects that MLIR can translate to LLVM IR for a processor.
 const TRANSLATABLE: &[&str] = &[
@@ -19,75 +19,35 @@ const TRANSLATABLE: &[&str] = &[
     "arm_sme",
 ];
 
-pub(super) fn locate_allocations_and_callbacks(
-    ctx: &mut Context,
-    module: OpId,
-    callbacks: &[String],
-    sites: &mut Sites,
-) -> Result<()> {
+pub(super) fn locate_allocations_and_callbacks(module: &mut Module<'_>, callbacks: &[String]) -> Result<()> {
+    module.rewrite(|op| matches!(op.name(), "memref.alloc" | "memref.alloca"), require_possible_size)?;
     let callbacks: Vec<_> = callbacks.iter().map(|name| linked_name(name)).collect();
     let can_fail = |op: Op<'_>| {
         matches!(op.name(), "memref.alloc" | "memref.dealloc")
             || (op.name() == "memref.copy" && op.operands().any(is_unranked))
             || callee(op).is_some_and(|name| callbacks.iter().any(|callback| callback == name))
     };
-    for op in find(ctx, module, can_fail)? {
-        let is_alloc = ctx.op(op)?.name() == "memref.alloc";
-        let mut emit = Emitter::before(ctx, module, op, sites)?;
-        if is_alloc {
-            require_possible_size(&mut emit, op)?;
-        }
-        emit.announce_location()?;
-    }
-    Ok(())
+    module.rewrite(can_fail, |emit, _| emit.announce_location())
 }
 
 /// Lowering multiplies sizes without a care for overflow, and would allocate too little.
-fn require_possible_size(emit: &mut Emitter<'_>, alloc: OpId) -> Result<()> {
+fn require_possible_size(emit: &mut Emitter<'_>, alloc: &Subject) -> Result<()> {
     const MOST_ELEMENTS: f64 = (1u64 << 52) as f64;
-    let op = emit.ctx.op(alloc)?;
-    let shape = op.result(0)?.ty().shape(emit.ctx)?.unwrap_or_default();
-    let dynamic: Vec<_> = op
-        .operands()
-        .take(shape.iter().filter(|&&size| size == Type::DYNAMIC).count())
-        .map(|size| size.id())
-        .collect();
-    let known: f64 = shape
-        .iter()
-        .filter(|&&size| size > 0)
-        .map(|&size| size as f64)
-        .product();
+    let shape = emit.shape(alloc.results[0])?.unwrap_or_default();
+    let dynamic = &alloc.operands[..shape.iter().filter(|&&size| size == Type::DYNAMIC).count()];
+    let known: f64 = shape.iter().filter(|&&size| size > 0).map(|&size| size as f64).product();
     if dynamic.is_empty() && known <= MOST_ELEMENTS {
         return Ok(());
     }
-    let float = |emit: &mut Emitter<'_>, value: f64| {
-        emit.constant(&format!("{:#x} : f64", value.to_bits()))
-    };
-    let (mut count, one, mut largest) = (
-        float(emit, known)?,
-        emit.index(1)?,
-        emit.index(shape.iter().copied().fold(0, i64::max))?,
-    );
-    for size in dynamic {
+    let (mut count, mut largest) = (Expr::from(known), Expr::from(shape.iter().copied().fold(0, i64::max)));
+    for &size in dynamic {
         // Read as unsigned, a negative size is too large.
-        largest = emit.apply("arith.maxui", &[largest, size])?;
-        let size = emit.apply("arith.maxui", &[size, one])?;
-        let size = emit.convert("arith.index_castui", size, Type::integer(emit.ctx, 64)?)?;
-        let size = emit.convert("arith.uitofp", size, Type::f64(emit.ctx))?;
-        count = emit.apply("arith.mulf", &[count, size])?;
+        largest = largest.binary("arith.maxui", size);
+        let size = Expr::from(size).binary("arith.maxui", 1).convert("arith.index_cast", Type::integer(emit.ctx, 64)?);
+        count = count * size.convert("arith.uitofp", Type::f64(emit.ctx));
     }
-    let (most, at_most) = (float(emit, MOST_ELEMENTS)?, emit.attribute("5 : i64")?);
-    let ok = emit.value(
-        OpSpec::new("arith.cmpf")
-            .operands(&[count, most])
-            .attributes(&[("predicate", at_most)]),
-    )?;
-    emit.require(
-        ok,
-        ErrorKind::Kernel,
-        &["cannot allocate an array with a dimension of ", ""],
-        [largest, largest],
-    )
+    let parts = ["cannot allocate an array with a dimension of ", ""];
+    emit.require(count.le(MOST_ELEMENTS), ErrorKind::Kernel, &parts, [&largest, &largest])
 }
 
 /// The `puts` with which a lowered `cf.assert` prints before `abort`, and its text.
@@ -115,12 +75,8 @@ fn assertion_message<'c>(module: Op<'c>, abort: Op<'c>) -> Option<(OpId, String)
 }
 
 /// Refuses a module that is not fully lowered, and makes each abort in it a failed check.
-pub(crate) fn prepare_for_translation(
-    ctx: &mut Context,
-    module: OpId,
-    sites: &mut Sites,
-) -> Result<()> {
-    let root = ctx.op(module)?;
+pub(crate) fn prepare_for_translation(module: &mut Module<'_>) -> Result<()> {
+    let root = module.root()?;
     let is_left = |op: &Op<'_>| {
         !op.is_module()
             && !op
@@ -135,7 +91,7 @@ pub(crate) fn prepare_for_translation(
         .min_by_key(|op| op.name() == "builtin.unrealized_conversion_cast")
     {
         let message = format!("'{}' was not lowered to the LLVM dialect", op.name());
-        return Err(Error::compile(message).at(describe_location(ctx, op.location())?));
+        return Err(error_at(op, message));
     }
     let is_external = root
         .lookup_symbol("abort")
@@ -144,18 +100,16 @@ pub(crate) fn prepare_for_translation(
         op.name() == "llvm.intr.trap"
             || (is_external && callee(op) == Some("abort") && op.result_count() == 0)
     };
-    for abort in find(ctx, module, aborts)? {
-        let printed = assertion_message(ctx.op(module)?, ctx.op(abort)?);
+    for abort in module.find(aborts)? {
+        let printed = assertion_message(module.root()?, module.ctx.op(abort)?);
         let message = printed
             .as_ref()
-            .map_or("the kernel aborted".to_owned(), |(_, text)| {
-                format!("assertion failed: {text}")
-            });
-        Emitter::before(ctx, module, abort, sites)?.fail_in_llvm(&message)?;
-        ctx.erase(abort)?;
-        printed
-            .into_iter()
-            .try_for_each(|(puts, _)| ctx.erase(puts))?;
+            .map_or("the kernel aborted".to_owned(), |(_, text)| format!("assertion failed: {text}"));
+        let emit = &mut module.before(abort)?;
+        let never = emit.llvm_integer(Type::integer(emit.ctx, 1)?, 0)?;
+        emit.require_in_llvm(never, &[&message], None)?;
+        module.ctx.erase(abort)?;
+        printed.into_iter().try_for_each(|(puts, _)| module.ctx.erase(puts))?;
     }
     Ok(())
 }

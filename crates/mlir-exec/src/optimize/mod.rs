@@ -18,9 +18,8 @@ mod vectorize;
 
 use mlir_core::{Context, OpId, PassManager};
 
-pub(crate) use read::is_check;
 pub use report::Report;
-pub(crate) use report::{Subject, original_location};
+pub(crate) use report::Subject;
 pub(crate) use rewrite::{FreshNames, add_functions};
 
 use crate::{Options, Result};
@@ -41,12 +40,7 @@ pub(crate) fn buffers(
     options: &Options,
     report: &mut Report,
 ) -> Result<()> {
-    let is_affine_loop = |op: mlir_core::Op<'_>| op.name() == "affine.for";
-    if !ctx
-        .op(module)?
-        .descendants()
-        .any(|op| read::is_candidate(op) || is_affine_loop(op))
-    {
+    if !ctx.op(module)?.descendants().any(read::is_candidate) {
         return Ok(());
     }
     let candidates = ctx
@@ -54,7 +48,7 @@ pub(crate) fn buffers(
         .descendants()
         .filter(|&op| read::is_candidate(op));
     let marks = candidates
-        .map(|op| Ok((op.id(), report::named_location(ctx, op)?)))
+        .map(|op| Ok((op.id(), crate::ir::marked(op)?)))
         .collect::<Result<Vec<_>>>()?;
     for (op, location) in marks {
         ctx.set_op_location(op, location)?;

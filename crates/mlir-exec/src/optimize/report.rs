@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use mlir_core::{Context, Location, LocationKind, Op};
+use mlir_core::{Context, Op};
+
+use crate::ir::source_name;
 
 /// What was done to each structured operation and parallel loop of a program, or why nothing was.
 ///
@@ -26,27 +28,8 @@ pub(crate) struct Subject {
     line_and_column: Option<(u32, u32)>,
 }
 
-/// Marks the location of an operation with its name, which generalizing it would lose.
-pub(super) fn named_location(ctx: &Context, op: Op<'_>) -> mlir_core::Result<Location> {
-    Location::name(ctx, &format!("{MARK}{}", op.name()), Some(op.location()))
-}
-
-/// Takes off the mark of [`named_location`].
-pub(crate) fn original_location(ctx: &Context, location: Location) -> mlir_core::Result<Location> {
-    Ok(match location.kind(ctx)? {
-        LocationKind::Name { name, child, .. } if name.starts_with(MARK) => child,
-        _ => location,
-    })
-}
-
-const MARK: &str = "was ";
-
 impl Subject {
     pub(crate) fn of(ctx: &Context, op: Op<'_>) -> Self {
-        let marked = match op.location().kind(ctx) {
-            Ok(LocationKind::Name { name, .. }) => name.strip_prefix(MARK),
-            _ => None,
-        };
         let position = op.location().position(ctx).ok().flatten();
         Self {
             function: op
@@ -54,7 +37,7 @@ impl Subject {
                 .find_map(Op::symbol_name)
                 .unwrap_or_default()
                 .to_owned(),
-            name: marked.unwrap_or(op.name()).to_owned(),
+            name: source_name(op).to_owned(),
             line_and_column: position.map(|position| (position.line, position.column)),
         }
     }

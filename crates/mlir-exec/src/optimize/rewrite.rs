@@ -101,10 +101,11 @@ impl FreshNames {
 /// Parses functions that may call the thread pool, and moves them into `module`.
 pub(crate) fn add_functions(ctx: &mut Context, module: OpId, text: &str) -> Result<()> {
     let (parallel, threads) = (symbols::PARALLEL, symbols::THREADS);
+    let require = crate::runtime::names::REQUIRE;
     let text = format!(
-        "llvm.func @{parallel}(!llvm.ptr, !llvm.ptr, i64, i64)\nllvm.func @{threads}() -> i64\n{text}"
+        "func.func private @{require}(i1, i64, i64, i64)\nllvm.func @{parallel}(!llvm.ptr, !llvm.ptr, i64, i64)\nllvm.func @{threads}() -> i64\n{text}"
     );
-    let parsed = ctx.parse_module_named(text, "generated")?;
+    let parsed = ctx.parse_module_named(text, crate::ir::GENERATED)?;
     let target = ctx.op(module)?;
     let (table, end) = (
         target.symbol_table()?,
@@ -140,7 +141,7 @@ impl Rewriter<'_> {
         let ops: Vec<_> = self.ctx.block(block)?.ops().map(Op::id).collect();
         for id in ops {
             let op = self.ctx.op(id)?;
-            if read::ignores_memory(self.ctx, op) {
+            if read::ignores_memory(op) {
                 continue;
             }
             match read::is_candidate(op).then(|| series.reader.read(self.ctx, op)) {

@@ -122,3 +122,31 @@ impl Drop for Block {
         }
     }
 }
+
+/// The memory of a global that LLVM does not see.
+pub(crate) struct GlobalMemory {
+    _allocation: Allocation,
+    pub address: usize,
+}
+
+impl GlobalMemory {
+    /// `size` bytes that repeat `pattern`. It is `None` if the system has no such block.
+    pub fn repeating(pattern: &[u8], size: usize, alignment: usize) -> Option<Self> {
+        let alignment = alignment.max(64);
+        let padded = size.checked_add(alignment)?;
+        // SAFETY: `calloc` takes any size. It touches no page of a large block.
+        let start = NonNull::new(unsafe { libc::calloc(padded, 1) }.cast::<u8>())?;
+        let first = start.as_ptr().map_addr(|address| address.next_multiple_of(alignment));
+        // SAFETY: the block has `size` initialized bytes after `first`, and is ours.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(first, size) };
+        if pattern.iter().any(|&byte| byte != 0) {
+            for chunk in bytes.chunks_mut(pattern.len()) {
+                chunk.copy_from_slice(&pattern[..chunk.len()]);
+            }
+        }
+        Some(Self {
+            _allocation: Allocation { start, size: padded },
+            address: first.expose_provenance(),
+        })
+    }
+}

@@ -1,22 +1,27 @@
 //! The functions that compiled code calls.
 
 mod arithmetic;
+mod float_mode;
+pub(crate) mod interrupt;
 mod memory;
 pub(crate) mod pool;
 mod print;
+mod stack;
 mod state;
 mod utilities;
+mod workers;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 pub(crate) use arithmetic::round_to_odd;
-pub(crate) use memory::Block;
+pub(crate) use memory::{Block, GlobalMemory};
+pub(crate) use stack::SMALL_STACK_BUFFER;
 pub(crate) use state::{CallHandle, CallState, Failure, Origin, Site, report};
 
 /// The names under which generated code reaches the call's state.
 pub(crate) mod names {
-    /// `(ok: i1, site: i64, a: index, b: index)`: ends the call unless `ok`.
+    /// `(ok: i1, site: i64, a: i64, b: i64)`: ends the call unless `ok`.
     pub const REQUIRE: &str = "mlir_exec_require";
     /// `(site: i64)`: the source of the allocation or callback that follows.
     pub const AT: &str = "mlir_exec_at";
@@ -31,6 +36,16 @@ pub(crate) mod names {
     pub const KEEP: &str = "mlir_exec_keep";
     /// `(mark: i64)`: frees what this thread has allocated for the call since `mark`.
     pub const SWEEP: &str = "mlir_exec_sweep";
+    /// `(mark: i64)`: as `SWEEP`, and gives what is kept to the caller. Only object files have it.
+    pub const LEAVE: &str = "mlir_exec_leave";
+    /// `() -> i64`: the lowest address that a stack buffer of this thread may have.
+    pub const STACK_LIMIT: &str = "mlir_exec_stack_limit";
+    /// `() -> i8`: whether a recursive function may go on.
+    pub const DESCEND: &str = "mlir_exec_descend";
+    /// An `i32` that changes when loops should call `POLL`.
+    pub const TICK: &str = "mlir_exec_tick";
+    /// `() -> i8`: whether the call should end.
+    pub const POLL: &str = "mlir_exec_poll";
     pub const COPY: &str = "memrefCopy";
     pub const CALLBACK: &str = "mlir_exec_callback";
     /// The start of the name of every function that runs a parallel loop.
@@ -52,6 +67,8 @@ pub(crate) fn lookup(name: &str) -> Option<usize> {
         [
             state::symbols(),
             pool::symbols(),
+            interrupt::symbols(),
+            stack::symbols(),
             print::symbols(),
             utilities::symbols(),
             arithmetic::symbols(),

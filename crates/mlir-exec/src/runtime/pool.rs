@@ -11,11 +11,15 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use super::CallHandle;
+use super::float_mode::FloatMode;
+use super::workers::Workers;
+use super::{CallHandle, interrupt};
 use crate::optimize::{PARALLEL_CYCLES, symbols};
 
 /// The least work worth claiming at once.
 const PIECE_CYCLES: u64 = 4_000;
+/// The most work to claim at once, so that a failure or an interrupt is soon seen.
+const LONGEST_PIECE_CYCLES: u64 = 200_000_000;
 /// How long a thread spins for more work before it sleeps. Waking one takes tens of microseconds.
 const SPIN: Duration = Duration::from_micros(200);
 
@@ -59,19 +63,27 @@ unsafe extern "C" fn parallel_for(body: Body, captures: *mut u8, count: i64, cyc
 /// As for [`parallel_for`].
 #[inline(never)]
 unsafe extern "C" fn share(body: Body, captures: *mut u8, count: usize, cycles: u64) {
-    let call = CallHandle::current();
+    let (call, mode) = (CallHandle::current(), FloatMode::current());
     let captures = AtomicPtr::new(captures);
     run(count, cycles, &|piece| {
         // SAFETY: the caller vouches for `body`, and its call lasts until `run` returns.
         unsafe {
-            call.enter(|| body(captures.load(Relaxed), piece.start as i64, piece.end as i64));
-            !call.failed()
+            call.enter(|| {
+                mode.during(|| body(captures.load(Relaxed), piece.start as i64, piece.end as i64));
+                interrupt::poll() == 0
+            })
         }
     });
 }
 
 fn is_small(count: usize, cycles: u64) -> bool {
     count < 2 || cycles.saturating_mul(count as u64) < PARALLEL_CYCLES
+}
+
+/// How many of `count` items to do at once at most, if one takes `cycles`.
+fn longest_piece(count: usize, cycles: u64) -> usize {
+    const MOST_PIECES: usize = 1 << 20;
+    ((LONGEST_PIECE_CYCLES / cycles.max(1)) as usize).max(count / MOST_PIECES + 1)
 }
 
 /// Runs `task` on pieces that cover `0..count`, where one item takes about `cycles`.
@@ -87,9 +99,8 @@ fn run(count: usize, cycles: u64, task: &Task<'_>) {
             .min((total / (PARALLEL_CYCLES / 2)) as usize)
     };
     if threads == 1 {
-        if count > 0 {
-            task(0..count);
-        }
+        let longest = longest_piece(count, cycles);
+        _ = (0..count).step_by(longest).all(|start| task(start..count.min(start.saturating_add(longest))));
         return;
     }
     // SAFETY: only the lifetime changes. The task is called only for a claimed piece, and this
@@ -98,10 +109,10 @@ fn run(count: usize, cycles: u64, task: &Task<'_>) {
     let job = Arc::new(Job::new(
         task,
         count,
-        (PIECE_CYCLES / cycles).max(1) as usize,
+        cycles,
         threads,
     ));
-    if rayon::current_thread_index().is_some() && !FORKED.load(Relaxed) {
+    if is_in_pool() {
         invite(&job, threads - 1);
     } else {
         Board::get().post(&job, threads - 1);
@@ -128,12 +139,16 @@ fn invite(job: &Arc<Job>, helpers: usize) {
     }
 }
 
+fn is_in_pool() -> bool {
+    rayon::current_thread_index().is_some() && !FORKED.load(Relaxed)
+}
+
 /// The number of threads that a loop started here may use.
 fn threads() -> usize {
-    match &Board::get().workers {
-        Workers::Rayon => rayon::current_num_threads(),
-        Workers::Own(pool) => own(pool).map_or(1, rayon::ThreadPool::current_num_threads),
+    if is_in_pool() {
+        return rayon::current_num_threads();
     }
+    Board::get().workers().map_or(1, Workers::count)
 }
 
 /// The items that one thread starts on. Repeated calls give it the same ones, still in its cache.
@@ -153,10 +168,10 @@ impl Share {
     ///
     /// Other threads take from the end. That leaves the owner's stream through memory whole, and
     /// moves the same few items between caches on each call.
-    fn claim(&self, is_owner: bool) -> Option<Range<usize>> {
+    fn claim(&self, is_owner: bool, most: u64) -> Option<Range<usize>> {
         let split = |left: u64| {
             let (start, end) = (left >> 32, left & u64::from(u32::MAX));
-            let taken = (end - start).div_ceil(4);
+            let taken = (end - start).div_ceil(4).min(most);
             match is_owner {
                 true => (start..start + taken, left + (taken << 32)),
                 false => (end - taken..end, left - taken),
@@ -178,6 +193,7 @@ struct Job {
     count: usize,
     /// The items that are claimed together. There are fewer than 2³² such grains.
     grain: usize,
+    most_grains: u64,
     next_seat: AtomicUsize,
     unfinished: AtomicUsize,
     cancelled: AtomicBool,
@@ -193,10 +209,10 @@ impl Job {
     fn new(
         task: *const Task<'static>,
         count: usize,
-        smallest_piece: usize,
+        cycles: u64,
         threads: usize,
     ) -> Self {
-        let grain = smallest_piece.max(count.div_ceil(u32::MAX as usize));
+        let grain = ((PIECE_CYCLES / cycles) as usize).max(count.div_ceil(u32::MAX as usize));
         let edge = |seat: usize| count.div_ceil(grain) as u64 * seat as u64 / threads as u64;
         let share = |seat| Share::new(edge(seat), edge(seat + 1));
         Self {
@@ -204,6 +220,7 @@ impl Job {
             shares: (0..threads).map(share).collect(),
             count,
             grain,
+            most_grains: longest_piece(count, cycles).div_ceil(grain) as u64,
             next_seat: 1.into(),
             unfinished: count.into(),
             cancelled: false.into(),
@@ -214,9 +231,10 @@ impl Job {
     /// Empties the share at `seat`, then the others. Returns whether that finished the job.
     fn work(&self, seat: usize) -> bool {
         let (before, after) = self.shares.split_at(seat);
+        let most = |job: &Self| if job.cancelled.load(Relaxed) { u64::MAX } else { job.most_grains };
         let mut done = 0;
         for (turn, share) in after.iter().chain(before).enumerate() {
-            while let Some(grains) = share.claim(turn == 0) {
+            while let Some(grains) = share.claim(turn == 0, most(self)) {
                 let piece = grains.start * self.grain..(grains.end * self.grain).min(self.count);
                 done += piece.len();
                 // SAFETY: this piece is still counted in `unfinished`, so `run` has not returned.
@@ -239,7 +257,8 @@ impl Job {
         let finished = || self.unfinished.load(Acquire) == 0;
         if !spin_until(finished) {
             while !finished() {
-                thread::park();
+                thread::park_timeout(interrupt::PERIOD);
+                interrupt::poll();
             }
         }
     }
@@ -262,20 +281,11 @@ fn spin_until(ready: impl Fn() -> bool) -> bool {
     }
 }
 
-enum Workers {
-    Rayon,
-    /// After `fork`, rayon's global pool has lost its threads and cannot be made again.
-    Own(OnceLock<Option<rayon::ThreadPool>>),
-}
-
-fn own(pool: &OnceLock<Option<rayon::ThreadPool>>) -> Option<&rayon::ThreadPool> {
-    pool.get_or_init(|| rayon::ThreadPoolBuilder::new().build().ok())
-        .as_ref()
-}
-
 /// Where callers outside any pool leave their job for helpers that are still spinning.
 struct Board {
-    workers: Workers,
+    workers: OnceLock<Workers>,
+    /// When starting them last came to nothing.
+    attempt: Mutex<Option<Instant>>,
     latest: Mutex<Option<Arc<Job>>>,
     posts: AtomicU64,
     /// Helpers that are queued, working or spinning.
@@ -293,6 +303,7 @@ fn watch_for_fork() {
         extern "C" fn in_child() {
             FORKED.store(true, Relaxed);
             BOARD.store(ptr::null_mut(), Release);
+            interrupt::stop_ticking();
         }
         if !WATCHING.swap(true, Relaxed) {
             // SAFETY: the handler only stores to atomics, which is allowed after `fork`.
@@ -308,13 +319,9 @@ impl Board {
             if let Some(board) = unsafe { BOARD.load(Acquire).as_ref() } {
                 return board;
             }
-            let forked = FORKED.load(Relaxed);
             let board = Box::into_raw(Box::new(Self {
-                workers: if forked {
-                    Workers::Own(OnceLock::new())
-                } else {
-                    Workers::Rayon
-                },
+                workers: OnceLock::new(),
+                attempt: Mutex::new(None),
                 latest: Mutex::new(None),
                 posts: 0.into(),
                 helpers: 0.into(),
@@ -329,6 +336,20 @@ impl Board {
         }
     }
 
+    fn workers(&self) -> Option<&Workers> {
+        const PAUSE: Duration = Duration::from_millis(10);
+        if self.workers.get().is_none() {
+            let mut attempt = self.attempt.lock().unwrap_or_else(PoisonError::into_inner);
+            if self.workers.get().is_none() && attempt.is_none_or(|last| last.elapsed() > PAUSE) {
+                match Workers::start(FORKED.load(Relaxed)) {
+                    Some(workers) => _ = self.workers.set(workers),
+                    None => *attempt = Some(Instant::now()),
+                }
+            }
+        }
+        self.workers.get()
+    }
+
     fn latest(&self) -> MutexGuard<'_, Option<Arc<Job>>> {
         self.latest.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -336,15 +357,8 @@ impl Board {
     fn post(&'static self, job: &Arc<Job>, wanted: usize) {
         *self.latest() = Some(Arc::clone(job));
         self.posts.fetch_add(1, SeqCst);
-        while self.enlist(wanted) {
-            match &self.workers {
-                Workers::Rayon => rayon::spawn(move || self.serve(wanted)),
-                Workers::Own(pool) => {
-                    if let Some(pool) = own(pool) {
-                        pool.spawn(move || self.serve(wanted));
-                    }
-                }
-            }
+        while let Some(workers) = self.workers.get().filter(|_| self.enlist(wanted)) {
+            workers.spawn(move || self.serve(wanted));
         }
     }
 

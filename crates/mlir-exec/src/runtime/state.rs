@@ -6,15 +6,17 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
+use super::interrupt::InterruptCheck;
 use super::{Block, names, symbols};
 use crate::{Error, ErrorKind};
 
 /// An index into a program's sites.
 pub(crate) type SiteId = i64;
-const NO_SITE: SiteId = -1;
+pub(super) const NO_SITE: SiteId = -1;
 
 /// A place in the source where a call can fail.
 #[derive(Clone, Debug)]
@@ -92,6 +94,8 @@ struct Ledger {
 #[derive(Default)]
 pub(crate) struct CallState {
     failed: AtomicBool,
+    /// The host's check, and the thread that made the call.
+    interrupt: Option<(NonNull<InterruptCheck>, usize)>,
     /// Made on first use: most calls neither allocate nor fail.
     ledger: OnceLock<Box<Mutex<Ledger>>>,
 }
@@ -108,6 +112,29 @@ fn this_thread() -> usize {
 }
 
 impl CallState {
+    /// The state of a call that this thread is about to make.
+    ///
+    /// # Safety
+    /// `check` must outlive the state.
+    #[inline]
+    pub unsafe fn new(check: Option<&InterruptCheck>) -> Self {
+        Self {
+            interrupt: check.map(|check| (NonNull::from(check), this_thread())),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_interruptible(&self) -> bool {
+        self.interrupt.is_some()
+    }
+
+    /// The host's check, if this is the thread that made the call.
+    pub fn interrupt_check(&self) -> Option<&InterruptCheck> {
+        let (check, _) = self.interrupt.filter(|&(_, thread)| thread == this_thread())?;
+        // SAFETY: the check outlives the state.
+        Some(unsafe { check.as_ref() })
+    }
+
     /// Runs `code` as this call.
     #[inline]
     pub fn run<T>(&self, code: impl FnOnce() -> T) -> T {
@@ -194,7 +221,7 @@ impl CallState {
 #[derive(Clone, Copy)]
 pub(crate) struct CallHandle(*const CallState);
 
-// SAFETY: a `CallState` is `Sync`, and the methods that reach it are unsafe.
+// SAFETY: a `CallState` holds only what is `Sync` or points to such, and the methods that reach it are unsafe.
 unsafe impl Send for CallHandle {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for CallHandle {}

@@ -10,7 +10,6 @@ use std::fmt;
 pub(crate) use element::for_all_elements;
 pub use element::{Element, ElementType};
 pub(crate) use record::{Recorder, element_type, is_contiguous};
-pub(crate) use writes::is_memref;
 
 /// How an array's elements must lie in memory.
 #[derive(Clone, Debug, PartialEq, Eq)]

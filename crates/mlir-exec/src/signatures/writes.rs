@@ -5,9 +5,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use mlir_core::{Op, TypeKind, Use, Value, ValueId};
+use mlir_core::{Op, Use, Value, ValueId};
 
 use super::Access;
+use crate::ir::{is_memref, is_tensor};
 
 /// What the external function of a name may do to its argument at an index.
 pub(crate) type ExternalAccess<'a> = &'a dyn Fn(&str, usize) -> Access;
@@ -46,13 +47,6 @@ const READERS: &[&str] = &[
     "vector.transfer_read",
     "vector.type_cast",
 ];
-
-pub(crate) fn is_memref(value: Value<'_>) -> bool {
-    matches!(
-        value.ty().kind(value.context()),
-        Ok(TypeKind::MemRef { .. } | TypeKind::UnrankedMemRef { .. })
-    )
-}
 
 /// How many of a linalg op's operands are inputs.
 fn linalg_input_count(op: Op<'_>) -> usize {
@@ -98,7 +92,7 @@ impl<'c, 'a> Writes<'c, 'a> {
         let (mut pending, mut seen, mut access) =
             (vec![argument], HashSet::<ValueId>::new(), Access::Read);
         while let Some(value) = pending.pop() {
-            if is_memref(value) && seen.insert(value.id()) {
+            if (is_memref(value) || is_tensor(value)) && seen.insert(value.id()) {
                 access = value
                     .uses()
                     .map(|usage| self.follow(usage, &mut pending))
@@ -136,6 +130,7 @@ impl<'c, 'a> Writes<'c, 'a> {
                         aliases.extend(body.argument(index));
                         Access::Read
                     }
+                    None if op.operand(index).is_ok_and(is_tensor) => Access::Read,
                     None => (self.external)(callee, index),
                 }
             }
@@ -148,7 +143,15 @@ impl<'c, 'a> Writes<'c, 'a> {
                 Access::Read
             }
             "memref.copy" => read_if(index == 0),
-            "bufferization.to_tensor" => read_if(op.attribute("writable").is_none()),
+            "bufferization.to_tensor" => {
+                aliases.extend(op.results());
+                read_if(op.attribute("writable").is_none())
+            }
+            // No op changes a tensor, but folding may lead `to_buffer` back to the memref.
+            name if op.operand(index).is_ok_and(is_tensor) => {
+                aliases.extend(defined_by(op).filter(|_| !name.starts_with("linalg.")));
+                Access::Read
+            }
             name if name.starts_with("linalg.") => read_if(index < linalg_input_count(op)),
             name => {
                 aliases.extend(defined_by(op));

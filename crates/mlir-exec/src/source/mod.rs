@@ -8,6 +8,7 @@ use mlir_core::{Context, Op, OpId};
 
 pub(crate) use extract::symbols_used_by;
 
+use crate::ir::{Module, Sites};
 use crate::{Error, ErrorKind, Result};
 
 /// MLIR to compile. Make it with `From`: of text, of bytes that hold text or bytecode, of a file's
@@ -23,6 +24,13 @@ enum Origin<'a> {
     Bytes { bytes: &'a [u8], name: &'a str },
     File(&'a Path),
     Op(Op<'a>),
+}
+
+/// A source that borrows nothing.
+pub(crate) struct Bytes {
+    bytes: Vec<u8>,
+    name: String,
+    allows_unregistered: bool,
 }
 
 /// A source in a context of its own.
@@ -41,10 +49,7 @@ impl<'a> Source<'a> {
         })
     }
 
-    pub(crate) fn load(self) -> Result<Loaded> {
-        let mut context = Context::new();
-        // A pool of MLIR's own would add threads, and be lost in a `fork`.
-        context.set_multithreading(false);
+    pub(crate) fn read(self) -> Result<Bytes> {
         let (bytes, name) = match self.0 {
             Origin::Bytes { bytes, name } => (bytes.to_vec(), name.into()),
             Origin::File(path) => {
@@ -59,13 +64,29 @@ impl<'a> Source<'a> {
                     path.to_string_lossy(),
                 )
             }
-            Origin::Op(op) => {
-                context
-                    .set_allow_unregistered_dialects(op.context().allows_unregistered_dialects());
-                (extract::self_contained_bytecode(op)?, UNNAMED.into())
-            }
+            Origin::Op(op) => (extract::self_contained_bytecode(op)?, UNNAMED.into()),
         };
-        let mut module = context.parse_module_named(&bytes, &name)?;
+        Ok(Bytes {
+            bytes,
+            name: name.into_owned(),
+            allows_unregistered: matches!(self.0, Origin::Op(op) if op.context().allows_unregistered_dialects()),
+        })
+    }
+}
+
+impl Loaded {
+    pub fn module<'a>(&'a mut self, sites: &'a mut Sites) -> Module<'a> {
+        Module { ctx: &mut self.context, id: self.module, sites }
+    }
+}
+
+impl Bytes {
+    pub fn load(self) -> Result<Loaded> {
+        let (mut context, bytes) = (Context::new(), self.bytes);
+        // A pool of MLIR's own would add threads, and be lost in a `fork`.
+        context.set_multithreading(false);
+        context.set_allow_unregistered_dialects(self.allows_unregistered);
+        let mut module = context.parse_module_named(&bytes, &self.name)?;
         while let Some(inner) = context
             .op(module)?
             .body()?

@@ -121,7 +121,7 @@ class Program:
 def compile(
     source: _Source,
     *,
-    checked: bool = False,
+    checked: bool = True,
     symbols: Mapping[str, Callable[..., Any]] | None = None,
     shared_libs: Iterable[_Path] = (),
     strict: bool = False,
@@ -134,8 +134,8 @@ def compile(
 
     Args:
         source: MLIR text, bytecode, the path of a file with either, a module or an operation.
-        checked: Raise `KernelError` on an access out of bounds or an integer division by zero.
-            Without it the source is trusted, as C is.
+        checked: Raise `KernelError` on an access out of bounds, an integer division by zero or a
+            stack that would overflow. With `False` the source is trusted, as C is.
         symbols: What the functions that the source only declares stand for: Python callables,
             or ctypes function pointers.
         shared_libs: Libraries in which to look for other declared functions.

@@ -49,7 +49,8 @@ impl Settings {
         let mut compiler = Compiler::new()
             .checked(self.checked)
             .strict(self.strict)
-            .optimize(self.optimize);
+            .optimize(self.optimize)
+            .interrupt_check(run_signal_handlers);
         compiler = self
             .max_vector_bits
             .into_iter()
@@ -58,6 +59,17 @@ impl Settings {
         compiler = self.pipeline.iter().fold(compiler, Compiler::pipeline);
         self.shared_libs.iter().fold(compiler, Compiler::shared_lib)
     }
+}
+
+/// Python runs signal handlers only on its main thread, so no other needs to wait for the GIL.
+fn run_signal_handlers() -> Result<(), BoxError> {
+    // SAFETY: both calls only ask for a number.
+    #[cfg(target_os = "linux")]
+    if unsafe { libc::gettid() != libc::getpid() } {
+        return Ok(());
+    }
+    let handled = Python::try_attach(|py| py.check_signals());
+    (handled.unwrap_or(Ok(()))).map_err(|error| BoxError::from(Raised(error)))
 }
 
 /// A kernel's arguments, to cross `Python::detach`, which stays on one thread but cannot say so.
@@ -123,7 +135,7 @@ impl BaseProgram {
                     .map_err(|error| BoxError::from(Raised(error)))
             });
         }
-        // SAFETY: as with ctypes, whoever compiles code vouches for it; `checked` is for when they cannot.
+        // SAFETY: as with ctypes, whoever compiles code vouches for what no check covers.
         let compile = |source: Source<'_>| unsafe { compiler.compile(source) };
         let compiled = if let Ok(op) = source.cast::<OperationBase>() {
             let (context, id) = (op.get().handle()?.context(py), op.get().handle()?.id);

@@ -47,8 +47,8 @@ struct Command {
     #[arg(long)]
     explain: bool,
 
-    /// Make out-of-bounds accesses and integer division by zero errors
-    #[arg(long)]
+    /// Make a bad access, division or use of the stack an error. With --checked=false the source is trusted
+    #[arg(long, default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     checked: bool,
 
     /// Keep floating-point operations in the source's order

@@ -4,17 +4,17 @@
 //! "if the call has failed, return". Functions that cannot fail are left alone, and nothing unwinds.
 
 use std::collections::{HashMap, HashSet};
-use std::ptr::null_mut;
 
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
+use llvm_sys::target::{LLVMABISizeOfType, LLVMGetModuleDataLayout};
 use llvm_sys::{
-    LLVMAttributeFunctionIndex, LLVMAttributeReturnIndex, LLVMTailCallKind, LLVMTypeKind,
+    LLVMAttributeFunctionIndex, LLVMAttributeReturnIndex, LLVMIntPredicate, LLVMTailCallKind, LLVMTypeKind,
 };
 
 use super::{Global, Module, c_name, chain};
 use crate::Result;
-use crate::runtime::names;
+use crate::runtime::{SMALL_STACK_BUFFER, names};
 
 /// The value of LLVM's `memory` attribute for a function that touches nothing that the code can see.
 const PRIVATE_MEMORY: u64 = 0b11 << 2;
@@ -22,27 +22,58 @@ const UNNAMED: *const std::ffi::c_char = c"".as_ptr();
 
 /// How a call shows that it has failed.
 #[derive(Clone, Copy, PartialEq)]
-enum Signal {
+pub(super) enum Signal {
     /// It is a check, whose first argument is false.
     Condition,
     NullResult,
     CallState,
+    /// It is made only if a tick has passed, and returns whether the call has failed.
+    Poll,
 }
 
 impl Module {
     /// Rewrites every function that can fail. The module must be valid and have no debug information.
     pub fn propagate_failures(&mut self) -> Result<()> {
-        let mut signals = HashMap::new();
-        for (name, signal) in [
+        self.return_on_failure(&[
             (names::REQUIRE, Signal::Condition),
             (names::MALLOC, Signal::NullResult),
             (names::ALIGNED_ALLOC, Signal::NullResult),
             (names::FREE, Signal::CallState),
             (names::COPY, Signal::CallState),
             (names::CALLBACK, Signal::CallState),
+        ])?;
+        // A sweep frees blocks that it is not given, so LLVM must not move their uses past one.
+        let blocks_are_private = self.function(names::SWEEP).is_none();
+        for name in [
+            names::MALLOC,
+            names::ALIGNED_ALLOC,
+            names::AT,
+            names::FAIL,
+            names::FAILED,
         ] {
-            signals.extend(self.function(name).map(|function| (function.raw, signal)));
+            if let Some(function) = self.function(name) {
+                function.add_attribute(LLVMAttributeFunctionIndex, "memory", PRIVATE_MEMORY);
+                match name {
+                    names::MALLOC | names::ALIGNED_ALLOC if blocks_are_private => {
+                        function.add_attribute(LLVMAttributeReturnIndex, "noalias", 0)
+                    }
+                    names::FAIL => function.add_attribute(LLVMAttributeFunctionIndex, "cold", 0),
+                    _ => {}
+                }
+            }
         }
+        if let Some(function) = self.function(names::STACK_LIMIT) {
+            for name in ["memory", "willreturn", "nounwind"] {
+                function.add_attribute(LLVMAttributeFunctionIndex, name, 0);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a failure of any of the functions in `sources` return through every caller.
+    pub(super) fn return_on_failure(&mut self, sources: &[(&str, Signal)]) -> Result<()> {
+        let with_signal = |&(name, signal)| Some((self.function(name)?.raw, signal));
+        let mut signals: HashMap<_, _> = sources.iter().filter_map(with_signal).collect();
         let functions = self.functions();
         let calls: Vec<_> = functions
             .iter()
@@ -90,26 +121,6 @@ impl Module {
                 unsafe { rewriter.rewrite(*function, &failing) };
             }
         }
-        // A sweep frees blocks that it is not given, so LLVM must not move their uses past one.
-        let blocks_are_private = self.function(names::SWEEP).is_none();
-        for name in [
-            names::MALLOC,
-            names::ALIGNED_ALLOC,
-            names::AT,
-            names::FAIL,
-            names::FAILED,
-        ] {
-            if let Some(function) = self.function(name) {
-                function.add_attribute(LLVMAttributeFunctionIndex, "memory", PRIVATE_MEMORY);
-                match name {
-                    names::MALLOC | names::ALIGNED_ALLOC if blocks_are_private => {
-                        function.add_attribute(LLVMAttributeReturnIndex, "noalias", 0)
-                    }
-                    names::FAIL => function.add_attribute(LLVMAttributeFunctionIndex, "cold", 0),
-                    _ => {}
-                }
-            }
-        }
         Ok(())
     }
 }
@@ -133,7 +144,7 @@ fn calls_in(function: Global<'_>) -> Vec<Call> {
             Call {
                 raw,
                 callee,
-                uses_pointer: passes_function || !is_function(callee),
+                uses_pointer: passes_function || !is_function(callee) && LLVMIsAInlineAsm(callee).is_null(),
             }
         })
     };
@@ -166,26 +177,13 @@ struct Rewriter<'m> {
 
 impl<'m> Rewriter<'m> {
     fn new(module: &'m Module) -> Result<Self> {
-        let (fail, failed) = (c_name(names::FAIL)?, c_name(names::FAILED)?);
-        // SAFETY: the module and its context are live.
-        unsafe {
-            let context = module.context;
-            let fail_type = LLVMFunctionType(
-                LLVMVoidTypeInContext(context),
-                [LLVMInt64TypeInContext(context); 3].as_mut_ptr(),
-                3,
-                0,
-            );
-            let failed_type = LLVMFunctionType(LLVMInt8TypeInContext(context), null_mut(), 0, 0);
-            let fail = LLVMAddFunction(module.raw, fail.as_ptr(), fail_type);
-            let failed = LLVMAddFunction(module.raw, failed.as_ptr(), failed_type);
-            Ok(Self {
-                module,
-                builder: LLVMCreateBuilderInContext(context),
-                fail,
-                failed,
-            })
-        }
+        Ok(Self {
+            module,
+            fail: module.runtime_function(names::FAIL, None, 3)?,
+            failed: module.runtime_function(names::FAILED, Some(8), 0)?,
+            // SAFETY: the context is live.
+            builder: unsafe { LLVMCreateBuilderInContext(module.context) },
+        })
     }
 
     /// # Safety
@@ -195,12 +193,15 @@ impl<'m> Rewriter<'m> {
         unsafe {
             self.gather_allocas(function);
             let exit = self.add_exit(function);
+            let mut last_tick = None;
             // From the start, so that splitting moves each instruction once.
             for &(call, signal) in calls {
                 forget_promises(|kind| {
                     LLVMRemoveCallSiteEnumAttribute(call, LLVMAttributeFunctionIndex, kind)
                 });
-                if LLVMGetTailCallKind(call) != LLVMTailCallKind::LLVMTailCallKindMustTail {
+                if signal == Signal::Poll {
+                    self.poll_after_tick(call, *last_tick.get_or_insert_with(|| self.add_last_tick(function)), exit);
+                } else if LLVMGetTailCallKind(call) != LLVMTailCallKind::LLVMTailCallKindMustTail {
                     self.branch_on_failure(call, signal, exit);
                 }
             }
@@ -218,15 +219,100 @@ impl<'m> Rewriter<'m> {
         // SAFETY: an allocation of constant size depends on nothing, so it may come first.
         unsafe {
             let entry = LLVMGetEntryBasicBlock(function.raw);
+            let limit = self.module.function(names::STACK_LIMIT).map(|limit| limit.raw);
+            let mut is_after_limit = false;
             for instruction in chain(LLVMGetFirstInstruction(entry), LLVMGetNextInstruction) {
+                // A large buffer must wait for its check.
+                is_after_limit |= !LLVMIsACallInst(instruction).is_null() && Some(LLVMGetCalledValue(instruction)) == limit;
                 if !LLVMIsAAllocaInst(instruction).is_null()
-                    && LLVMIsConstant(LLVMGetOperand(instruction, 0)) != 0
+                    && !LLVMIsAConstantInt(LLVMGetOperand(instruction, 0)).is_null()
+                    && (self.is_small(instruction) || !is_after_limit)
                 {
                     LLVMInstructionRemoveFromParent(instruction);
                     LLVMPositionBuilderBefore(self.builder, LLVMGetFirstInstruction(entry));
                     LLVMInsertIntoBuilder(self.builder, instruction);
                 }
             }
+        }
+    }
+
+    /// # Safety
+    /// `alloca` has a constant count.
+    unsafe fn is_small(&self, alloca: LLVMValueRef) -> bool {
+        // SAFETY: it is an allocation of this module, whose type has a size.
+        let (count, size) = unsafe {
+            let layout = LLVMGetModuleDataLayout(self.module.raw);
+            (LLVMConstIntGetZExtValue(LLVMGetOperand(alloca, 0)), LLVMABISizeOfType(layout, LLVMGetAllocatedType(alloca)))
+        };
+        count.saturating_mul(size) <= SMALL_STACK_BUFFER
+    }
+
+    /// # Safety
+    /// The builder has a place.
+    unsafe fn load_word(&self, address: LLVMValueRef) -> LLVMValueRef {
+        // SAFETY: the caller's promise is the one that this needs.
+        unsafe {
+            let word = LLVMBuildLoad2(self.builder, LLVMInt32TypeInContext(self.module.context), address, UNNAMED);
+            LLVMSetVolatile(word, 1);
+            word
+        }
+    }
+
+    /// Stores the tick in the slot `last`, without the bit that says that it has stopped.
+    ///
+    /// # Safety
+    /// The builder has a place.
+    unsafe fn note_tick(&self, [tick, last]: [LLVMValueRef; 2]) {
+        // SAFETY: both are addresses of an `i32`.
+        unsafe {
+            let now = self.load_word(tick);
+            let running = LLVMBuildAnd(self.builder, now, LLVMConstInt(LLVMTypeOf(now), !1_u32 as u64, 0), UNNAMED);
+            LLVMBuildStore(self.builder, running, last);
+        }
+    }
+
+    /// The runtime's tick, and a slot of `function` for the value that it last saw there.
+    ///
+    /// # Safety
+    /// `function` has a body.
+    unsafe fn add_last_tick(&self, function: Global<'_>) -> [LLVMValueRef; 2] {
+        let name = c_name(names::TICK).expect("the name is ours");
+        // SAFETY: the new instructions come first in the function, and need nothing else.
+        unsafe {
+            let word = LLVMInt32TypeInContext(self.module.context);
+            let mut tick = LLVMGetNamedGlobal(self.module.raw, name.as_ptr());
+            if tick.is_null() {
+                tick = LLVMAddGlobal(self.module.raw, word, name.as_ptr());
+            }
+            LLVMPositionBuilderBefore(self.builder, LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function.raw)));
+            let places = [tick, LLVMBuildAlloca(self.builder, word, UNNAMED)];
+            self.note_tick(places);
+            places
+        }
+    }
+
+    /// Moves `poll` out of the way, to where the tick has changed.
+    ///
+    /// # Safety
+    /// `poll` returns an integer, and `places` and `exit` are its function's.
+    unsafe fn poll_after_tick(&self, poll: LLVMValueRef, places: [LLVMValueRef; 2], exit: LLVMBasicBlockRef) {
+        let (builder, context) = (self.builder, self.module.context);
+        // SAFETY: each instruction is built from values that dominate it, with the types it needs.
+        unsafe {
+            let (head, tail) = self.split_after(poll);
+            let ticked = LLVMInsertBasicBlockInContext(context, exit, UNNAMED);
+            LLVMInstructionRemoveFromParent(poll);
+            LLVMPositionBuilderAtEnd(builder, head);
+            let [now, last] = places.map(|place| self.load_word(place));
+            let branch = LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntPredicate::LLVMIntEQ, now, last, UNNAMED), tail, ticked);
+            let weight = |weight| LLVMValueAsMetadata(LLVMConstInt(LLVMTypeOf(now), weight, 0));
+            let mut weights = [LLVMMDStringInContext2(context, c"branch_weights".as_ptr(), 14), weight(1 << 20), weight(1)];
+            let weights = LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, weights.as_mut_ptr(), 3));
+            LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(context, c"prof".as_ptr(), 4), weights);
+            LLVMPositionBuilderAtEnd(builder, ticked);
+            LLVMInsertIntoBuilder(builder, poll);
+            self.note_tick(places);
+            LLVMBuildCondBr(builder, LLVMBuildIsNull(builder, poll, UNNAMED), tail, exit);
         }
     }
 
@@ -303,7 +389,7 @@ impl<'m> Rewriter<'m> {
             LLVMPositionBuilderAtEnd(builder, head);
             let ok = match signal {
                 Signal::NullResult => LLVMBuildIsNotNull(builder, call, UNNAMED),
-                Signal::CallState => {
+                Signal::CallState | Signal::Poll => {
                     LLVMBuildIsNull(builder, build_call(self.failed, &mut []), UNNAMED)
                 }
                 Signal::Condition => {

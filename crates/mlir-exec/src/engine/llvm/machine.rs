@@ -3,7 +3,6 @@
 use std::ptr::null_mut;
 use std::sync::{LazyLock, Once};
 
-use llvm_sys::core::LLVMSetTarget;
 use llvm_sys::target::*;
 use llvm_sys::target_machine::*;
 use llvm_sys::transforms::pass_builder::*;
@@ -33,16 +32,48 @@ pub(super) fn initialize() {
     ONCE.call_once(|| steps.into_iter().for_each(|step| unsafe { step() }));
 }
 
-/// The host processor's name and features, as LLVM spells them.
-pub(crate) fn host_cpu() -> (String, String) {
-    // SAFETY: both strings are ours to dispose of.
-    static HOST: LazyLock<(String, String)> = LazyLock::new(|| unsafe {
-        (
-            take_message(LLVMGetHostCPUName()),
-            take_message(LLVMGetHostCPUFeatures()),
-        )
-    });
-    HOST.clone()
+/// This machine, as LLVM spells it.
+#[derive(Clone)]
+pub(crate) struct Host {
+    pub triple: String,
+    pub data_layout: String,
+    pub cpu: String,
+    pub features: String,
+}
+
+impl Host {
+    pub fn get() -> Result<Self> {
+        static HOST: LazyLock<Result<Host, String>> = LazyLock::new(|| {
+            // SAFETY: the strings are ours to dispose of.
+            let [triple, cpu, features] = [LLVMGetDefaultTargetTriple, LLVMGetHostCPUName, LLVMGetHostCPUFeatures].map(|ask| unsafe { take_message(ask()) });
+            let machine = create([&triple, &cpu, ""], LLVMCodeGenOptLevel::LLVMCodeGenLevelNone, LLVMRelocMode::LLVMRelocPIC);
+            let machine = machine.map_err(|error| error.to_string())?;
+            // SAFETY: the machine, the layout and its text are ours.
+            let data_layout = unsafe {
+                let layout = LLVMCreateTargetDataLayout(machine);
+                let text = take_message(LLVMCopyStringRepOfTargetData(layout));
+                LLVMDisposeTargetData(layout);
+                LLVMDisposeTargetMachine(machine);
+                text
+            };
+            Ok(Host { triple, data_layout, cpu, features })
+        });
+        HOST.clone().map_err(Error::compile)
+    }
+}
+
+fn create(names: [&str; 3], effort: LLVMCodeGenOptLevel, relocation: LLVMRelocMode) -> Result<LLVMTargetMachineRef> {
+    initialize();
+    let [triple, cpu, features] = [c_name(names[0])?, c_name(names[1])?, c_name(names[2])?];
+    let (mut backend, mut message) = (null_mut(), null_mut());
+    // SAFETY: both results have a place, the message is ours, and the strings are copied.
+    unsafe {
+        if LLVMGetTargetFromTriple(triple.as_ptr(), &mut backend, &mut message) != 0 {
+            return Err(Error::compile(format!("LLVM cannot generate code for this machine: {}", take_message(message))));
+        }
+        let model = LLVMCodeModel::LLVMCodeModelDefault;
+        Ok(LLVMCreateTargetMachine(backend, triple.as_ptr(), cpu.as_ptr(), features.as_ptr(), effort, relocation, model))
+    }
 }
 
 pub(crate) struct Machine {
@@ -55,20 +86,6 @@ impl Machine {
     /// `level` is from 0 to 3.
     pub fn new(target: &Target, level: u8, position_independent: bool) -> Result<Self> {
         use LLVMCodeGenOptLevel as L;
-        initialize();
-        // SAFETY: the string is ours to dispose of.
-        let triple = c_name(&unsafe { take_message(LLVMGetDefaultTargetTriple()) })?;
-        let (cpu, features) = (c_name(&target.cpu)?, c_name(&target.features)?);
-        let (mut backend, mut message) = (null_mut(), null_mut());
-        // SAFETY: both results have a place, and the message is ours.
-        unsafe {
-            if LLVMGetTargetFromTriple(triple.as_ptr(), &mut backend, &mut message) != 0 {
-                return Err(Error::compile(format!(
-                    "LLVM cannot generate code for this machine: {}",
-                    take_message(message)
-                )));
-            }
-        }
         let effort = match level {
             0 => L::LLVMCodeGenLevelNone,
             1 => L::LLVMCodeGenLevelLess,
@@ -80,38 +97,12 @@ impl Machine {
         } else {
             LLVMRelocMode::LLVMRelocDefault
         };
-        let model = LLVMCodeModel::LLVMCodeModelDefault;
-        // SAFETY: the backend was just found, and the strings are copied.
-        let raw = unsafe {
-            LLVMCreateTargetMachine(
-                backend,
-                triple.as_ptr(),
-                cpu.as_ptr(),
-                features.as_ptr(),
-                effort,
-                relocation,
-                model,
-            )
-        };
+        let raw = create([&target.triple, &target.cpu, &target.features], effort, relocation)?;
         Ok(Self {
             raw,
             level,
             vector_bits: target.vector_bits,
         })
-    }
-
-    /// Gives `module` this machine's triple and data layout.
-    pub fn adopt(&self, module: &mut Module) -> Result<()> {
-        // SAFETY: the machine is live, and the string is ours.
-        let triple = c_name(&unsafe { take_message(LLVMGetTargetMachineTriple(self.raw)) })?;
-        // SAFETY: the module copies both.
-        unsafe {
-            LLVMSetTarget(module.raw, triple.as_ptr());
-            let layout = LLVMCreateTargetDataLayout(self.raw);
-            LLVMSetModuleDataLayout(module.raw, layout);
-            LLVMDisposeTargetData(layout);
-        }
-        Ok(())
     }
 
     pub fn optimize(&self, module: &mut Module) -> Result<()> {
@@ -126,15 +117,15 @@ impl Machine {
             function.add_attribute(llvm_sys::LLVMAttributeFunctionIndex, "nobuiltin", 0);
         }
         let pipeline = c_name(&format!("default<O{}>", self.level))?;
-        // SAFETY: the module is valid, and the options are ours.
-        let outcome = unsafe {
+        let mut error = null_mut();
+        // SAFETY: the module is valid, and the options are ours. The closure only calls LLVM.
+        unsafe {
             let options = LLVMCreatePassBuilderOptions();
             LLVMPassBuilderOptionsSetSLPVectorization(options, (self.level > 1).into());
-            let error = LLVMRunPasses(module.raw, pipeline.as_ptr(), self.raw, options);
+            module.survive(|| error = LLVMRunPasses(module.raw, pipeline.as_ptr(), self.raw, options))?;
             LLVMDisposePassBuilderOptions(options);
-            take_error(error)
-        };
-        outcome.map_err(Error::compile)?;
+            take_error(error).map_err(Error::compile)?;
+        }
         module.take_errors()
     }
 
@@ -148,15 +139,12 @@ impl Machine {
 
     fn emit(&self, module: Module, format: LLVMCodeGenFileType) -> Result<Vec<u8>> {
         let (mut message, mut buffer) = (null_mut(), null_mut());
-        // SAFETY: the module is valid, and the message and the buffer are ours.
+        // SAFETY: the module is valid, the message and the buffer are ours, and the closure only calls LLVM.
         let (failed, message, bytes) = unsafe {
-            let failed = LLVMTargetMachineEmitToMemoryBuffer(
-                self.raw,
-                module.raw,
-                format,
-                &mut message,
-                &mut buffer,
-            );
+            let mut failed = 0;
+            module.survive(|| {
+                failed = LLVMTargetMachineEmitToMemoryBuffer(self.raw, module.raw, format, &mut message, &mut buffer)
+            })?;
             (failed != 0, take_message(message), take_bytes(buffer))
         };
         module.take_errors()?;

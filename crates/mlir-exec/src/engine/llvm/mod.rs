@@ -7,6 +7,8 @@ mod early_return;
 mod jit;
 mod machine;
 mod module;
+mod native;
+mod polls;
 mod types;
 
 use std::ffi::{CStr, CString, c_char};
@@ -20,9 +22,10 @@ use llvm_sys::prelude::LLVMMemoryBufferRef;
 
 pub(super) use jit::{Jit, undefined_symbols};
 pub(super) use machine::Machine;
-pub(crate) use machine::host_cpu;
+pub(crate) use machine::Host;
 pub(super) use module::Global;
 pub(crate) use module::Module;
+pub(super) use native::mlirExecRunLoadHook;
 pub use types::{LoweredKind, LoweredType};
 
 use crate::{Error, ErrorKind, Result};

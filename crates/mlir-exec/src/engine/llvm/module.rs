@@ -1,6 +1,6 @@
 //! An LLVM module with a context of its own.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
@@ -13,7 +13,7 @@ use llvm_sys::{
 };
 use mlir_core::Op;
 
-use super::{LoweredType, c_name, chain, new_buffer, take_bytes, take_message};
+use super::{LoweredType, c_name, chain, native, new_buffer, take_bytes, take_error, take_message};
 use crate::{Error, Result};
 
 pub(crate) struct Module {
@@ -21,6 +21,8 @@ pub(crate) struct Module {
     pub(super) raw: LLVMModuleRef,
     /// Without a handler, LLVM prints an error and ends the process.
     errors: Box<RefCell<Vec<String>>>,
+    /// After a fatal error, the context is in no state to be freed.
+    is_wrecked: Cell<bool>,
 }
 
 extern "C" fn collect_diagnostic(diagnostic: LLVMDiagnosticInfoRef, errors: *mut c_void) {
@@ -55,6 +57,7 @@ impl Module {
             context,
             raw: null_mut(),
             errors,
+            is_wrecked: Cell::new(false),
         }
     }
 
@@ -113,6 +116,46 @@ impl Module {
         } else {
             Err(Error::compile(errors.join("\n")))
         }
+    }
+
+    /// Runs `work` on this module, and turns a fatal error of LLVM's into an ordinary one.
+    ///
+    /// # Safety
+    /// `work` only calls LLVM, and the module is not used after an error.
+    pub(super) unsafe fn survive(&self, work: impl FnMut()) -> Result<()> {
+        // SAFETY: the caller's promise is passed on, and a wrecked module is never freed.
+        unsafe { native::recovering(work) }.map_err(|reason| {
+            self.is_wrecked.set(true);
+            Error::compile(format!("LLVM cannot compile this: {reason}"))
+        })
+    }
+
+    /// A function of the runtime that takes `parameters` of 64 bits, and returns an integer or nothing.
+    pub(super) fn runtime_function(&self, name: &str, result_bits: Option<u32>, parameters: u32) -> Result<LLVMValueRef> {
+        if let Some(declared) = self.function(name) {
+            return Ok(declared.raw);
+        }
+        let name = c_name(name)?;
+        // SAFETY: the module and its context are live, and there are that many types.
+        unsafe {
+            let result = result_bits.map_or(LLVMVoidTypeInContext(self.context), |bits| LLVMIntTypeInContext(self.context, bits));
+            let mut types = vec![LLVMInt64TypeInContext(self.context); parameters as usize];
+            Ok(LLVMAddFunction(self.raw, name.as_ptr(), LLVMFunctionType(result, types.as_mut_ptr(), parameters, 0)))
+        }
+    }
+
+    /// LLVM's verifier and code generator both trust the constraints of inline assembly.
+    pub fn verify_inline_assembly(&self) -> Result<()> {
+        for instruction in self.functions().into_iter().flat_map(Global::instructions) {
+            // SAFETY: the instruction is live, and each question fits the answer before it.
+            unsafe {
+                if !LLVMIsACallInst(instruction).is_null() && !LLVMIsAInlineAsm(LLVMGetCalledValue(instruction)).is_null() {
+                    take_error(native::mlirExecVerifyInlineAsm(LLVMGetCalledValue(instruction)))
+                        .map_err(|reason| Error::compile(format!("inline assembly has bad constraints: {reason}")))?;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn verify(&self) -> Result<()> {
@@ -238,8 +281,10 @@ impl Module {
 
 impl Drop for Module {
     fn drop(&mut self) {
-        // SAFETY: the context is ours, and frees its modules.
-        unsafe { LLVMContextDispose(self.context) }
+        if !self.is_wrecked.get() {
+            // SAFETY: the context is ours, and frees its modules.
+            unsafe { LLVMContextDispose(self.context) }
+        }
     }
 }
 

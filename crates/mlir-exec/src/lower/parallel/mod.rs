@@ -10,7 +10,8 @@ use mlir_core::{
     ValueId, ValueMap,
 };
 
-use crate::optimize::{FreshNames, Report, Subject, add_functions, is_check};
+use crate::ir::is_check;
+use crate::optimize::{FreshNames, Report, Subject, add_functions};
 use crate::{Options, Result};
 
 /// What an inner loop or a call is taken to cost, in cycles.
@@ -79,7 +80,7 @@ impl Loop {
                     | "llvm.call"
                     | "linalg.generic"
             );
-            cycles += if open_ended && !is_check(ctx, inner) {
+            cycles += if open_ended && !is_check(inner) {
                 UNKNOWN_CYCLES
             } else {
                 1

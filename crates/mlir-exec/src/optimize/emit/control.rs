@@ -4,8 +4,11 @@ use super::{Emitter, Operand, Value, join, names, types};
 use crate::optimize::model::Ty;
 
 /// Schedules choose their own unrolling and vectors. LLVM's would only add compile time.
-const AS_WRITTEN: &str = "{loop_annotation = #llvm.loop_annotation<vectorize = <disable = true>, \
-                          interleave = <count = 1 : i32>, unroll = <disable = true>>}";
+const AS_WRITTEN: &str = "vectorize = <disable = true>, interleave = <count = 1 : i32>, unroll = <disable = true>";
+/// Spares a loop the test for an interrupt. LLVM keeps this hint, and never adds it itself.
+const ENDS_SOON: &str = ", licm = <versioningDisable = true>";
+/// How many of the innermost loops of a bounded nest are spared.
+const SPARED_LOOPS: u32 = 2;
 
 type Values<'e> = Vec<Value<'e>>;
 
@@ -70,7 +73,7 @@ impl Emitter {
         body: impl FnOnce(Value<'e>, &[Value<'e>]) -> Values<'e>,
     ) -> Values<'e> {
         let (start, step) = (end.same(start), end.same(step));
-        let mut annotation = AS_WRITTEN;
+        let mut is_unrolled = false;
         if let (Some(first), Some(end), Some(step @ 1..)) =
             (start.known(), end.known(), step.known())
         {
@@ -84,12 +87,20 @@ impl Emitter {
                         .map(|(value, shape)| value.splat(shape.lanes))
                         .collect();
                 }
-                length if length / step <= 4 => annotation = "",
+                length if length / step <= 4 => is_unrolled = true,
                 _ => {}
             }
         }
         let (counter, carried) = (self.fresh(end.ty, 1), self.fresh_like(initial));
+        let outer = self.height.replace(0);
         let (body, ()) = self.region(|| self.yield_like(&body(counter, &carried), initial));
+        let height = self.height.get() + u32::from(!is_unrolled);
+        self.height.set(outer.max(height));
+        let hint = if self.is_bounded && height <= SPARED_LOOPS { ENDS_SOON } else { "" };
+        let annotation = match is_unrolled {
+            true => String::new(),
+            false => format!("{{loop_annotation = #llvm.loop_annotation<{AS_WRITTEN}{hint}>}}"),
+        };
         let mut head = format!("scf.for {counter} = {start} to {end} step {step}");
         if !initial.is_empty() {
             let pairs = join(carried.iter().zip(initial), |(name, value)| {

@@ -15,6 +15,7 @@ pub(super) use value::{Operand, Value};
 
 use super::model::Ty;
 use super::symbols;
+use crate::runtime::names::REQUIRE;
 
 /// A function being written.
 #[derive(Default)]
@@ -35,6 +36,10 @@ pub(super) struct Emitter {
     next: Cell<u32>,
     open: RefCell<Vec<Function>>,
     finished: RefCell<String>,
+    /// Whether arrays bound the length of every loop, so that the innermost ones end soon.
+    is_bounded: bool,
+    /// How deep the loops nest that were written since the loop around them began.
+    height: Cell<u32>,
 }
 
 fn type_text(ty: Ty, lanes: u32) -> String {
@@ -59,7 +64,7 @@ fn types(values: &[Value<'_>]) -> String {
 
 impl Emitter {
     /// Begins the function `name`.
-    pub fn new(name: &str) -> Self {
+    pub fn new(name: &str, is_bounded: bool) -> Self {
         let entry = Function {
             regions: vec![String::new()],
             ..Function::default()
@@ -69,6 +74,8 @@ impl Emitter {
             next: Cell::new(0),
             open: RefCell::new(vec![entry]),
             finished: RefCell::default(),
+            is_bounded,
+            height: Cell::new(0),
         }
     }
 
@@ -171,6 +178,12 @@ impl Emitter {
     /// Calls a function of the runtime that takes nothing.
     pub fn ask_runtime(&self, symbol: &str, ty: Ty) -> Value<'_> {
         self.define(ty, 1, &format!("llvm.call @{symbol}() : () -> {ty}"))
+    }
+
+    /// Ends the call. The `details` are the site and the two values for its message.
+    pub fn fail<'e>(&'e self, details: &[Value<'e>]) {
+        let (never, details) = (self.flag(false), names(details));
+        self.line(&format!("func.call @{REQUIRE}({never}, {details}) : (i1, i64, i64, i64) -> ()"));
     }
 
     pub fn int(&self, value: i64) -> Value<'_> {

@@ -174,6 +174,14 @@ impl<'e> Value<'e> {
         self
     }
 
+    /// The first lane for which `condition` holds. There is one.
+    pub fn first_where(self, condition: Self) -> Self {
+        let places = condition.select(self.emitter.lane_numbers(Ty::I32, self.lanes), i64::from(i32::MAX));
+        let first = places.halved_to(1, &|a, b| a.min(b));
+        let text = format!("llvm.extractelement {self}[{first} : i32] : {}", self.type_text());
+        self.emitter.define(self.ty, 1, &text)
+    }
+
     /// Whether any lane is true.
     pub fn any(self) -> Self {
         if self.is_scalar() {
@@ -193,6 +201,12 @@ impl<'e> Value<'e> {
     pub fn binary(self, name: &str, other: impl Operand<'e>) -> Self {
         self.emitter
             .apply(name, "", &[self, self.same(other)], self.ty)
+    }
+
+    /// Gives the operation that was just written, whose result this is, a location in MLIR's syntax.
+    pub fn located(self, location: &str) -> Self {
+        self.emitter.line(location);
+        self
     }
 
     pub fn cast(self, name: &str, ty: Ty) -> Self {

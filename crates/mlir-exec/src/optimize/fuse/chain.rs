@@ -59,7 +59,7 @@ impl Series<'_> {
             .iter()
             .flat_map(|step| step.nest.buffers_written())
             .collect();
-        let mut by_row = Vec::new();
+        let mut by_row: Vec<(usize, Vec<_>)> = Vec::new();
         for (number, Step { nest, .. }) in steps.iter().enumerate() {
             let rows = row_loops(nest, depth)?;
             let mut connected = number == 0;
@@ -81,8 +81,13 @@ impl Series<'_> {
                 (apart && !interleaved).then_some(())?;
                 if in_rows {
                     // A buffer in common is what proves that the rows are as many.
-                    connected |= by_row[..earlier].contains(&access.buffer);
-                    by_row.push(access.buffer);
+                    // A nest has no loop over a dimension that it knows to be of size one, which
+                    // another may not know.
+                    let dims: Vec<_> = rows.iter().map(|&of| access.dim_of(of)).collect();
+                    let mut before = by_row[..earlier].iter().filter(|(buffer, _)| *buffer == access.buffer).peekable();
+                    connected |= before.peek().is_some();
+                    before.all(|(_, known)| *known == dims).then_some(())?;
+                    by_row.push((access.buffer, dims));
                 }
             }
             let count: Option<i64> = rows.iter().map(|&of| nest.extents[of].known()).product();

@@ -12,11 +12,15 @@ pub(in crate::optimize) struct Opcode {
     pub name: &'static str,
     /// For comparisons, as `arith` numbers them.
     pub predicate: i64,
+    /// Whether `fastmath` lets it be part of a fused multiply-add.
+    pub contracts: bool,
+    /// For an operation that may trap, its place in [`Operands::locations`](super::Operands).
+    pub location: Option<usize>,
 }
 
 impl Opcode {
     pub const fn named(name: &'static str) -> Self {
-        Self { name, predicate: 0 }
+        Self { name, predicate: 0, contracts: false, location: None }
     }
 }
 
@@ -44,6 +48,8 @@ pub(in crate::optimize) enum Kind {
     Load(BufferId, Vec<NodeId>),
     /// The value, then the indices.
     Store(BufferId, Vec<NodeId>),
+    /// Ends the call unless the first holds. The site and the two values for its message follow.
+    Check(Vec<NodeId>),
     /// `operands` are the start, end, step and initial values; `body` takes the counter first.
     For {
         operands: Vec<NodeId>,
@@ -72,6 +78,7 @@ impl Kind {
             Self::Apply(_, operands)
             | Self::Load(_, operands)
             | Self::Store(_, operands)
+            | Self::Check(operands)
             | Self::For { operands, .. }
             | Self::While { operands, .. }
             | Self::If { operands, .. } => operands,
@@ -92,7 +99,7 @@ impl Kind {
 
     /// Whether the value depends on nothing but the operands and the positions.
     pub fn is_expression(&self) -> bool {
-        !matches!(self, Self::Load(..) | Self::Store(..)) && self.blocks().is_empty()
+        !matches!(self, Self::Load(..) | Self::Store(..) | Self::Check(_)) && self.blocks().is_empty()
     }
 }
 

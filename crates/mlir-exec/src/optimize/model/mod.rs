@@ -153,6 +153,8 @@ pub(super) struct Scalar {
 pub(super) struct Operands {
     pub buffers: Vec<Buffer>,
     pub scalars: Vec<Scalar>,
+    /// Places in the source, as MLIR prints them.
+    pub locations: Vec<String>,
 }
 
 impl Operands {

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use mlir_core::{AttributeKind, Context, Op, Value, ValueId};
 
 use super::{
-    Read, Reader, Refusal, attribute, constant_integer, element_type, integer, is_check, operand,
+    Read, Reader, Refusal, attribute, constant_integer, element_type, integer, operand,
     refuse,
 };
+use crate::ir::is_check;
 use crate::optimize::model::{Block, BufferId, Graph, Kind, NodeId, Opcode, Ty};
 use crate::optimize::vectorize::opcode_named;
 
@@ -180,26 +181,45 @@ impl<'r> Body<'r> {
                 let kind = self.control(op)?;
                 return Ok(self.graph.push(Ty::BOOL, kind));
             }
-            _ if is_check(self.ctx, op) => return refuse("its body holds a check that may fail"),
-            name => {
-                let mut opcode =
-                    opcode_named(name).filter(|_| op.attribute("roundingmode").is_none());
-                if let (Some(opcode), Ok(predicate)) =
-                    (&mut opcode, attribute(self.ctx, op, "predicate"))
-                {
-                    opcode.predicate = integer(&predicate).unwrap_or(0);
-                }
-                Kind::Apply(
-                    opcode.ok_or_else(|| Refusal(format!("its body holds `{name}`")))?,
-                    self.nodes(op.operands())?,
-                )
+            _ if is_check(op) => {
+                let mut operands = self.nodes(op.operands())?;
+                // As an argument, the site does not keep equal kernels from sharing their code.
+                let site = Kind::Scalar(self.reader.scalar(self.ctx, operand(op, 1)?)?);
+                operands[1] = self.graph.push(Ty::I64, site);
+                return Ok(self.graph.push(Ty::BOOL, Kind::Check(operands)));
             }
+            _ => self.pure_operation(op)?,
         };
         let result = op
             .results()
             .next()
             .ok_or_else(|| Refusal(format!("`{}` lacks a result", op.name())))?;
         self.define(result, kind)
+    }
+
+    fn pure_operation(&mut self, op: Op<'_>) -> Read<Kind> {
+        let name = op.name();
+        let mut opcode = opcode_named(name).ok_or_else(|| Refusal(format!("its body holds `{name}`")))?;
+        let mut operands = self.nodes(op.operands())?;
+        if let Ok(predicate) = attribute(self.ctx, op, "predicate") {
+            opcode.predicate = integer(&predicate).unwrap_or(0);
+        }
+        if let Some(flags) = op.attribute("fastmath") {
+            let flags = flags.to_text(self.ctx)?;
+            opcode.contracts = flags.contains("contract") || flags.contains("<fast>");
+        }
+        if opcode.may_trap() {
+            let locations = &mut self.reader.operands.locations;
+            opcode.location = Some(locations.len());
+            locations.push(op.location().to_text(self.ctx)?);
+        }
+        // A complex difference arrives as the sum with a negation.
+        if name == "complex.add"
+            && let Some(&[negated]) = self.graph.operands_of(operands[1], "complex.neg")
+        {
+            (opcode.name, operands[1]) = ("complex.sub", negated);
+        }
+        Ok(Kind::Apply(opcode, operands))
     }
 
     fn control(&mut self, op: Op<'_>) -> Read<Kind> {

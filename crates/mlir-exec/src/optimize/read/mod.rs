@@ -12,6 +12,7 @@ use mlir_core::{
 };
 
 use super::model::{Buffer, BufferId, Nest, Operands, Scalar, ScalarId, Size, Ty};
+use crate::ir::{ENTRY, is_check};
 
 /// How MLIR marks a size or stride that is not in the type.
 const DYNAMIC: i64 = i64::MIN;
@@ -73,13 +74,13 @@ pub(super) struct Reader {
 pub(super) fn is_candidate(op: Op<'_>) -> bool {
     match op.name() {
         "linalg.yield" | "linalg.index" => false,
-        "memref.copy" | "scf.parallel" | "scf.forall" | "affine.parallel" | "scf.for" => true,
+        "memref.copy" | "scf.parallel" | "scf.forall" | "scf.for" => true,
         name => name.starts_with("linalg."),
     }
 }
 
 /// Whether `op` neither reads nor writes the contents of a buffer.
-pub(super) fn ignores_memory(ctx: &Context, op: Op<'_>) -> bool {
+pub(super) fn ignores_memory(op: Op<'_>) -> bool {
     let name = op.name();
     (VIEWS.contains(&name) && name != "memref.reshape")
         || matches!(
@@ -89,15 +90,7 @@ pub(super) fn ignores_memory(ctx: &Context, op: Op<'_>) -> bool {
         || ["arith.", "math.", "complex.", "index."]
             .iter()
             .any(|dialect| name.starts_with(dialect))
-        || is_check(ctx, op)
-}
-
-/// Whether `op` is one of the compiler's checks, which touch no memory.
-pub(crate) fn is_check(ctx: &Context, op: Op<'_>) -> bool {
-    let callee = op
-        .attribute("callee")
-        .and_then(|callee| callee.kind(ctx).ok());
-    matches!(callee, Some(AttributeKind::SymbolRef(path)) if path == ["mlir_exec_require"])
+        || is_check(op)
 }
 
 fn operand(op: Op<'_>, index: usize) -> Read<Value<'_>> {
@@ -175,7 +168,7 @@ fn is_entry(block: mlir_core::Block<'_>) -> bool {
         .region()
         .first_block()
         .is_some_and(|first| first.id() == block.id());
-    is_first && block.owner().attribute(crate::lower::ENTRY).is_some()
+    is_first && block.owner().attribute(ENTRY).is_some()
 }
 
 impl Reader {

@@ -35,7 +35,7 @@ pub(super) fn generate(
     target: Target,
     strict: bool,
 ) -> Function {
-    let emitter = Emitter::new(name);
+    let emitter = Emitter::new(name, group.nests.iter().all(Nest::is_bounded));
     let inputs = Inputs::of(&group.nests);
     let mut parameters = Vec::new();
     let mut views = vec![None; operands.buffers.len()];

@@ -22,6 +22,10 @@ impl<'e> Frame<'e> {
                     self.store_at(*buffer, offset, value);
                     continue;
                 }
+                Kind::Check(operands) => {
+                    self.run_check(operands);
+                    continue;
+                }
                 Kind::For {
                     operands,
                     body,
@@ -47,6 +51,21 @@ impl<'e> Frame<'e> {
                 .zip(values)
                 .for_each(|(&result, value)| self.bind(result, value));
         }
+    }
+
+    /// Tests all lanes at once. Only if one fails are the values for the message computed.
+    fn run_check(&mut self, operands: &[NodeId]) {
+        let (emitter, count) = (self.codegen.emitter, self.lanes.count);
+        let ok = self.get(operands[0]).real();
+        let failed = if ok.is_scalar() { Some(!ok) } else { self.lanes.and(!ok).mask };
+        let failed = failed.expect("it was just masked");
+        emitter.when(failed.any(), || {
+            let details = self.clone().get_all(&operands[1..]).into_iter().map(|value| {
+                let value = value.parts(count)[0];
+                if value.is_scalar() { value } else { value.first_where(failed.splat(count)) }
+            });
+            emitter.fail(&details.collect::<Vec<_>>());
+        });
     }
 
     fn types(&self, ids: &[NodeId]) -> Vec<Ty> {

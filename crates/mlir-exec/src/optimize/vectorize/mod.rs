@@ -52,7 +52,7 @@ impl<'e> Codegen<'e> {
             Size::Product(factors) => self.product(factors.iter().map(|factor| self.size(factor))),
             Size::Trips(bounds) => (self.size(&bounds[1]) - self.size(&bounds[0]))
                 .max(0)
-                .div_ceil(self.size(&bounds[2])),
+                .div_ceil(self.size(&bounds[2]).max(1)),
         }
     }
 
@@ -83,6 +83,7 @@ pub(super) struct Frame<'e> {
     uses: Rc<[u32]>,
     /// Accumulators that keep extra precision until they are stored.
     unrounded: Vec<NodeId>,
+    accumulations: Rc<[(NodeId, NodeId)]>,
     /// Whether a read gives the same value until its own iteration writes it.
     may_hoist: bool,
     /// How often this place runs for each iteration of the nest, by a guess.
@@ -103,6 +104,7 @@ impl<'e> Frame<'e> {
             values: vec![None; nest.graph.nodes.len()],
             uses: nest.graph.uses(nest.roots()).into(),
             unrounded: sums.map(|(output, _)| output.value).collect(),
+            accumulations: nest.accumulations().into(),
             may_hoist: true,
             frequency: 1.0,
         }
@@ -201,7 +203,7 @@ impl<'e> Frame<'e> {
             Kind::Read(access) => self.read(id, access),
             Kind::Apply(opcode, operands) => {
                 self.spend(1.0);
-                let exact = self.fused(opcode.name, operands).unwrap_or_else(|| {
+                let exact = self.fused(id, *opcode, operands).unwrap_or_else(|| {
                     let values: Vec<_> =
                         operands.iter().map(|&operand| self.get(operand)).collect();
                     self.apply(*opcode, &values, self.nest.graph[operands[0]].ty, node.ty)

@@ -3,7 +3,7 @@
 use super::{Datum, Frame};
 use crate::optimize::emit::Value;
 use crate::optimize::math;
-use crate::optimize::model::{NodeId, Opcode, Ty};
+use crate::optimize::model::{Kind, NodeId, Opcode, Ty};
 
 /// Operations that work on vectors as they stand, and give one of their operands' values.
 const EXACT: &[&str] = &[
@@ -215,7 +215,11 @@ fn convert<'e>(name: &str, value: Value<'e>, from: Ty, to: Ty) -> Value<'e> {
 
 impl<'e> Frame<'e> {
     /// A sum or difference as a fused multiply-add, if an operand is a product used only here.
-    pub(super) fn fused(&mut self, name: &str, operands: &[NodeId]) -> Option<Datum<'e>> {
+    ///
+    /// That is only for the term of a reduction, or where `fastmath` allows it. Elsewhere the same
+    /// product may be computed twice, as in `x * s - max(x * s)`, and must round the same way.
+    pub(super) fn fused(&mut self, id: NodeId, opcode: Opcode, operands: &[NodeId]) -> Option<Datum<'e>> {
+        let name = opcode.name;
         let (multiply, subtracts) = match name {
             _ if self.codegen.strict => return None,
             "arith.addf" | "arith.subf" => ("arith.mulf", name == "arith.subf"),
@@ -228,7 +232,9 @@ impl<'e> Frame<'e> {
             // A product that was bound from outside has no factors here.
             let computable = self.values[product].is_none()
                 || factors.iter().all(|&id| self.values[id].is_some());
-            (self.uses[product] == 1 && computable).then_some((side, factors))
+            let contracts = matches!(self.nest.graph[product].kind, Kind::Apply(own, _) if own.contracts && opcode.contracts);
+            let allowed = contracts || self.accumulations.contains(&(id, product));
+            (self.uses[product] == 1 && computable && allowed).then_some((side, factors))
         })?;
         let (mut a, b, mut addend) = (
             self.get(factors[0]),
@@ -321,10 +327,12 @@ impl<'e> Frame<'e> {
                 if let Some(mask) = self.lanes.mask.filter(|_| !harmless) {
                     right = mask.select(right, 1);
                 }
-                if opcode.is_costly() {
-                    math::by_lane(name, &[x, right])
-                } else {
-                    x.binary(name, right)
+                // With the source's location, a division gets its check when it has been lowered.
+                let location = opcode.location.filter(|_| right.known().is_none_or(|known| known <= 0));
+                match location.map(|at| &self.codegen.operands.locations[at]) {
+                    _ if opcode.is_costly() => math::by_lane(name, &[x, right]),
+                    Some(location) => x.binary(name, right).located(location),
+                    None => x.binary(name, right),
                 }
             }
             _ if opcode.is_costly() => {

@@ -1,14 +1,12 @@
-//! Tidies a module's functions before anything is optimized.
+//! Settles the names and attributes of a module's functions.
 
 use std::collections::HashSet;
 
-use mlir_core::{Attribute, Context, Op, OpId};
+use mlir_core::{Attribute, AttributeKind, Context, Op, OpId, Type, TypeKind};
 
 use crate::Result;
+use crate::ir::{ENTRY, is_public_function};
 use crate::source::symbols_used_by;
-
-/// Marks a function that only the host calls, so that a written argument overlaps no other.
-pub(crate) const ENTRY: &str = "exec.entry";
 
 /// The C library's functions that lowering calls, without the `f` of their `float` forms.
 const RESERVED: &str = "abort acos acosh aligned_alloc asin asinh atan atan2 atanh bcmp calloc cbrt ceil copysign cos cosh erf erfc exp \
@@ -26,23 +24,6 @@ pub(crate) fn linked_name(name: &str) -> String {
     } else {
         name.to_owned()
     }
-}
-
-fn is_function(op: Op<'_>) -> bool {
-    matches!(op.name(), "func.func" | "llvm.func")
-}
-
-pub(crate) fn is_public_function(op: Op<'_>) -> bool {
-    let ctx = op.context();
-    let says = |name, hidden: &[&str]| {
-        op.attribute(name)
-            .and_then(|value| value.to_text(ctx).ok())
-            .is_some_and(|text| hidden.iter().any(|word| text.contains(word)))
-    };
-    is_function(op)
-        && op.body().is_ok()
-        && !says("sym_visibility", &["private", "nested"])
-        && !says("linkage", &["private", "internal"])
 }
 
 pub(super) fn avoid_reserved_names(
@@ -96,4 +77,66 @@ pub(super) fn mark_entries(ctx: &mut Context, module: OpId) -> Result<()> {
         ctx.set_attribute(function, ENTRY, Attribute::unit(ctx))?;
     }
     Ok(())
+}
+
+/// Says that the caller's tensors are not to be overwritten, and that external functions only read theirs.
+pub(super) fn protect_tensor_arguments(ctx: &mut Context, module: OpId) -> Result<()> {
+    let functions: Vec<_> = ctx
+        .op(module)?
+        .children()
+        .filter(|op| op.name() == "func.func")
+        .map(Op::id)
+        .collect();
+    for id in functions {
+        let function = ctx.op(id)?;
+        let mark = match function.body() {
+            Ok(_) if is_public_function(function) => {
+                ("bufferization.writable", Attribute::bool(ctx, false))
+            }
+            Ok(_) => continue,
+            Err(_) => ("bufferization.access", Attribute::string(ctx, "read")),
+        };
+        let ty = function
+            .attribute("function_type")
+            .map(|ty| ty.to_type(ctx)?.kind(ctx))
+            .transpose()?;
+        let Some(TypeKind::Function { inputs, .. }) = ty else {
+            continue;
+        };
+        if !inputs.iter().any(|&input| is_tensor(ctx, input)) {
+            continue;
+        }
+        let old = function
+            .attribute("arg_attrs")
+            .map(|list| list.to_array(ctx))
+            .transpose()?
+            .unwrap_or_default();
+        let mut new = Vec::new();
+        for (index, input) in inputs.into_iter().enumerate() {
+            let mut entries = match old
+                .get(index)
+                .map(|entries| entries.kind(ctx))
+                .transpose()?
+            {
+                Some(AttributeKind::Dictionary(entries)) => entries,
+                _ => Vec::new(),
+            };
+            if is_tensor(ctx, input) && function.body().is_ok() {
+                entries.retain(|&(name, _)| name != mark.0);
+            }
+            if is_tensor(ctx, input) && entries.iter().all(|&(name, _)| name != mark.0) {
+                entries.push(mark);
+            }
+            new.push(Attribute::dictionary(ctx, &entries)?);
+        }
+        ctx.set_attribute(id, "arg_attrs", Attribute::array(ctx, &new)?)?;
+    }
+    Ok(())
+}
+
+fn is_tensor(ctx: &Context, ty: Type) -> bool {
+    matches!(
+        ty.kind(ctx),
+        Ok(TypeKind::Tensor { .. } | TypeKind::UnrankedTensor(_))
+    )
 }

@@ -7,32 +7,22 @@ use mlir_core::{
     ValueOwner,
 };
 
-use super::is_check;
 use crate::Result;
+use crate::ir::{constant, is_check};
 
 /// Whether `op` only computes, and cannot trap.
 fn is_movable(op: Op<'_>) -> bool {
+    let second = || op.operand(1).ok().and_then(constant);
     match op.name().split_once('.').unwrap_or_default() {
-        ("arith" | "index", name) if name.contains("div") || name.starts_with("rem") => op
-            .operand(1)
-            .ok()
-            .and_then(Value::defining_op)
-            .is_some_and(|divisor| divisor.name().ends_with(".constant")),
-        ("arith" | "index", _) | ("affine", "apply" | "min" | "max") => true,
-        ("memref" | "tensor", name) => {
-            matches!(
-                name,
-                "dim"
-                    | "rank"
-                    | "cast"
-                    | "subview"
-                    | "empty"
-                    | "extract_strided_metadata"
-                    | "expand_shape"
-                    | "collapse_shape"
-                    | "transpose"
-            )
+        ("arith" | "index", name) if name.contains("div") || name.starts_with("rem") => {
+            second().is_some_and(|divisor| divisor > 0)
         }
+        ("arith" | "index", _) | ("math", "absf") | ("affine", "apply" | "min" | "max") => true,
+        ("memref" | "tensor", "dim") => second().is_some(),
+        ("memref" | "tensor", name) => matches!(
+            name,
+            "rank" | "cast" | "subview" | "empty" | "extract_strided_metadata" | "expand_shape" | "collapse_shape" | "transpose"
+        ),
         _ => false,
     }
 }

@@ -7,9 +7,8 @@
 
 use mlir_core::{Builder, Context, InsertionPoint, Op, OpId, OpSpec, PassManager, Value};
 
-use super::{ENTRY, find, run_passes};
 use crate::Result;
-use crate::signatures::is_memref;
+use crate::ir::{ENTRY, SIMPLIFY, find, is_loop, is_memref, run_passes};
 
 /// The ops whose memref results are views of their operand, and live no longer than it.
 const VIEWS: &[&str] = &[
@@ -25,13 +24,6 @@ const VIEWS: &[&str] = &[
     "memref.view",
     "vector.type_cast",
 ];
-
-pub(super) fn is_loop(op: Op<'_>) -> bool {
-    matches!(
-        op.name(),
-        "scf.for" | "scf.while" | "scf.forall" | "scf.parallel" | "affine.for" | "affine.parallel"
-    )
-}
 
 /// Whether `op` puts a memref into an array of memrefs.
 pub(super) fn stores_memref(op: Op<'_>) -> bool {
@@ -88,7 +80,7 @@ pub(super) fn end_of_life(alloc: Op<'_>) -> Option<InsertionPoint> {
 }
 
 /// Frees each buffer that stays in its block after its last use.
-pub(super) fn local_buffers(ctx: &mut Context, module: OpId) -> Result<()> {
+pub(crate) fn local_buffers(ctx: &mut Context, module: OpId) -> Result<()> {
     if keeps_buffers(ctx.op(module)?) {
         return Ok(());
     }
@@ -139,7 +131,7 @@ fn needs_ownership_tracking(function: Op<'_>) -> bool {
 }
 
 /// Frees the buffers that loops pass from one iteration to the next. Names the functions where it did.
-pub(super) fn loop_carried_buffers(ctx: &mut Context, module: OpId) -> Result<Vec<String>> {
+pub(crate) fn loop_carried_buffers(ctx: &mut Context, module: OpId) -> Result<Vec<String>> {
     let functions = find(ctx, module, |op| {
         op.name() == "func.func" && needs_ownership_tracking(op)
     })?;
@@ -148,7 +140,7 @@ pub(super) fn loop_carried_buffers(ctx: &mut Context, module: OpId) -> Result<Ve
         return Ok(freed);
     }
     let mut passes = PassManager::parse(
-        "func.func(ownership-based-buffer-deallocation,canonicalize,buffer-deallocation-simplification)",
+        &format!("func.func(ownership-based-buffer-deallocation,{},buffer-deallocation-simplification)", *SIMPLIFY),
     )?;
     for function in functions {
         let untouched = ctx.clone_op(function, InsertionPoint::Detached)?;
@@ -167,7 +159,7 @@ pub(super) fn loop_carried_buffers(ctx: &mut Context, module: OpId) -> Result<Ve
         &[
             "bufferization-lower-deallocations",
             "cse",
-            "canonicalize",
+            &SIMPLIFY,
             "convert-bufferization-to-memref",
         ],
     )?;

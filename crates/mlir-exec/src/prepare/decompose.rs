@@ -1,76 +1,10 @@
-//! Pass pipelines and transform-dialect schedules.
+//! Rewrites the linalg ops that no pass lowers.
 
-use mlir_core::{
-    Attribute, Builder, Context, InsertionPoint, Op, OpId, OpSpec, PassManager, TransformOptions,
-    Type, TypeKind,
-};
+use mlir_core::{Attribute, Builder, Context, InsertionPoint, OpId, OpSpec, Type, TypeKind};
 
-use super::find;
-use crate::{Error, Result};
-
-const MAIN: &str = "__transform_main";
-const HOLDS_SEQUENCES: &str = "transform.with_named_sequence";
-
-/// Something that the user asked to run before the default pipeline.
-#[derive(Clone, Debug)]
-pub(crate) enum Step {
-    Pipeline(String),
-    Schedule(String),
-}
-
-impl Step {
-    pub(super) fn run(&self, ctx: &mut Context, module: OpId) -> Result<()> {
-        match self {
-            Self::Pipeline(text) if text.trim_start().starts_with("builtin.module(") => {
-                Ok(PassManager::parse(text.trim())?.run(ctx, module)?)
-            }
-            Self::Pipeline(text) => Ok(PassManager::new("builtin.module")
-                .add_pipeline(text.trim())?
-                .run(ctx, module)?),
-            Self::Schedule(text) => {
-                let library = ctx.parse_module_named(text, "schedule")?;
-                apply_library(ctx, module, library)
-            }
-        }
-    }
-}
-
-/// Runs the main sequence of `library` on `module`, and erases `library`.
-pub(super) fn apply_library(ctx: &mut Context, module: OpId, library: OpId) -> Result<()> {
-    let main = ctx
-        .op(library)?
-        .descendants()
-        .find(|op| op.symbol_name() == Some(MAIN));
-    let (main, holder) = main
-        .and_then(|main| Some((main.id(), main.parent()?.id())))
-        .ok_or_else(|| {
-            Error::compile(format!(
-                "the schedule has no `transform.named_sequence @{MAIN}`"
-            ))
-        })?;
-    ctx.apply_transform(module, main, holder, &TransformOptions::default())?;
-    ctx.erase(library)?;
-    Ok(ctx.op(module)?.verify()?)
-}
-
-/// Moves a schedule that the source holds beside its functions into a module of its own.
-pub(super) fn take_embedded(ctx: &mut Context, module: OpId) -> Result<Option<OpId>> {
-    let root = ctx.op(module)?;
-    let is_schedule = |op: &Op<'_>| {
-        op.name().starts_with("transform.")
-            || (op.is_module() && op.attribute(HOLDS_SEQUENCES).is_some())
-    };
-    let parts: Vec<_> = root.children().filter(is_schedule).map(Op::id).collect();
-    if parts.is_empty() {
-        return Ok(None);
-    }
-    let library = ctx.parse_module(format!("module attributes {{{HOLDS_SEQUENCES}}} {{}}"))?;
-    let end = InsertionPoint::End(ctx.op(library)?.body()?.id());
-    parts
-        .into_iter()
-        .try_for_each(|part| ctx.move_op(part, end))?;
-    Ok(Some(library))
-}
+use super::steps::{HOLDS_SEQUENCES, MAIN, Step};
+use crate::Result;
+use crate::ir::find;
 
 /// Makes a `linalg.softmax` on memrefs work on tensors, the only form that MLIR can decompose.
 fn move_to_tensors(ctx: &mut Context, softmax: OpId) -> Result<()> {

@@ -3,13 +3,30 @@
 
 use mlir_core::{Builder, Context, InsertionPoint, Op, OpId, OpSpec, Type, TypeKind, Value};
 
-use super::deallocate::{is_loop, stores_memref};
-use super::find;
+use super::deallocate::stores_memref;
 use crate::Result;
-use crate::signatures::is_memref;
+use crate::ir::{Module, find, is_loop, is_memref};
+
+/// Threads have stacks of different sizes, so a buffer of more elements would fit only some.
+const MOST_ELEMENTS: i64 = 8 << 10;
+
+/// Makes each large `memref.alloca` of static size a `memref.alloc`, which is then freed like any other.
+pub(crate) fn move_large_buffers_to_heap(module: &mut Module<'_>) -> Result<()> {
+    let is_large = |buffer: Value<'_>| {
+        let shape = buffer.ty().shape(buffer.context()).ok().flatten().unwrap_or_default();
+        shape.into_iter().fold(1, i64::saturating_mul) > MOST_ELEMENTS
+    };
+    let applies = |op: Op<'_>| op.name() == "memref.alloca" && op.operand_count() == 0 && op.results().all(is_large);
+    module.rewrite(applies, |emit, op| {
+        let attributes: Vec<_> = emit.ctx.op(op.id)?.attributes().into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        let attributes: Vec<_> = attributes.iter().map(|(name, value)| (name.as_str(), *value)).collect();
+        let buffer = emit.value(OpSpec::new("memref.alloc").attributes(&attributes).results(&[emit.ty(op.results[0])?]))?;
+        emit.replace(op, [buffer.into()])
+    })
+}
 
 /// Moves fixed-size stack buffers out of loops.
-pub(super) fn hoist_fixed_buffers(ctx: &mut Context, module: OpId) -> Result<()> {
+pub(crate) fn hoist_fixed_buffers(ctx: &mut Context, module: OpId) -> Result<()> {
     for alloca in find(ctx, module, |op| {
         op.name() == "memref.alloca" && op.operand_count() == 0
     })? {
@@ -33,7 +50,7 @@ pub(super) fn hoist_fixed_buffers(ctx: &mut Context, module: OpId) -> Result<()>
     Ok(())
 }
 
-pub(super) fn is_unranked(value: Value<'_>) -> bool {
+pub(crate) fn is_unranked(value: Value<'_>) -> bool {
     matches!(
         value.ty().kind(value.context()),
         Ok(TypeKind::UnrankedMemRef { .. })
@@ -41,7 +58,7 @@ pub(super) fn is_unranked(value: Value<'_>) -> bool {
 }
 
 /// Gives back, after each iteration, the buffers of dynamic size and the descriptors of unranked memrefs.
-pub(super) fn release_after_iterations(ctx: &mut Context, module: OpId) -> Result<()> {
+pub(crate) fn release_after_iterations(ctx: &mut Context, module: OpId) -> Result<()> {
     let mut bodies = Vec::new();
     for op in ctx.op(module)?.descendants().filter(|&op| is_loop(op)) {
         let has_buffers = op.descendants().any(|op| op.name() == "memref.alloca");

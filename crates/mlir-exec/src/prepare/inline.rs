@@ -4,9 +4,8 @@ use std::collections::HashMap;
 
 use mlir_core::{Attribute, Context, Op, OpId};
 
-use super::bufferize::is_tensor;
-use super::{callee, find, is_public_function, run_passes};
 use crate::Result;
+use crate::ir::{callee, find, is_check, is_public_function, is_tensor, run_passes};
 
 /// A heavier function is not duplicated. Without a bound, functions that each call the next twice
 /// would grow exponentially.
@@ -20,7 +19,7 @@ pub(super) fn inline(ctx: &mut Context, module: OpId) -> Result<()> {
     if !ctx
         .op(module)?
         .descendants()
-        .any(|op| op.name() == "func.call" && callee(op) != Some(crate::runtime::names::REQUIRE))
+        .any(|op| op.name() == "func.call" && !is_check(op))
     {
         return run_passes(ctx, module, &["symbol-dce"]);
     }
@@ -37,7 +36,7 @@ pub(super) fn inline(ctx: &mut Context, module: OpId) -> Result<()> {
 fn own_weight(op: Op<'_>) -> usize {
     let gives_tensors = op
         .results()
-        .any(|result| is_tensor(op.context(), result.ty()));
+        .any(is_tensor);
     let loops = op.regions().next().is_some() || gives_tensors;
     if loops { LOOP_WEIGHT } else { 1 }
 }

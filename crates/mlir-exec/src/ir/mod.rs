@@ -1,0 +1,143 @@
+//! What every stage needs in order to look at and edit the module that is being compiled.
+
+mod emit;
+mod expr;
+mod passes;
+mod sites;
+
+use mlir_core::{Context, Op, OpId, TypeKind, Value, ValueId};
+
+pub(crate) use emit::Emitter;
+pub(crate) use expr::Expr;
+pub(crate) use passes::{SIMPLIFY, run_needed, run_passes};
+pub(crate) use sites::{Sites, describe_location, error_at, is_marked, marked, source_name};
+
+use crate::Result;
+use crate::runtime::names;
+
+/// Marks a function that only the host calls, so that a written argument overlaps no other.
+pub(crate) const ENTRY: &str = "exec.entry";
+
+/// The file name in the locations of the code that the compiler writes as text.
+pub(crate) const GENERATED: &str = "<generated>";
+
+/// The module that is being compiled, with the places at which its code can fail.
+pub(crate) struct Module<'a> {
+    pub ctx: &'a mut Context,
+    pub id: OpId,
+    pub sites: &'a mut Sites,
+}
+
+/// What a rewrite knows of its op. Unlike an [`Op`], it can be held across edits.
+pub(crate) struct Subject {
+    pub id: OpId,
+    pub name: String,
+    pub operands: Vec<ValueId>,
+    pub results: Vec<ValueId>,
+}
+
+impl Subject {
+    pub fn of(op: Op<'_>) -> Self {
+        Self {
+            id: op.id(),
+            name: op.name().to_owned(),
+            operands: op.operands().map(Value::id).collect(),
+            results: op.results().map(Value::id).collect(),
+        }
+    }
+}
+
+impl Module<'_> {
+    pub fn root(&self) -> Result<Op<'_>> {
+        Ok(self.ctx.op(self.id)?)
+    }
+
+    /// The ops that `chosen` picks, each before its contents.
+    pub fn find(&self, chosen: impl Fn(Op<'_>) -> bool) -> Result<Vec<OpId>> {
+        find(self.ctx, self.id, chosen)
+    }
+
+    pub fn run(&mut self, passes: &[&str]) -> Result<()> {
+        run_passes(self.ctx, self.id, passes)
+    }
+
+    /// An emitter that adds ops before `op`, with its location.
+    pub fn before(&mut self, op: OpId) -> Result<Emitter<'_>> {
+        Emitter::before(self.ctx, self.id, op, self.sites)
+    }
+
+    /// Calls `rewrite` for each op that `chosen` picks, with an emitter before that op.
+    pub fn rewrite(
+        &mut self,
+        chosen: impl Fn(Op<'_>) -> bool,
+        mut rewrite: impl FnMut(&mut Emitter<'_>, &Subject) -> Result<()>,
+    ) -> Result<()> {
+        for id in self.find(chosen)? {
+            let subject = Subject::of(self.ctx.op(id)?);
+            rewrite(&mut self.before(id)?, &subject)?;
+        }
+        Ok(())
+    }
+}
+
+/// The ops inside `root` that `chosen` picks, each before its contents.
+pub(crate) fn find(
+    ctx: &Context,
+    root: OpId,
+    chosen: impl Fn(Op<'_>) -> bool,
+) -> Result<Vec<OpId>> {
+    let ops = ctx.op(root)?.descendants();
+    Ok(ops.filter(|&op| chosen(op)).map(Op::id).collect())
+}
+
+/// The name of the function that a `func.call` or a direct `llvm.call` calls.
+pub(crate) fn callee(op: Op<'_>) -> Option<&str> {
+    matches!(op.name(), "func.call" | "llvm.call")
+        .then(|| op.attribute("callee")?.to_str(op.context()).ok())?
+}
+
+/// Whether `op` is one of the compiler's checks, which touch no memory.
+pub(crate) fn is_check(op: Op<'_>) -> bool {
+    callee(op) == Some(names::REQUIRE)
+}
+
+/// The number that `value` is, if it is a scalar integer constant.
+pub(crate) fn constant(value: Value<'_>) -> Option<i64> {
+    let is_constant = |op: &Op<'_>| op.name().ends_with(".constant");
+    let number = value.defining_op().filter(is_constant)?.attribute("value")?;
+    number.to_i64(value.context()).ok()
+}
+
+pub(crate) fn is_tensor(value: Value<'_>) -> bool {
+    matches!(
+        value.ty().kind(value.context()),
+        Ok(TypeKind::Tensor { .. } | TypeKind::UnrankedTensor(_))
+    )
+}
+
+pub(crate) fn is_memref(value: Value<'_>) -> bool {
+    matches!(
+        value.ty().kind(value.context()),
+        Ok(TypeKind::MemRef { .. } | TypeKind::UnrankedMemRef { .. })
+    )
+}
+
+pub(crate) fn is_loop(op: Op<'_>) -> bool {
+    matches!(
+        op.name(),
+        "scf.for" | "scf.while" | "scf.forall" | "scf.parallel" | "affine.for" | "affine.parallel"
+    )
+}
+
+pub(crate) fn is_public_function(op: Op<'_>) -> bool {
+    let ctx = op.context();
+    let says = |name, hidden: &[&str]| {
+        op.attribute(name)
+            .and_then(|value| value.to_text(ctx).ok())
+            .is_some_and(|text| hidden.iter().any(|word| text.contains(word)))
+    };
+    matches!(op.name(), "func.func" | "llvm.func")
+        && op.body().is_ok()
+        && !says("sym_visibility", &["private", "nested"])
+        && !says("linkage", &["private", "internal"])
+}

@@ -1,0 +1,78 @@
+//! The places in the source at which a call can fail, and the marks that locations carry.
+
+use mlir_core::{Context, Location, LocationKind, Op};
+
+use crate::runtime::Site;
+use crate::{Error, ErrorKind, Result};
+
+/// The places at which a call of one program can fail.
+#[derive(Default)]
+pub(crate) struct Sites(Vec<Site>);
+
+impl Sites {
+    pub fn next_id(&self) -> i64 {
+        self.0.len() as i64
+    }
+
+    pub fn add(&mut self, site: Site) -> i64 {
+        self.0.push(site);
+        self.next_id() - 1
+    }
+
+    pub fn kind(&self, id: i64) -> Option<ErrorKind> {
+        Some(self.0.get(usize::try_from(id).ok()?)?.kind)
+    }
+
+    pub fn into_vec(self) -> Vec<Site> {
+        self.0
+    }
+}
+
+const MARK: &str = "was ";
+
+/// The location of `op`, marked with the op's name.
+///
+/// Passes hand a location on to the ops that they make. So the mark tells, after any pass, which op
+/// of the source another stands for, and that the op has been checked as a whole.
+pub(crate) fn marked(op: Op<'_>) -> Result<Location> {
+    if is_marked(op) {
+        return Ok(op.location());
+    }
+    let name = format!("{MARK}{}", op.name());
+    Ok(Location::name(op.context(), &name, Some(op.location()))?)
+}
+
+fn mark_of(ctx: &Context, location: Location) -> Option<(&str, Location)> {
+    match location.kind(ctx).ok()? {
+        LocationKind::Name { name, child, .. } => Some((name.strip_prefix(MARK)?, child)),
+        // Inlining wraps a location.
+        LocationKind::CallSite { callee, .. } => mark_of(ctx, callee),
+        _ => None,
+    }
+}
+
+pub(crate) fn is_marked(op: Op<'_>) -> bool {
+    mark_of(op.context(), op.location()).is_some()
+}
+
+/// The name of the op that `op` stands for.
+pub(crate) fn source_name(op: Op<'_>) -> &str {
+    mark_of(op.context(), op.location()).map_or(op.name(), |(name, _)| name)
+}
+
+/// A location as a person would write it, unless it is unknown.
+pub(crate) fn describe_location(ctx: &Context, location: Location) -> Result<Option<String>> {
+    let location = mark_of(ctx, location).map_or(location, |(_, original)| original);
+    let position = location.position(ctx)?.map(|position| position.to_string());
+    Ok(match (location.kind(ctx)?, position) {
+        (LocationKind::Name { name, .. }, Some(position)) => Some(format!("{name}, {position}")),
+        (LocationKind::Name { name, .. }, None) => Some(name.to_owned()),
+        (_, position) => position,
+    })
+}
+
+/// The error that `op` cannot be compiled.
+pub(crate) fn error_at(op: Op<'_>, message: impl Into<String>) -> Error {
+    let location = describe_location(op.context(), op.location());
+    Error::compile(message).at(location.ok().flatten())
+}

@@ -1,0 +1,206 @@
+//! Checks that each element that is loaded or stored is in bounds.
+
+use mlir_core::{AffineExprKind, Attribute, InsertionPoint, Op, OpSpec, Type, TypeKind, ValueId};
+
+use super::linear::Loops;
+use crate::ir::{Emitter, Expr, Subject};
+use crate::signatures::is_contiguous;
+use crate::{ErrorKind, Result};
+
+/// Which operand of an op of this name is the array that it accesses. The indices follow it.
+fn array_operand(name: &str) -> Option<usize> {
+    Some(match name.split_once('.')? {
+        ("memref", "load" | "generic_atomic_rmw") | ("tensor", "extract") => 0,
+        ("memref", "store" | "atomic_rmw") | ("tensor", "insert") => 1,
+        ("vector", "store" | "transfer_write" | "insert") => 1,
+        (
+            "vector",
+            "load" | "transfer_read" | "maskedload" | "maskedstore" | "gather" | "scatter"
+            | "expandload" | "compressstore" | "extract",
+        ) => 0,
+        _ => return None,
+    })
+}
+
+pub(super) fn applies(op: Op<'_>) -> bool {
+    array_operand(op.name()).is_some()
+}
+
+/// Requires `index` to be below `size`, which is that of dimension `axis`, unless `excused`.
+pub(super) fn require_inside(
+    emit: &mut Emitter<'_>,
+    op: &Subject,
+    axis: usize,
+    [index, size]: [&Expr; 2],
+    excused: Option<Expr>,
+) -> Result<()> {
+    if let (Some(index), Some(size)) = (index.known(), size.known())
+        && (0..size).contains(&index)
+    {
+        return Ok(());
+    }
+    let ok = Expr::any([index.is_below(size)].into_iter().chain(excused));
+    let parts = [
+        &format!("{}: index ", op.name),
+        &format!(" is out of bounds for dimension {axis} of size "),
+        "",
+    ];
+    emit.require(ok, ErrorKind::Kernel, &parts, [index, size])
+}
+
+/// As [`require_inside`], for two indices and all between them.
+pub(super) fn require_all_inside(
+    emit: &mut Emitter<'_>,
+    op: &Subject,
+    axis: usize,
+    ([first, last], size): ([Expr; 2], &Expr),
+    excused: Option<Expr>,
+) -> Result<()> {
+    let worst = match (first.known(), size.known()) {
+        (Some(first), Some(size)) if (0..size).contains(&first) => last,
+        _ => first.is_below(size).select(last, first),
+    };
+    require_inside(emit, op, axis, [&worst, size], excused)
+}
+
+pub(super) fn guard(emit: &mut Emitter<'_>, op: &Subject, loops: &mut Loops) -> Result<()> {
+    let position = array_operand(&op.name).expect("it is an access");
+    let array = op.operands[position];
+    if matches!(op.name.as_str(), "vector.extract" | "vector.insert") {
+        let [indices] = emit.mixed_lists(op, ["static_position"], position + 1)?;
+        let dynamic = indices.iter().enumerate().filter(|(_, index)| index.known() != Some(-1));
+        let is_scalable = matches!(emit.ty(array)?.kind(emit.ctx)?, TypeKind::Vector { scalable, .. } if scalable.contains(&true));
+        for (axis, index) in dynamic.filter(|_| !is_scalable) {
+            require_inside(emit, op, axis, [index, &emit.size(array, axis)?], None)?;
+        }
+        return Ok(());
+    }
+    let rank = emit.shape(array)?.map_or(0, |shape| shape.len());
+    let (indices, rest) = op.operands[position + 1..].split_at(rank);
+    let moved = if position == 0 { op.results.first() } else { op.operands.first() };
+    let lanes = match moved {
+        Some(&moved) if emit.ty(moved)? != emit.element(array)? => emit.shape(moved)?.unwrap_or_default(),
+        _ => Vec::new(),
+    };
+    // How many elements the op touches along each dimension. `None` where it keeps inside by itself.
+    let mut counts = vec![Some(1); rank];
+    match op.name.trim_start_matches("vector.") {
+        "gather" | "scatter" => return masked(emit, op, array, indices, rest[1], Some(rest[0])),
+        "maskedload" | "maskedstore" | "expandload" | "compressstore" => {
+            return masked(emit, op, array, indices, rest[0], None);
+        }
+        "transfer_read" | "transfer_write" => transfer(emit, op, (array, indices), &lanes, &mut counts)?,
+        _ => (counts.iter_mut().rev().zip(lanes.into_iter().rev())).for_each(|(count, lanes)| *count = Some(lanes)),
+    }
+    for (axis, (&index, count)) in indices.iter().zip(counts).enumerate() {
+        let (size, first) = (emit.size(array, axis)?, emit.expr(index)?);
+        let Some(count) = count else {
+            require_inside(emit, op, axis, [&first, &size], Some(first.ge(0)))?;
+            continue;
+        };
+        let (access, [array, index]) = (emit.ctx.op(op.id)?, [array, index].map(|id| emit.ctx.value(id)));
+        match loops.span(access, array?, axis, index?) {
+            Some(span) => {
+                let [lowest, highest] = span.extremes;
+                let all = ([lowest, highest + (count - 1)], &span.size);
+                let before = &mut emit.at(InsertionPoint::Before(span.outermost));
+                require_all_inside(before, op, axis, all, Some(span.never_runs))?
+            }
+            None if count == 1 => require_inside(emit, op, axis, [&first, &size], None)?,
+            None => require_all_inside(emit, op, axis, ([first.clone(), first + (count - 1)], &size), None)?,
+        }
+    }
+    Ok(())
+}
+
+/// Fills in the `counts` of a transfer, and checks the lanes that its mask enables.
+fn transfer(
+    emit: &mut Emitter<'_>,
+    op: &Subject,
+    (array, indices): (ValueId, &[ValueId]),
+    lanes: &[i64],
+    counts: &mut [Option<i64>],
+) -> Result<()> {
+    let view = emit.ctx.op(op.id)?;
+    let mask = match view.parent().filter(|parent| parent.name() == "vector.mask") {
+        Some(parent) => Some(parent.operand(0)?.id()),
+        None => op.operands.get(indices.len() + 2).copied(),
+    };
+    let (Some(map), Some(in_bounds)) = (view.attribute("permutation_map"), view.attribute("in_bounds")) else {
+        return Ok(());
+    };
+    let mut promises = in_bounds.to_array(emit.ctx)?;
+    let axes = map.to_affine_map(emit.ctx)?.results(emit.ctx)?;
+    for ((index, promise), &count) in axes.into_iter().zip(&mut promises).zip(lanes) {
+        let AffineExprKind::Dim(axis) = index.kind(emit.ctx)? else {
+            continue;
+        };
+        let promised = promise.to_bool(emit.ctx)?;
+        counts[axis] = (promised && mask.is_none()).then_some(count);
+        match mask {
+            Some(mask) if promised && lanes.len() == 1 && axis + 1 == indices.len() => {
+                masked(emit, op, array, indices, mask, None)?
+            }
+            // Without the promise, the op keeps inside by itself.
+            Some(_) => *promise = Attribute::bool(emit.ctx, false),
+            None => {}
+        }
+    }
+    let promises = Attribute::array(emit.ctx, &promises)?;
+    Ok(emit.ctx.set_attribute(op.id, "in_bounds", promises)?)
+}
+
+/// Combines all lanes of `vector` with a `vector.reduction` of `kind`.
+fn reduce(emit: &mut Emitter<'_>, kind: &str, vector: Expr) -> Result<Expr> {
+    let vector = emit.build(vector)?;
+    let (count, element) = (emit.shape(vector)?.unwrap_or_default().iter().product(), emit.element(vector)?);
+    let flat = [emit.convert("vector.shape_cast", vector, Type::vector(emit.ctx, &[count], element)?)?];
+    let (kind, results) = ([("kind", emit.attribute(&format!("#vector.kind<{kind}>"))?)], [element]);
+    Ok(emit.value(OpSpec::new("vector.reduction").operands(&flat).attributes(&kind).results(&results))?.into())
+}
+
+/// Checks the lanes that `mask` enables. They are at `offsets`, or else follow each other.
+fn masked(
+    emit: &mut Emitter<'_>,
+    op: &Subject,
+    array: ValueId,
+    indices: &[ValueId],
+    mask: ValueId,
+    offsets: Option<ValueId>,
+) -> Result<()> {
+    let (Some(shape), Some((&start, outer))) = (emit.shape(mask)?, indices.split_last()) else {
+        return Ok(());
+    };
+    let (mask, sizes, i64) = (Expr::from(mask), emit.sizes(array)?, Type::integer(emit.ctx, 64)?);
+    let idle = Expr::from(!reduce(emit, "or", mask.clone())?);
+    for (axis, &index) in outer.iter().enumerate() {
+        require_inside(emit, op, axis, [&index.into(), &sizes[axis]], Some(idle.clone()))?;
+    }
+    let (mut start, mut size) = (Expr::from(start), sizes[outer.len()].clone());
+    let reaches = if matches!(op.name.as_str(), "vector.expandload" | "vector.compressstore") {
+        [0.into(), reduce(emit, "add", mask.convert("arith.extui", i64))? - 1]
+    } else {
+        let offsets = match offsets {
+            Some(offsets) => {
+                // MLIR's vectorizer gathers with offsets that run on into the rows that follow.
+                if op.name.ends_with("gather") && (emit.op_for(array, "")? == "tensor." || is_contiguous(emit.ctx, emit.ty(array)?)) {
+                    let flat = |sum: Expr, (&index, size): (&ValueId, &Expr)| sum * size + index;
+                    (start, size) = (indices.iter().zip(&sizes).fold(0.into(), flat), Expr::product(sizes));
+                }
+                let is_index = emit.element(offsets)? == Type::index(emit.ctx);
+                Expr::from(offsets).convert(if is_index { "arith.index_cast" } else { "arith.extsi" }, i64)
+            }
+            None => {
+                let steps = Type::vector(emit.ctx, &shape[shape.len() - 1..], Type::index(emit.ctx))?;
+                let (steps, all) = (emit.apply("vector.step", &[], steps)?, Type::vector(emit.ctx, &shape, Type::index(emit.ctx))?);
+                Expr::from(emit.convert("vector.broadcast", steps, all)?).convert("arith.index_cast", i64)
+            }
+        };
+        [
+            reduce(emit, "minsi", mask.select(&offsets, i64::MAX))?,
+            reduce(emit, "maxsi", mask.select(&offsets, i64::MIN))?,
+        ]
+    };
+    let ends = reaches.map(|reach| &start + reach.convert("arith.index_cast", Type::index(emit.ctx)));
+    require_all_inside(emit, op, outer.len(), (ends, &size), Some(idle))
+}

@@ -1,0 +1,84 @@
+//! Makes a module that verifies into one that the later stages can trust: its sizes are checked,
+//! its calls inlined, the user's passes have run, and no op is left that MLIR would get wrong.
+
+mod c_abi;
+mod checks;
+mod decompose;
+mod inline;
+mod legalize;
+mod machine;
+mod steps;
+mod symbols;
+
+pub(crate) use legalize::spell_out_small_resources;
+pub(crate) use machine::adopt_machine;
+pub(crate) use steps::Step;
+pub(crate) use symbols::linked_name;
+
+use crate::ir::{Module, SIMPLIFY, run_needed};
+use crate::{Options, Result};
+
+/// `callbacks` names the external functions that closures define.
+pub(crate) fn prepare(
+    module: &mut Module<'_>,
+    options: &Options,
+    steps: &[Step],
+    callbacks: &[String],
+) -> Result<()> {
+    let embedded = steps::take_embedded(module.ctx, module.id)?;
+    let steps = embedded.iter().chain(steps).map(Step::parts);
+    let steps = steps.collect::<Result<Vec<_>>>()?.concat();
+    adopt_machine(module, &options.target)?;
+    spell_out_small_resources(module)?;
+    symbols::protect_tensor_arguments(module.ctx, module.id)?;
+    symbols::drop_c_interfaces(module.ctx, module.id, callbacks)?;
+    c_abi::adapt_imports(module, &options.target, callbacks)?;
+    // A schedule finds its ops by the shape of the source, so calls are inlined only after it.
+    let mut is_lowering = false;
+    for step in steps {
+        secure_shapes(module, options)?;
+        // Until then, checks in a loop would only be in the way of the user's passes.
+        if !is_lowering && step.may_reach_llvm()? {
+            secure_elements(module, options)?;
+            is_lowering = true;
+        }
+        step.run(module.ctx, module.id)?;
+    }
+    inline::inline(module.ctx, module.id)?;
+    legalize::high_level(module)?;
+    decompose::decompose(module.ctx, module.id)?;
+    secure_shapes(module, options)?;
+    secure_elements(module, options)?;
+    module.run(&[&SIMPLIFY, "cse"])?;
+    checks::remove_proven(module)?;
+    if options.standalone {
+        c_abi::adapt_exports(module, &options.target)?;
+    }
+    symbols::avoid_reserved_names(module.ctx, module.id, callbacks)?;
+    symbols::mark_entries(module.ctx, module.id)
+}
+
+/// Checks the sizes and views of the ops that have had no check yet.
+fn secure_shapes(module: &mut Module<'_>, options: &Options) -> Result<()> {
+    legalize::elementwise(module)?;
+    if checks::guard_shapes(module, options.checked)? {
+        legalize::before_folding(module)?;
+        checks::hoist_sizes(module)?;
+    }
+    Ok(())
+}
+
+/// Leaves only ops that MLIR lowers rightly, and checks each load and store.
+fn secure_elements(module: &mut Module<'_>, options: &Options) -> Result<()> {
+    const PASSES: &[(&[&str], &str)] = &[
+        (&["affine.delinearize", "affine.linearize"], "affine-expand-index-ops"),
+        (&["affine."], "lower-affine"),
+    ];
+    legalize::before_folding(module)?;
+    run_needed(module.ctx, module.id, PASSES)?;
+    legalize::before_lowering(module)?;
+    if options.checked {
+        checks::guard_elements(module)?;
+    }
+    Ok(())
+}
