@@ -1,5 +1,6 @@
 import array
 import ctypes
+import fractions
 import gc
 import io
 import runpy
@@ -161,6 +162,73 @@ def test_callbacks_write_keep_and_raise():
         relay(np.array([-1], "f4"))
     with pytest.raises(mlir.jit.CompileError, match="host"):
         mlir.jit.compile(CALLS_BACK)
+
+
+def test_a_callback_loses_no_write_of_its_own_or_of_others():
+    data = np.zeros(3, "f4")
+
+    def host(a):
+        a[0], data[1] = 1, 2
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        mlir.jit.compile(CALLS_BACK, symbols={"host": host}).relay(data)
+    assert data.tolist() == [1, 2, 0]
+
+
+def test_a_callback_cannot_change_a_read_only_array():
+    def host(a):
+        a.flags.writeable = True
+
+    relay = mlir.jit.compile(CALLS_BACK, symbols={"host": host}).relay
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        relay(np.frombuffer(bytes(8), "f4"))
+
+
+def test_a_callbacks_booleans_may_be_any_byte():
+    source = """func.func private @host() -> memref<3xi1>
+    func.func @relay() -> memref<3xi1> {
+      %r = call @host() : () -> memref<3xi1>
+      return %r : memref<3xi1>
+    }"""
+    mask = np.array([0, 2, 255], "u1").view(bool)
+    relay = mlir.jit.compile(source, symbols={"host": lambda: mask}).relay
+    assert relay().view("u1").tolist() == [0, 1, 1]
+
+
+def test_a_float_parameter_takes_any_real_number_in_its_range(lib):
+    for number in (2**70, fractions.Fraction(1, 4), np.longdouble(1.5), np.inf):
+        assert lib.echo(True, 0, number, number)[2:] == (number, number)
+    for number in (1e39, 2**200, 10**400, np.longdouble("1e400")):
+        with pytest.raises(ValueError, match="does not fit"):
+            lib.echo(True, 0, number, 0)
+
+
+@pytest.mark.parametrize("dtype", ["M8[ns]", "m8[ns]"])
+def test_times_are_not_integers(lib, ctx, dtype):
+    times, tensor = np.ones(1, dtype), ir.Type.parse("tensor<1xi64>")
+    for time in (times[0], times.reshape(())):
+        with pytest.raises(TypeError, match="64.ns"):
+            lib.echo(True, time, 0, 0)
+    with pytest.raises(ValueError, match="64.ns"):
+        ir.DenseElementsAttr.get(times, type=tensor)
+    with pytest.raises(ValueError, match="64.ns"):
+        ir.DenseResourceElementsAttr.get_from_buffer(times, "times", tensor)
+
+
+@pytest.mark.parametrize("device", [1, 3, 11])
+def test_unversioned_dlpack_in_host_memory_is_written(lib, device):
+    out = np.zeros(2, "f4")
+
+    class Old:
+        def __dlpack_device__(self):
+            return device, 0
+
+        def __dlpack__(self, stream=None):
+            return out.__dlpack__()
+
+    lib.square(np.array([2, 3], "f4"), Old())
+    assert out.tolist() == [4, 9]
 
 
 def test_a_running_kernel_releases_the_gil():

@@ -3,6 +3,7 @@ import functools
 import json
 import math
 import pickle
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,44 @@ def test_a_callback_has_the_state_that_was_pickled_with_it():
     assert round_trip(scale.program).relay(1) == 2
     scale.factor = 3
     assert round_trip(scale.program.relay)(1) == round_trip(scale).program.relay(1) == 3
+
+
+GLOBAL = """
+memref.global "private" @level : memref<i64> = dense<3>
+func.func private @put(%cell: memref<i64>, %value: i64) {
+  memref.store %value, %cell[] : memref<i64>
+  return
+}
+func.func @set(%value: i64) {
+  %level = memref.get_global @level : memref<i64>
+  call @put(%level, %value) : (memref<i64>, i64) -> ()
+  return
+}
+func.func @get() -> i64 {
+  %level = memref.get_global @level : memref<i64>
+  %value = memref.load %level[] : memref<i64>
+  return %value : i64
+}"""
+
+
+@pytest.mark.parametrize("read", [str, ir.Module.parse])
+def test_a_program_does_not_travel_without_what_it_wrote_to_a_global(ctx, read):
+    program = mlir.jit.compile(read(GLOBAL))
+    assert program.get() == round_trip(program).get() == 3
+    program.set(4)
+    with pytest.raises(pickle.PicklingError, match="@level"):
+        pickle.dumps(program.get)
+
+
+def test_dropped_programs_are_kept_only_while_they_are_small_or_have_state(monkeypatch):
+    monkeypatch.setattr(mlir.jit, "_RECENT_BYTES", 1)
+    stored = [pickle.dumps(mlir.jit.compile(GLOBAL)) for _ in range(5)]
+    pickle.loads(stored[0]).set(4)
+    dropped, held = weakref.ref(pickle.loads(stored[1])), pickle.loads(stored[2]).set
+    pickle.loads(stored[3]), pickle.loads(stored[4])
+    held(5)
+    assert dropped() is None
+    assert [pickle.loads(one).get() for one in stored[:3]] == [4, 3, 5]
 
 
 @functools.cache

@@ -107,7 +107,7 @@ impl DynBuffer {
         Ok(buffer)
     }
 
-    /// A row-major copy of `array`, aligned and in the machine's byte order.
+    /// A row-major copy of `array`, aligned, in the machine's byte order, and with booleans of 0 or 1.
     ///
     /// # Errors
     /// If there is not enough memory.
@@ -132,11 +132,15 @@ impl DynBuffer {
         if array.is_byte_swapped() {
             buffer.swap_bytes();
         }
+        if buffer.as_foreign().has_stray_booleans() {
+            // SAFETY: the buffer is new.
+            unsafe { buffer.as_foreign().mend_booleans() };
+        }
         Ok(buffer)
     }
 
     /// Reverses the bytes of every number.
-    pub(crate) fn swap_bytes(&mut self) {
+    fn swap_bytes(&mut self) {
         fn swap<const N: usize>(memory: &Strided<'_>) {
             let (mut shape, mut strides) =
                 (PerAxis::from(memory.shape), PerAxis::from(memory.strides));

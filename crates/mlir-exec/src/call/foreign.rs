@@ -3,6 +3,9 @@
 //! Such an array may be misaligned, byte-swapped, or overlap another argument. Where the kernel
 //! cannot take it as it is, it is copied in, and out again if the kernel writes it.
 
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use ndarray::{IxDyn, RawArrayView, Zip};
 use smallvec::SmallVec;
 
 use super::check::Misfit;
@@ -26,8 +29,8 @@ impl<'a> ForeignArray<'a> {
     /// A read-only array in the machine's byte order, whose element at index zero is at `first`.
     ///
     /// # Safety
-    /// For `'a`, every index within `shape` names a readable, valid element, which need not be
-    /// aligned, and no other thread writes it.
+    /// For `'a`, every index within `shape` names a readable element, which need not be aligned,
+    /// and no other thread writes it. A boolean may be any byte, and is true unless that is 0.
     ///
     /// # Panics
     /// If `shape` and `byte_strides` differ in length.
@@ -113,6 +116,55 @@ impl<'a> ForeignArray<'a> {
         }
     }
 
+    /// The address of each element.
+    pub(super) fn addresses(&self) -> RawArrayView<u8, IxDyn> {
+        let first_bytes = Strided {
+            size: 1,
+            ..self.memory()
+        };
+        // SAFETY: the elements are live, and a byte is always aligned.
+        unsafe { first_bytes.view() }
+    }
+
+    /// Whether it holds booleans that are neither 0 nor 1, of which compiled code reads one bit.
+    #[inline]
+    pub(super) fn has_stray_booleans(&self) -> bool {
+        self.element == ElementType::Bool && {
+            // SAFETY: the elements are live, and nothing writes them.
+            let bytes = unsafe { self.addresses().deref_into_view() };
+            bytes.fold(0, |all, byte| all | byte) > 1
+        }
+    }
+
+    /// Makes every true boolean a 1.
+    ///
+    /// # Safety
+    /// The elements are writable booleans.
+    pub(super) unsafe fn mend_booleans(&self) {
+        Zip::from(self.addresses()).for_each(|at| {
+            // SAFETY: the caller's promise.
+            let byte = unsafe { AtomicU8::from_ptr(at.cast_mut()) };
+            // A call on another thread may be filling this part of the array.
+            let mend = |byte| (byte > 1).then_some(1);
+            let _ = byte.fetch_update(Ordering::Relaxed, Ordering::Relaxed, mend);
+        });
+    }
+
+    /// Whether two indices of these arrays name the same memory. It takes time for each element.
+    #[cold]
+    fn any_shared_memory(arrays: &[&Self]) -> bool {
+        const WORD: usize = u128::BITS as usize;
+        let mut seen = std::collections::HashMap::<usize, u128>::new();
+        let mut is_new = |byte: usize| {
+            let (word, bit) = (seen.entry(byte / WORD).or_default(), 1 << (byte % WORD));
+            std::mem::replace(word, *word | bit) & bit == 0
+        };
+        !arrays.iter().all(|array| {
+            let size = array.element.size();
+            Zip::from(array.addresses()).all(|at| (at.addr()..at.addr() + size).all(&mut is_new))
+        })
+    }
+
     /// The strides in elements, rounded down.
     #[inline]
     fn element_strides(&self) -> impl Iterator<Item = isize> {
@@ -134,9 +186,11 @@ impl<'a> ForeignArray<'a> {
     /// # Safety
     /// The result is only passed to a kernel if `strides` is exact and overlaps have been ruled out.
     #[inline]
-    unsafe fn argument(&self, strides: &'a [isize]) -> Argument<'a> {
+    unsafe fn argument(&self, strides: &'a [isize], parameter: &Parameter) -> Argument<'a> {
+        // A tensor is a value, which not even a callback may change.
+        let writable = self.writable && !parameter.ty.is_tensor();
         // SAFETY: the elements are live, and the caller sees to the rest.
-        unsafe { Argument::array(self.element, self.first, self.shape, strides, self.writable) }
+        unsafe { Argument::array(self.element, self.first, self.shape, strides, writable) }
     }
 }
 
@@ -169,21 +223,22 @@ impl Parameter {
     pub fn check_foreign(&self, array: &ForeignArray<'_>) -> Result<()> {
         let strides: PerAxis<isize> = array.element_strides().collect();
         // SAFETY: the argument is not passed to a kernel.
-        let argument = unsafe { array.argument(&strides) };
+        let argument = unsafe { array.argument(&strides, self) };
         self.fit(&argument)
             .map_err(|misfit| self.refuse(&argument, misfit))?;
-        if !array.is_native() {
-            let given = if array.byte_swapped {
-                "is byte-swapped"
-            } else {
-                "has strides that are not whole elements"
-            };
-            return Err(Error::new(
-                ErrorKind::Layout,
-                format!("expected {}, but the array {given}; pass a copy", self.ty),
-            ));
-        }
-        Ok(())
+        let given = if array.byte_swapped {
+            "is byte-swapped"
+        } else if !array.is_native() {
+            "has strides that are not whole elements"
+        } else if self.access == Access::Read && array.has_stray_booleans() {
+            "has bytes other than 0 and 1"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(
+            ErrorKind::Layout,
+            format!("expected {}, but the array {given}; pass a copy", self.ty),
+        ))
     }
 
     fn may_change(&self, array: &ForeignArray<'_>) -> bool {
@@ -241,12 +296,13 @@ impl Kernel {
     /// Calls the kernel with values from outside Rust, adapting them where [`call`](Self::call) refuses.
     ///
     /// Scalars are [converted](Scalar::convert). An array is passed in place if it fits. It is
-    /// copied if its strides, alignment or byte order do not, and copied back if the kernel writes it
-    /// and succeeds. Where an array that is written overlaps another argument, the kernel sees each as
-    /// it was before the call, and the later of two outputs wins.
+    /// copied if its strides, alignment or byte order do not, and the elements that the kernel changed
+    /// are copied back, even if it fails. Where an array that is written overlaps an input, the kernel
+    /// sees each as it was before the call.
     ///
     /// # Errors
-    /// As for [`call`](Self::call), except for layouts.
+    /// As for [`call`](Self::call), except for layouts. Also if outputs share memory, and after the
+    /// call, if something else has changed an element that the kernel changed in a copy.
     pub fn call_foreign(&self, values: &[Foreign<'_>]) -> Result<Vec<DynValue>> {
         let signature = self.signature();
         signature.check_count(values.len())?;
@@ -272,12 +328,14 @@ impl Kernel {
                     let strides;
                     (strides, remaining) = remaining.split_at(array.shape.len());
                     // SAFETY: it is replaced by a copy below if it is not native or overlaps.
-                    unsafe { array.argument(strides) }
+                    unsafe { array.argument(strides, parameter) }
                 }
             };
             match (parameter.fit(&argument), value) {
                 (Ok(()), Foreign::Array(array))
-                    if !array.is_native() || self.conflicts(index, array, values) =>
+                    if !array.is_native()
+                        || self.conflicts(index, array, values)
+                        || array.has_stray_booleans() =>
                 {
                     to_stage.push((index, array))
                 }
@@ -295,7 +353,38 @@ impl Kernel {
             // SAFETY: every argument was checked against its parameter.
             return unsafe { self.run(&mut arguments) };
         }
+        self.check_outputs_apart(values)?;
         self.call_with_copies(arguments.into_vec(), &to_stage)
+    }
+
+    /// Copies of outputs that share memory could not both be written back.
+    fn check_outputs_apart(&self, values: &[Foreign<'_>]) -> Result<()> {
+        let signature = self.signature();
+        let mut outputs: Vec<(usize, &ForeignArray<'_>)> = Vec::new();
+        for (index, (value, parameter)) in values.iter().zip(&signature.parameters).enumerate() {
+            let (Foreign::Array(array), Access::Write) = (value, parameter.access) else {
+                continue;
+            };
+            let refuse = |cause: &str| {
+                let message = format!("the kernel writes this array, but {cause}");
+                Err(signature.blame(index, Error::new(ErrorKind::Layout, message)))
+            };
+            let memory = array.memory();
+            if memory.may_overlap_itself() && ForeignArray::any_shared_memory(&[array]) {
+                return refuse("some of its elements share memory");
+            }
+            for (earlier, other) in &outputs {
+                if memory.may_overlap(&other.memory())
+                    && ForeignArray::any_shared_memory(&[array, other])
+                {
+                    return refuse(&format!(
+                        "it shares memory with argument {earlier}, which it also writes"
+                    ));
+                }
+            }
+            outputs.push((index, array));
+        }
+        Ok(())
     }
 
     /// Whether `array`, the argument at `index`, must be copied so that no written argument overlaps anything.
@@ -304,7 +393,7 @@ impl Kernel {
         let (memory, changes) = (array.memory(), parameters[index].may_change(array));
         let overlaps_output =
             |(position, (other, parameter)): (usize, (&Foreign<'_>, &Parameter))| match other {
-                // Of two outputs the later is copied, and so is written last.
+                // Of two that may change, the later is copied.
                 Foreign::Array(other)
                     if parameter.may_change(other) && (!changes || position < index) =>
                 {
@@ -327,29 +416,36 @@ impl Kernel {
     ) -> Result<Vec<DynValue>> {
         let signature = self.signature();
         let stage = |&(index, array): &(usize, &ForeignArray<'_>)| {
-            signature.parameters[index]
-                .stage(array)
-                .map_err(|error| signature.blame(index, error))
+            let parameter = &signature.parameters[index];
+            let copies = parameter.stage(array).and_then(|copy| {
+                let before = parameter
+                    .may_change(array)
+                    .then(|| DynBuffer::copy_of(&copy.as_foreign()));
+                Ok((copy, before.transpose()?))
+            });
+            copies.map_err(|error| signature.blame(index, error))
         };
         let mut copies = to_stage.iter().map(stage).collect::<Result<Vec<_>>>()?;
         let mut arguments = arguments;
-        for (&(index, array), copy) in to_stage.iter().zip(&mut copies) {
-            arguments[index] = if array.writable {
-                copy.into()
-            } else {
-                (&*copy).into()
+        for (&(index, array), (copy, before)) in to_stage.iter().zip(&mut copies) {
+            if signature.parameters[index].is_written() && array.has_stray_booleans() {
+                // SAFETY: an array that is written was checked to be writable. Where the kernel
+                // stores true over a stray byte, the copy does not change.
+                unsafe { array.mend_booleans() };
+            }
+            arguments[index] = match before {
+                Some(_) => copy.into(),
+                None => (&*copy).into(),
             };
         }
-        let results = self.call(arguments)?;
-        for (&(index, array), copy) in to_stage.iter().zip(&mut copies) {
-            if signature.parameters[index].may_change(array) {
-                if array.byte_swapped {
-                    copy.swap_bytes();
-                }
-                // SAFETY: the copy has the shape and element type of `array`, which is writable.
-                unsafe { copy.memory().copy_to(&array.memory()) };
+        let mut outcome = self.call(arguments);
+        for (&(index, array), (copy, before)) in to_stage.iter().zip(&copies) {
+            if let Some(before) = before
+                && let Err(error) = array.write_changes(&before.as_foreign(), &copy.as_foreign())
+            {
+                outcome = outcome.and(Err(signature.blame(index, error)));
             }
         }
-        Ok(results)
+        outcome
     }
 }

@@ -12,6 +12,7 @@ mod results;
 mod scalar;
 mod sealed;
 mod strided;
+mod write_back;
 
 pub use argument::{Argument, Arguments, AsArgument};
 pub use buffer::{Buffer, DynBuffer, DynValue};

@@ -99,7 +99,7 @@ impl Scalar {
     /// The same number as the element type of `ty`, rounded if that is a narrower float.
     ///
     /// # Errors
-    /// If an integer is out of range, or the conversion would drop a fraction or an imaginary part.
+    /// If the number is out of range, or the conversion would drop a fraction or an imaginary part.
     pub fn convert(self, ty: &ValueType) -> Result<Self> {
         use ElementType as E;
         let element = ty.element;
@@ -120,14 +120,17 @@ impl Scalar {
             E::Complex64 => Some(complex.into()),
             E::Complex32 => Some(Complex32::new(complex.re as f32, complex.im as f32).into()),
             E::F64 => real.map(Self::from),
-            E::F32 => real.map(|real| (real as f32).into()),
+            // By way of f64, a large integer would be rounded twice.
+            E::F32 => (integer.map(|integer| integer as f32))
+                .or(real.map(|real| real as f32))
+                .map(Self::from),
             E::F16 => real.map(|real| f16::from_f32(round_to_odd(real)).into()),
             E::BF16 => real.map(|real| bf16::from_f32(round_to_odd(real)).into()),
             _ => integer
                 .map(|integer| Self::from_integer(integer, ty))
                 .transpose()?,
         };
-        converted.ok_or_else(|| {
+        let converted = converted.ok_or_else(|| {
             Error::new(
                 ErrorKind::Type,
                 format!(
@@ -135,7 +138,18 @@ impl Scalar {
                     self.element
                 ),
             )
-        })
+        })?;
+        let rounded = match converted.number() {
+            Number::Float(value) => value.into(),
+            Number::Complex(value) => value,
+            _ => complex,
+        };
+        let overflows = |exact: f64, rounded: f64| exact.is_finite() && !rounded.is_finite();
+        if overflows(complex.re, rounded.re) || overflows(complex.im, rounded.im) {
+            let message = format!("{self} does not fit in {element}");
+            return Err(Error::new(ErrorKind::Range, message));
+        }
+        Ok(converted)
     }
 
     fn from_integer(value: i128, ty: &ValueType) -> Result<Self> {

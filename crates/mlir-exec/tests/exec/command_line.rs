@@ -1,5 +1,6 @@
+use std::io::Write;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use crate::support::benchmark_kernel;
 
@@ -32,6 +33,17 @@ fn npy(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
         format!("{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}, }}")
     );
     [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), data].concat()
+}
+
+fn npz(names: &[&str], content: &[u8]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for name in names {
+        archive
+            .start_file(name, zip::write::SimpleFileOptions::default())
+            .unwrap();
+        archive.write_all(content).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
 }
 
 fn files_in(folder: &Path) -> usize {
@@ -141,6 +153,8 @@ fn npy_files_load_in_any_order_and_save_whole() {
         ),
         ("c.npy zeros:3xx", "not a shape"),
         ("c.npy zeros:99999999999x99999999999", "cannot allocate"),
+        ("c.npy zeros:3x2 -o extra.csv", "not as .csv"),
+        ("c.npy 1e400", "1e400 does not fit"),
         ("c.npy", "takes 2 arguments, but was given 1"),
         ("c.npy zeros:3x2 -o extra.npy", "-o names 2 files"),
         (
@@ -238,6 +252,8 @@ fn the_runner_utilities_print_in_their_usual_format() {
           vector.print %h : vector<2xf16>
           %b = arith.constant 2.5 : bf16
           vector.print %b : bf16
+          %small = arith.constant -1.75 : f8E4M3FN
+          vector.print %small : f8E4M3FN
           vector.print str "100%\n"
           %seconds = call @rtclock() : () -> f64
           %nanoseconds = call @nanoTime() : () -> i64
@@ -264,7 +280,7 @@ fn the_runner_utilities_print_in_their_usual_format() {
         Unranked Memref base@ = ADDRESS rank = 3 offset = 0 sizes = [2, 1, 2] strides = [2, 2, 1] data = \n\
         [[[1.5,    2]], \n [[3e+10,    0.1]]]\n\
         Unranked Memref base@ = ADDRESS rank = 0 offset = 0 sizes = [] strides = [] data = \n[7]\n\
-        ( ( 1, -2 ), ( 3, 4 ) )\n( 0.5, -3 )\n2.5\n100%\n\
+        ( ( 1, -2 ), ( 3, 4 ) )\n( 0.5, -3 )\n2.5\n-1.75\n100%\n\
         result 0: i1 = true\nresult 1: i1 = true\n";
     assert_eq!(words.join(" "), expected, "{err}");
 }
@@ -282,12 +298,24 @@ fn npy_files_of_every_version_load_and_other_files_are_named() {
     let first = npy("<f4", "False", "(1, 2)", &data);
     let later = |major| [&first[..6], &[major, 0, 0x76, 0, 0, 0], &first[10..]].concat();
     let values = "[[1],\n [2]]";
+    let header = br#"{"x": {"dtype": "F32", "shape": [1, 2], "data_offsets": [0, 8]}}"#;
+    let safetensors = [&header.len().to_le_bytes()[..], header, &data].concat();
     let deep = "[".repeat(28) + &"]".repeat(28);
     for (bytes, expected) in [
         (first.clone(), values),
         (later(2), values),
         (later(3), values),
         (npy("<f4", "False", "(1L, 2L)", &data), values),
+        (npy("=f", "False", "(1, 2)", &data), values),
+        (npy("float32", "False", "(1, 2)", &data), values),
+        (npy("<M8", "False", "(1, 1)", &data), "the dtype <M8"),
+        (npz(&["x.npy"], &first), values),
+        (npz(&["x.npy", "y.npy"], &first), "2 arrays"),
+        (safetensors.clone(), values),
+        (
+            safetensors[..safetensors.len() - 1].to_vec(),
+            "not a whole .safetensors",
+        ),
         (later(4), "format version 4"),
         (Vec::new(), "it is empty"),
         (first[..4].to_vec(), "cut short, in its header"),
@@ -334,4 +362,84 @@ fn the_manuals_commands_run() {
         }
         assert!(count > 0, "{page} shows no command");
     }
+}
+
+const PRINTS: &str = "func.func @f(%x: i32, %a: tensor<?xi8>) -> tensor<?xi8> {
+    vector.print %x : i32
+    return %a : tensor<?xi8>
+}";
+
+fn printing_command(folder: &Path) -> Command {
+    std::fs::write(folder.join("k.mlir"), PRINTS).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_mlir-run"));
+    command
+        .current_dir(folder)
+        .args(["k.mlir", "7", "zeros:100000", "-o", "y.npy"])
+        .stderr(Stdio::null());
+    command
+}
+
+#[test]
+fn an_output_never_replaces_a_source() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    std::fs::write(folder.join("k.mlir"), PRINTS).unwrap();
+    std::os::unix::fs::symlink("k.mlir", folder.join("link.npy")).unwrap();
+    for arguments in ["1 zeros:1 -o link.npy", "--emit optimized -o ./k.mlir"] {
+        assert!(run(folder, "k.mlir", arguments).err.contains("sources"));
+    }
+    assert_eq!(
+        std::fs::read_to_string(folder.join("k.mlir")).unwrap(),
+        PRINTS
+    );
+}
+
+#[test]
+fn a_lost_print_is_a_failure_unless_the_reader_has_left() {
+    let folder = tempfile::tempdir().unwrap();
+    let full = std::fs::File::create("/dev/full").unwrap();
+    let status = printing_command(folder.path())
+        .stdout(full)
+        .status()
+        .unwrap();
+    assert_eq!((status.code(), files_in(folder.path())), (Some(1), 1));
+    let (_, unread) = std::io::pipe().unwrap();
+    assert!(
+        printing_command(folder.path())
+            .stdout(unread)
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+#[test]
+fn a_kill_in_the_middle_of_saving_leaves_no_file() {
+    use std::os::unix::process::{CommandExt, ExitStatusExt};
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = printing_command(folder.path());
+    // The system ends the program when a file reaches this size.
+    let limit = |resource, bytes| {
+        unsafe {
+            libc::setrlimit(
+                resource,
+                &libc::rlimit {
+                    rlim_cur: bytes,
+                    rlim_max: bytes,
+                },
+            )
+        };
+    };
+    unsafe {
+        command.pre_exec(move || {
+            limit(libc::RLIMIT_FSIZE, 1000);
+            limit(libc::RLIMIT_CORE, 0);
+            Ok(())
+        })
+    };
+    let status = command.stdout(Stdio::null()).status().unwrap();
+    assert_eq!(
+        (status.signal(), files_in(folder.path())),
+        (Some(libc::SIGXFSZ), 1)
+    );
 }

@@ -1,6 +1,6 @@
 use fastrand::Rng;
 use half::f16;
-use mlir_exec::{DynValue, ElementType, ErrorKind, Foreign, ForeignArray, Scalar};
+use mlir_exec::{Compiler, DynValue, ElementType, ErrorKind, Foreign, ForeignArray, Scalar};
 use num_complex::Complex32;
 
 use crate::support::*;
@@ -215,6 +215,7 @@ fn scalars_convert_unless_that_loses_them() {
         ("ui8", -1),
         ("si8", 128),
         ("i1", 2),
+        ("f16", 70000),
     ] {
         refused(
             pass(ty, value.into()),
@@ -222,10 +223,105 @@ fn scalars_convert_unless_that_loses_them() {
             &[&value.to_string()],
         );
     }
+    refused(
+        pass("complex<f32>", 1e300.into()),
+        ErrorKind::Range,
+        &["1e300"],
+    );
+    assert_eq!(
+        pass("f16", f64::INFINITY.into()).unwrap(),
+        f16::INFINITY.into()
+    );
     refused(pass("i8", 1.5.into()), ErrorKind::Type, &["i8", "1.5"]);
     refused(
         pass("f16", Complex32::I.into()),
         ErrorKind::Type,
         &["f16", "complex"],
     );
+}
+
+fn vector<'a, T>(
+    element: ElementType,
+    first: *mut T,
+    size: &'a [usize; 1],
+    step: &'a [isize; 1],
+) -> Foreign<'a> {
+    Foreign::Array(unsafe { ForeignArray::new(element, first.cast(), size, step).writable(true) })
+}
+
+#[test]
+fn a_copy_hands_back_only_what_the_kernel_changed_even_if_it_fails() {
+    let mut memory = [0i32; 6];
+    let first = memory.as_mut_ptr();
+    let address = first.expose_provenance();
+    let meanwhile = move |index: usize| unsafe {
+        *std::ptr::with_exposed_provenance_mut::<i32>(address).add(2 * index) += 7
+    };
+    let source = r#"
+        func.func private @meanwhile(index)
+        func.func @f(%a: memref<3xi32>, %mine: index, %theirs: index, %ok: i1) {
+          %one = arith.constant 1 : i32
+          memref.store %one, %a[%mine] : memref<3xi32>
+          call @meanwhile(%theirs) : (index) -> ()
+          cf.assert %ok, "stopped"
+          return
+        }"#;
+    let program = compile_with(Compiler::new().callback("meanwhile", meanwhile), source);
+    let call = |mine: i32, theirs: i32, ok: bool| {
+        let [mine, theirs, ok] = [mine.into(), theirs.into(), ok.into()].map(Foreign::Scalar);
+        let array = vector(ElementType::I32, first, &[3], &[8]);
+        program
+            .kernel("f")?
+            .call_foreign(&[array, mine, theirs, ok])
+    };
+    refused(call(0, 1, false), ErrorKind::Kernel, &["stopped"]);
+    refused(
+        call(2, 2, true),
+        ErrorKind::Layout,
+        &["argument 0", "a write is lost"],
+    );
+    assert_eq!(memory, [1, 0, 7, 0, 1, 0]);
+}
+
+#[test]
+fn outputs_may_interleave_but_not_share_memory() {
+    let fill = kernel(
+        "func.func @f(%a: memref<?xi32>, %b: memref<?xi32>, %x: i32) {
+          linalg.fill ins(%x : i32) outs(%a : memref<?xi32>)
+          linalg.fill ins(%x : i32) outs(%b : memref<?xi32>)
+          return
+        }",
+    );
+    let mut memory = [0i32; 7];
+    let first = memory.as_mut_ptr();
+    let call = |start, step, value: i32| {
+        fill.call_foreign(&[
+            vector(ElementType::I32, first, &[3], &[12]),
+            vector(ElementType::I32, first.wrapping_add(start), &[2], &[step]),
+            Foreign::Scalar(value.into()),
+        ])
+    };
+    call(2, 8, 1).unwrap();
+    refused(
+        call(1, 8, 2),
+        ErrorKind::Layout,
+        &["argument 1", "argument 0"],
+    );
+    refused(call(1, 0, 3), ErrorKind::Layout, &["its elements share"]);
+    assert_eq!(memory, [1, 0, 1, 1, 1, 0, 1]);
+}
+
+#[test]
+fn any_byte_but_zero_is_true() {
+    let copy = kernel(
+        "func.func @f(%a: memref<?xi1>, %out: memref<?xi1>) {
+          linalg.mul ins(%a, %out : memref<?xi1>, memref<?xi1>) outs(%out : memref<?xi1>)
+          return
+        }",
+    );
+    let (mut input, mut output) = ([0u8, 1, 2, 128], [4u8; 4]);
+    let arrays =
+        [&mut input, &mut output].map(|bytes| vector(ElementType::Bool, bytes, &[4], &[1]));
+    copy.call_foreign(&arrays).unwrap();
+    assert_eq!((input, output), ([0, 1, 2, 128], [0, 1, 1, 1]));
 }

@@ -1,6 +1,9 @@
 """Kernel arguments that are neither plain NumPy arrays nor Python numbers."""
 
+import cmath
 import ctypes
+import decimal
+import numbers
 import sys
 from typing import Any
 
@@ -9,7 +12,8 @@ from numpy.typing import NDArray
 
 from ._dtypes import numpy_dtype
 
-_DLPACK_CPU = 1
+# Plain memory, and what CUDA and ROCm have locked in it.
+_DLPACK_HOST_DEVICES = (1, 3, 11)
 _DLPACK_UINT, _DLPACK_BFLOAT = 1, 4
 _DLPACK_IS_COPIED = 2
 
@@ -48,7 +52,7 @@ class _VersionedTensor(ctypes.Structure):
 class _Exporter:
     """Passes a DLPack tensor on. NumPy refuses bfloat16, so that goes as its bits."""
 
-    is_bfloat16 = is_copy = False
+    is_bfloat16 = is_copy = is_unversioned = False
 
     def __init__(self, source: Any) -> None:
         self._source = source
@@ -60,6 +64,7 @@ class _Exporter:
         capsule = self._source.__dlpack__(**options)
         name = _capsule_name(capsule)
         if name == b"dltensor":
+            self.is_unversioned = True
             self._disguise(_Tensor.from_address(_capsule_pointer(capsule, name)))
         elif name == b"dltensor_versioned":
             managed = _VersionedTensor.from_address(_capsule_pointer(capsule, name))
@@ -73,14 +78,26 @@ class _Exporter:
             tensor.code, self.is_bfloat16 = _DLPACK_UINT, True
 
 
-def _from_dlpack(source: Any) -> NDArray[Any]:
-    if hasattr(source, "__dlpack_device__") and source.__dlpack_device__()[0] != _DLPACK_CPU:
+class _Writable:
+    """The base of a writable array over the memory of one that NumPy calls read-only."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._array = array
+        self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+
+
+def _from_dlpack(source: Any, may_be_immutable: bool) -> NDArray[Any]:
+    device = source.__dlpack_device__()[0] if hasattr(source, "__dlpack_device__") else 1
+    if device not in _DLPACK_HOST_DEVICES:
         raise TypeError("the array is not in the CPU's memory; copy it there first")
     exporter = _Exporter(source)
     array = np.from_dlpack(exporter)
     if exporter.is_copy:
         # What a kernel wrote there would be lost.
         array.flags.writeable = False
+    elif exporter.is_unversioned and not may_be_immutable:
+        # That protocol has no flag for it, and producers refuse to export what is read-only.
+        array = np.asarray(_Writable(array))
     return array.view(numpy_dtype("bf16")) if exporter.is_bfloat16 else array
 
 
@@ -95,13 +112,33 @@ def _as_array(value: Any) -> NDArray[Any] | None:
         return array
     try:
         return np.asarray(memoryview(value))
-    except (TypeError, ValueError, BufferError):
-        return _from_dlpack(value) if hasattr(value, "__dlpack__") else None
+    except (TypeError, ValueError, BufferError) as error:
+        if not hasattr(value, "__dlpack__"):
+            return None
+        # JAX says that its arrays are immutable only through buffers, which cannot hold bfloat16.
+        return _from_dlpack(value, may_be_immutable=not isinstance(error, TypeError))
 
 
-def adapt(value: Any, wants_array: bool) -> Any:
-    """A NumPy array over the same memory, or a Python number; `None` if it can be neither."""
+def _as_float(number: Any) -> float | complex:
+    try:
+        rounded = complex(number) if isinstance(number, np.complexfloating) else float(number)
+        if not cmath.isinf(rounded) or rounded == number:
+            return rounded
+    except OverflowError:
+        pass
+    raise ValueError("the number does not fit in a 64-bit float")
+
+
+def adapt(value: Any, wants_array: bool, wants_float: bool) -> Any:
+    """A NumPy array over the same memory, or else the nearest thing to a Python number."""
     array = _as_array(value)
-    if array is None:
-        return value.__index__() if hasattr(value, "__index__") else None
-    return array if wants_array or array.ndim else array.item()
+    if array is not None:
+        if wants_array or array.ndim:
+            return array
+        if array.dtype.kind in "mM":
+            raise TypeError(f"expected a number, got a {array.dtype}")
+        value = array.item()
+    elif hasattr(value, "__index__"):
+        value = value.__index__()
+    is_wide = isinstance(value, (numbers.Real, decimal.Decimal, np.complexfloating))
+    return _as_float(value) if wants_float and is_wide else value

@@ -8,12 +8,14 @@ import ctypes
 import functools
 import operator
 import os
+import pickle
 import threading
 import uuid
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeAlias, final
 
-from . import _native, _pickling, ir
+from . import _globals, _native, _pickling, ir
 from ._native import Kernel
 from ._settings import Settings
 
@@ -23,8 +25,10 @@ _Path: TypeAlias = str | os.PathLike[str]
 _Ir: TypeAlias = ir.Module | ir.Operation | ir.OpView
 _Source: TypeAlias = _Path | bytes | bytearray | memoryview | _Ir
 
-_LOADED_LIMIT = 64
-_loaded: dict[str, "Program"] = {}
+_RECENT_COUNT, _RECENT_BYTES = 64, 64 << 20
+# Unpickled programs by their id: those that are alive, and those that are kept alive, oldest first.
+_loaded: "weakref.WeakValueDictionary[str, _Compiled]" = weakref.WeakValueDictionary()
+_recent: dict[str, "Program"] = {}
 _loading = threading.RLock()
 
 
@@ -41,6 +45,9 @@ class _Compiled(_native.BaseProgram):
 
     settings: Settings
     symbols: tuple[Any, ...]
+    #: The length of the source that it was unpickled from.
+    pickled_size: int
+    _global_written_by: dict[str, str | None]
 
     def __new__(cls, source: bytes | _Ir, settings: Settings, symbols: tuple[Any, ...]) -> Self:
         callables, addresses = {}, {}
@@ -54,7 +61,7 @@ class _Compiled(_native.BaseProgram):
                 raise TypeError(f"the symbol {name!r} must be callable, not {given}")
         native = source if isinstance(source, bytes) else source.operation
         self = super().__new__(cls, native, settings, callables, addresses)
-        self.settings, self.symbols = settings, symbols
+        self.settings, self.symbols, self._global_written_by = settings, symbols, {}
         return self
 
     @functools.cached_property
@@ -62,8 +69,24 @@ class _Compiled(_native.BaseProgram):
         """One object, so that a pickle of several kernels holds it once."""
         return self.source()
 
+    def changed_global(self) -> str | None:
+        """The name of a global that may no longer hold its first value."""
+        if new := self.called_kernels() - self._global_written_by.keys():
+            source, found = self.shared_source, dict[str, str | None].fromkeys(new)
+            # Bytecode too spells out the names of its ops.
+            if b"global" in source or "global".encode("utf-16-le")[:-1] in source:
+                module = _parse(source)
+                found = {kernel: _globals.written_by(module, kernel) for kernel in new}
+            self._global_written_by |= found
+        return next(filter(None, list(self._global_written_by.values())), None)
+
     def reduce(self, kernel: str | None) -> tuple[Any, ...]:
         """`__reduce__` of the program, or of one of its kernels."""
+        if name := self.changed_global():
+            raise pickle.PicklingError(
+                f"a kernel that writes the global @{name} has run, and a copy of the program would "
+                "lose that value; pickle it before the first call, or pass the state as an argument"
+            )
         pickled = _pickling.Pickled(self.settings, self.shared_source, self.symbols, kernel)
         return _load, _pickling.encode(pickled)
 
@@ -199,24 +222,39 @@ def _names_a_file(text: str) -> bool:
 def _load(*state: Any) -> Program | Kernel:
     """Pickles name this. A worker gets one program with task after task, and compiles it once."""
     pickled = _pickling.decode(state)
+    key = pickled.settings.id
     with _loading:
-        program = _loaded.pop(pickled.settings.id, None)
+        compiled, program = _loaded.get(key), _recent.pop(key, None)
         # A callback that was pickled by value may have changed since the last task.
-        if program is None or any(map(operator.is_not, program._compiled.symbols, pickled.symbols)):
-            program = _recompile(pickled)
-        _loaded[pickled.settings.id] = program
-        if len(_loaded) > _LOADED_LIMIT:
-            del _loaded[next(iter(_loaded))]
+        if compiled is None or any(map(operator.is_not, compiled.symbols, pickled.symbols)):
+            compiled, program = _recompile(pickled), None
+        _loaded[key] = compiled
+        _recent[key] = program = program or Program._of(compiled)
+        _forget_old_programs()
     return program if pickled.kernel is None else program[pickled.kernel]
 
 
-def _recompile(pickled: _pickling.Pickled) -> Program:
-    source: bytes | _Ir = pickled.source
-    if pickled.settings.unregistered_dialects:
-        context = ir.Context()
-        context.allow_unregistered_dialects = True
-        source = ir.Module.parse(pickled.source, context)
-    return Program._of(_Compiled(source, pickled.settings, pickled.symbols))
+def _forget_old_programs() -> None:
+    """Size is no reason to drop the last two, which tasks may alternate, or to lose a global."""
+    total = 0
+    for age, (key, program) in enumerate(reversed(list(_recent.items()))):
+        total += program._compiled.pickled_size
+        too_large = age >= 2 and total > _RECENT_BYTES and not program._compiled.changed_global()
+        if too_large or age >= _RECENT_COUNT:
+            total -= _recent.pop(key)._compiled.pickled_size
+
+
+def _parse(source: bytes) -> ir.Module:
+    context = ir.Context()
+    context.allow_unregistered_dialects = True
+    return ir.Module.parse(source, context)
+
+
+def _recompile(pickled: _pickling.Pickled) -> _Compiled:
+    source = _parse(pickled.source) if pickled.settings.unregistered_dialects else pickled.source
+    compiled = _Compiled(source, pickled.settings, pickled.symbols)
+    compiled.pickled_size = len(pickled.source)
+    return compiled
 
 
 def _unlock_in_child() -> None:

@@ -2,17 +2,20 @@
 
 use std::ffi::c_int;
 
-use mlir_exec::{DynBuffer, DynValue, ElementType, Foreign, ForeignArray, Number, Scalar};
+use mlir_exec::{
+    DynBuffer, DynValue, ElementType, Foreign, ForeignArray, Number, Scalar, ValueType,
+};
 use num_complex::Complex64;
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NPY_TYPES, NpyTypes, PY_ARRAY_API};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyTuple};
-use pyo3::{IntoPyObjectExt, intern};
 use smallvec::SmallVec;
 
+use super::translate;
 use crate::calls::Invoke;
 use crate::gil::wrong_type;
 
@@ -35,22 +38,31 @@ pub struct HeldArray<'py> {
 
 impl<'py> Held<'py> {
     #[inline]
-    pub fn new(value: &Bound<'py, PyAny>, wants_array: bool) -> PyResult<Self> {
-        if wants_array && let Ok(array) = value.cast_exact::<PyUntypedArray>() {
+    pub fn new(value: &Bound<'py, PyAny>, ty: &ValueType) -> PyResult<Self> {
+        if !ty.is_array() {
+            if let Ok(Some(scalar)) = number(value) {
+                return Ok(Self::Scalar(scalar));
+            }
+        } else if let Ok(array) = value.cast_exact::<PyUntypedArray>() {
             return HeldArray::new(array).map(Self::Array);
         }
-        match number(value)? {
-            Some(scalar) if !wants_array => Ok(Self::Scalar(scalar)),
-            _ => Self::adapt(value, wants_array),
-        }
+        Self::adapt(value, ty)
     }
 
     #[cold]
-    fn adapt(value: &Bound<'py, PyAny>, wants_array: bool) -> PyResult<Self> {
+    fn adapt(value: &Bound<'py, PyAny>, ty: &ValueType) -> PyResult<Self> {
+        use ElementType as E;
         static ADAPT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let adapted = ADAPT
-            .import(value.py(), "mlir._arrays", "adapt")?
-            .invoke((value, wants_array))?;
+        let wants_array = ty.is_array();
+        let wants_float = matches!(
+            ty.element(),
+            E::F16 | E::BF16 | E::F32 | E::F64 | E::Complex32 | E::Complex64
+        );
+        let adapted = ADAPT.import(value.py(), "mlir._arrays", "adapt")?.invoke((
+            value,
+            wants_array,
+            wants_float,
+        ))?;
         if let Ok(array) = adapted.cast::<PyUntypedArray>() {
             return HeldArray::new(array).map(Self::Array);
         }
@@ -58,8 +70,7 @@ impl<'py> Held<'py> {
             true => "a NumPy array, or one that offers DLPack or the buffer protocol",
             false => "a number",
         };
-        let scalar = number(&adapted)?.or(number(value)?);
-        scalar
+        number(&adapted)?
             .map(Self::Scalar)
             .ok_or_else(|| wrong_type(expected, value))
     }
@@ -188,12 +199,12 @@ unsafe fn view<'py>(py: Python<'py>, array: &ForeignArray<'_>) -> PyResult<Bound
 
 /// The base of an array that a kernel returned. It frees the memory.
 #[pyclass(frozen, module = "mlir._native")]
-struct Allocation(#[expect(dead_code, reason = "held for its destructor")] DynBuffer);
+struct Allocation(DynBuffer);
 
-fn owning_array(py: Python<'_>, buffer: DynBuffer) -> PyResult<Bound<'_, PyAny>> {
-    // SAFETY: the buffer becomes the array's base below, and its memory does not move with it.
-    let array = unsafe { view(py, &buffer.as_foreign())? };
-    let base = Bound::new(py, Allocation(buffer))?;
+fn owning_array(base: Bound<'_, Allocation>) -> PyResult<Bound<'_, PyAny>> {
+    let py = base.py();
+    // SAFETY: the buffer becomes the array's base below.
+    let array = unsafe { view(py, &base.get().0.as_foreign())? };
     // SAFETY: the array is new, so it has no base yet. The call takes over the reference.
     if unsafe { PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), base.into_ptr()) }
         != 0
@@ -220,7 +231,7 @@ fn python_number(py: Python<'_>, scalar: Scalar) -> PyResult<Bound<'_, PyAny>> {
 pub fn results(py: Python<'_>, mut values: Vec<DynValue>) -> PyResult<Bound<'_, PyAny>> {
     let convert = |value| match value {
         DynValue::Scalar(scalar) => python_number(py, scalar),
-        DynValue::Array(buffer) => owning_array(py, buffer),
+        DynValue::Array(buffer) => owning_array(Bound::new(py, Allocation(buffer))?),
         #[allow(unreachable_patterns, reason = "the enum may grow")]
         _ => Err(PyTypeError::new_err(
             "the kernel returned a kind of value that Python lacks",
@@ -239,25 +250,25 @@ pub fn results(py: Python<'_>, mut values: Vec<DynValue>) -> PyResult<Bound<'_, 
 }
 
 /// Calls a callback with copies of the arrays, since it or a traceback may keep them, and writes
-/// back those that it changed.
+/// back the elements that it changed, even if it raises.
 pub fn call_with_copies<'py>(
     callback: &Bound<'py, PyAny>,
     arguments: &[Foreign<'_>],
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = callback.py();
-    let bytes = |array: &Bound<'py, PyAny>| array.invoke_method(intern!(py, "tobytes"), ());
+    let copy_of =
+        |array: &ForeignArray<'_>| DynBuffer::copy_of(array).map_err(|error| translate(py, error));
     let (mut given, mut writable) = (Vec::new(), Vec::new());
     for argument in arguments {
         given.push(match argument {
             Foreign::Scalar(scalar) => python_number(py, *scalar)?,
             Foreign::Array(array) => {
-                // SAFETY: the view is dropped before this function returns, and is never shown.
-                let original = unsafe { view(py, array)? };
-                let copy = original.invoke_method(intern!(py, "copy"), ())?;
+                let memory = Bound::new(py, Allocation(copy_of(array)?))?;
+                let copy = owning_array(memory.clone())?;
                 if array.is_writable() {
-                    writable.push((original, copy.clone(), bytes(&copy)?));
+                    writable.push((array, copy_of(&memory.get().0.as_foreign())?, memory));
                 } else {
-                    copy.invoke_method(intern!(py, "setflags"), (false,))?;
+                    copy.invoke_method(pyo3::intern!(py, "setflags"), (false,))?;
                 }
                 copy
             }
@@ -268,11 +279,11 @@ pub fn call_with_copies<'py>(
             }
         });
     }
-    let returned = callback.invoke(PyTuple::new(py, given)?)?;
-    for (original, copy, before) in writable {
-        if bytes(&copy)?.ne(before)? {
-            original.invoke_method(intern!(py, "__setitem__"), (py.Ellipsis(), copy))?;
+    let mut returned = callback.invoke(PyTuple::new(py, given)?);
+    for (array, before, after) in writable {
+        if let Err(error) = array.write_changes(&before.as_foreign(), &after.get().0.as_foreign()) {
+            returned = returned.and(Err(translate(py, error)));
         }
     }
-    Ok(returned)
+    returned
 }

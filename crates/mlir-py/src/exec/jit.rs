@@ -1,9 +1,10 @@
 //! The native half of `mlir.jit`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use mlir_exec::{BoxError, Compiler, DynBuffer, DynValue, Foreign, Source, ValueType};
 use pyo3::exceptions::{PyRecursionError, PyTypeError};
@@ -29,6 +30,8 @@ pub struct BaseProgram {
     /// The functions that the code calls, whose references its closures share. Every kernel holds
     /// this object, so it alone shows them to the garbage collector.
     symbols: Vec<Arc<Py<PyAny>>>,
+    /// The kernels that have run, and so may have changed a global.
+    called: Mutex<BTreeSet<String>>,
 }
 
 /// The fields of `mlir._settings.Settings` that the compiler needs.
@@ -99,13 +102,12 @@ fn call_back(
             "the callback must return {wanted} values, not {given}"
         )));
     }
-    let convert =
-        |(result, ty): (&Bound<'_, PyAny>, &ValueType)| match Held::new(result, ty.is_array())? {
-            Held::Scalar(scalar) => Ok(DynValue::Scalar(scalar)),
-            Held::Array(array) => DynBuffer::copy_of(&array.as_foreign())
-                .map(DynValue::Array)
-                .map_err(|error| translate(callback.py(), error)),
-        };
+    let convert = |(result, ty): (&Bound<'_, PyAny>, &ValueType)| match Held::new(result, ty)? {
+        Held::Scalar(scalar) => Ok(DynValue::Scalar(scalar)),
+        Held::Array(array) => DynBuffer::copy_of(&array.as_foreign())
+            .map(DynValue::Array)
+            .map_err(|error| translate(callback.py(), error)),
+    };
     results.iter().zip(types).map(convert).collect()
 }
 
@@ -145,7 +147,11 @@ impl BaseProgram {
             py.detach(|| compile(Source::named(bytes, &settings.source_name)))
         };
         let program = compiled.map_err(|error| translate(py, error))?;
-        Ok(Self { program, symbols })
+        Ok(Self {
+            program,
+            symbols,
+            called: Mutex::default(),
+        })
     }
 
     fn kernel(slf: &Bound<'_, Self>, name: &str) -> PyResult<Kernel> {
@@ -153,11 +159,19 @@ impl BaseProgram {
         Ok(Kernel {
             kernel: found.map_err(|error| translate(slf.py(), error))?,
             program: slf.clone().unbind(),
+            has_run: AtomicBool::new(false),
         })
     }
 
     fn kernel_names(&self) -> Vec<&str> {
         self.program.kernel_names().collect()
+    }
+
+    fn called_kernels(&self) -> BTreeSet<String> {
+        self.called
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     fn source(&self) -> &[u8] {
@@ -180,6 +194,7 @@ impl BaseProgram {
 pub struct Kernel {
     kernel: mlir_exec::Kernel,
     program: Py<BaseProgram>,
+    has_run: AtomicBool,
 }
 
 #[pymethods]
@@ -233,10 +248,22 @@ impl Kernel {
 impl Kernel {
     #[inline]
     fn run<'py>(&self, py: Python<'py>, values: &[Foreign<'_>]) -> PyResult<Bound<'py, PyAny>> {
+        if !self.has_run.load(Ordering::Relaxed) {
+            self.record_first_run();
+        }
         // How long a kernel runs cannot be told from its arguments, so the GIL is always released.
         let values = SameThread(values);
         let results = py.detach(|| self.kernel.call_foreign({ values }.0));
         arrays::results(py, results.map_err(|error| translate(py, error))?)
+    }
+
+    #[cold]
+    fn record_first_run(&self) {
+        let called = self.program.get().called.lock();
+        called
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(self.__name__().to_owned());
+        self.has_run.store(true, Ordering::Relaxed);
     }
 
     #[inline(never)]
@@ -244,7 +271,7 @@ impl Kernel {
         let (py, parameters) = (args.py(), self.kernel.signature().parameters());
         let mut held = SmallVec::<[Held<'_>; 6]>::new();
         for (index, (given, parameter)) in args.iter_borrowed().zip(parameters).enumerate() {
-            let adapted = Held::new(&given, parameter.ty().is_array());
+            let adapted = Held::new(&given, parameter.ty());
             held.push(adapted.map_err(|error| self.blame(py, index, error))?);
         }
         self.run(

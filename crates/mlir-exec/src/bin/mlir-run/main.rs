@@ -4,6 +4,7 @@ mod arguments;
 mod destination;
 mod diagnose;
 mod output;
+mod signals;
 
 use std::ffi::OsString;
 use std::io::{IsTerminal, Read};
@@ -15,8 +16,8 @@ use clap::{Parser, ValueEnum};
 use mlir_exec::{Compiler, DynValue, Foreign, Kernel, Program, Source, Stage};
 
 use arguments::{elements, npy};
-use destination::{Destination, Staged};
-use output::print;
+use destination::Destination;
+use output::{flush_kernel_output, print, remark};
 
 type Result<T> = std::result::Result<T, mlir_exec::BoxError>;
 
@@ -27,7 +28,7 @@ struct Command {
     /// MLIR text or bytecode, or - for standard input
     file: PathBuf,
 
-    /// A .npy file, a scalar (3, -0.5, true, 1+2j), or a generated array: rand:4x8, zeros:4x8, ones:4x8, iota:4x8
+    /// A .npy file, an .npz or .safetensors file with one array, a scalar (3, -0.5, true, 1+2j), or a generated array: rand:4x8, zeros:4x8, ones:4x8, iota:4x8
     #[arg(value_name = "ARG", allow_negative_numbers = true)]
     arguments: Vec<OsString>,
 
@@ -99,14 +100,13 @@ fn main() -> ExitCode {
     let outcome = source
         .as_ref()
         .map_err(|error| error.to_string().into())
-        .and_then(|source| command.execute(Source::named(source, &name)));
+        .and_then(|source| command.execute(Source::named(source, &name)))
+        // The program's destructors may have printed too.
+        .and_then(|()| flush_kernel_output());
     let Err(error) = outcome else {
         return ExitCode::SUCCESS;
     };
-    eprint!(
-        "{}",
-        diagnose::render(&error, &name, &source.unwrap_or_default())
-    );
+    remark(diagnose::render(&error, &name, &source.unwrap_or_default()));
     ExitCode::FAILURE
 }
 
@@ -138,14 +138,34 @@ impl Command {
         Ok(self.shared_lib.iter().fold(compiler, Compiler::shared_lib))
     }
 
+    /// The files that make up the program.
+    fn sources(&self) -> Vec<&Path> {
+        let all = [&self.file]
+            .into_iter()
+            .chain(&self.schedule)
+            .chain(&self.shared_lib);
+        all.map(|path| {
+            if path == Path::new("-") {
+                Path::new("/dev/stdin")
+            } else {
+                path
+            }
+        })
+        .collect()
+    }
+
     fn execute(&self, source: Source<'_>) -> Result<()> {
-        let (compiler, destinations) = (self.compiler()?, Destination::check_all(&self.output)?);
+        let destinations = Destination::check_all(&self.output, &self.sources())?;
+        let compiler = self.compiler()?;
         if let Some(emit) = self.emit {
             if self.explain {
-                eprint!("{}", compiler.explain(source)?);
+                remark(compiler.explain(source)?);
             }
             return Self::emit(&compiler, source, emit, &destinations);
         }
+        destinations
+            .iter()
+            .try_for_each(Destination::check_names_an_array)?;
         let start = Instant::now();
         // SAFETY: running the file is what the user asked for.
         let program = unsafe { compiler.compile(source) }?;
@@ -163,7 +183,9 @@ impl Command {
             }
         }
         let run_time = self.run(&self.kernel(&program)?, &destinations)?;
-        eprintln!("compiled in {compile_time:.1?}, ran in {run_time:.1?}");
+        remark(format_args!(
+            "compiled in {compile_time:.1?}, ran in {run_time:.1?}\n"
+        ));
         Ok(())
     }
 
@@ -184,11 +206,9 @@ impl Command {
                 Err("an object file is not text: name a file for it with -o".into())
             }
             [] => print(&compiler.emit(source, stage)?),
-            [destination] => {
+            [_] => {
                 let bytes = compiler.emit(source, stage)?;
-                destination
-                    .stage(|file| Ok(file.write_all(&bytes)?))?
-                    .commit()
+                Destination::save_all(destinations, |_, file| Ok(file.write_all(&bytes)?))
             }
             _ => Err("--emit makes one file, but -o names several".into()),
         }
@@ -244,16 +264,10 @@ impl Command {
         let outputs: Vec<_> = results
             .chain(written().map(|index| (format!("argument {index}"), &arguments[index])))
             .collect();
-        // No file appears until all have been written.
-        let save = |(destination, (_, value)): (&Destination, &(String, &DynValue))| {
-            destination.stage(|file| npy::write(file, value))
-        };
-        let staged = destinations
-            .iter()
-            .zip(&outputs)
-            .map(save)
-            .collect::<Result<Vec<_>>>()?;
-        staged.into_iter().try_for_each(Staged::commit)?;
+        flush_kernel_output()?;
+        Destination::save_all(destinations, |index, file| {
+            npy::write(file, outputs[index].1)
+        })?;
         for (label, value) in &outputs[destinations.len()..] {
             print(output::describe(label, value).as_bytes())?;
         }

@@ -9,10 +9,36 @@ use mlir_exec::{DynValue, Element, Number, Scalar};
 use crate::Result;
 use crate::arguments::elements::with_element_type;
 
-/// Writes to standard output. A reader that has had enough is no error.
+/// Fails if anything that the kernel printed is lost. A reader that has had enough is no error.
+pub fn flush_kernel_output() -> Result<()> {
+    unsafe extern "C" {
+        static mut stdout: *mut libc::FILE;
+    }
+    // SAFETY: the C library keeps this stream open, and locks it.
+    if unsafe { libc::fflush(stdout) == 0 && libc::ferror(stdout) == 0 } {
+        return Ok(());
+    }
+    // The write may have failed long ago on another thread, so `errno` does not say why.
+    let mut pipe = libc::pollfd {
+        fd: libc::STDOUT_FILENO,
+        events: 0,
+        revents: 0,
+    };
+    // SAFETY: there is one entry.
+    match unsafe { libc::poll(&mut pipe, 1, 0) } {
+        1 if pipe.revents & libc::POLLNVAL == 0 => Ok(()),
+        _ => Err("cannot write what the kernel printed to standard output".into()),
+    }
+}
+
+/// Writes to standard error. If that fails, there is nowhere to say so.
+pub fn remark(text: impl Display) {
+    let _ = write!(std::io::stderr(), "{text}");
+}
+
+/// Writes to standard output, after what the kernel printed.
 pub fn print(bytes: &[u8]) -> Result<()> {
-    // SAFETY: null stands for all streams. What the kernel printed comes first.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
+    flush_kernel_output()?;
     let mut stdout = std::io::stdout();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {

@@ -95,6 +95,12 @@ def _of_attributes(items: Sequence[Attribute], type: Type | None) -> Any:
     return DenseElementsAttr(make("dense_of_attributes", type, _static_shaped(type), items))
 
 
+def _refuse_times(array: Any) -> None:
+    """Their bits mean nothing without their unit."""
+    if getattr(getattr(array, "dtype", None), "kind", None) in ("m", "M"):
+        raise ValueError(f"elements cannot be made from an array of {array.dtype}")
+
+
 def _of_buffer(
     buffer: Any,
     signless: bool,
@@ -107,6 +113,7 @@ def _of_buffer(
     array = np.asarray(buffer if is_numpy else memoryview(buffer))
     if array.dtype.hasobject:
         raise ValueError("dense elements cannot be made from an array of Python objects")
+    _refuse_times(array)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     sizes = array.shape if shape is None else shape
@@ -245,5 +252,6 @@ class DenseResourceElementsAttr(ConcreteAttribute, name="builtin.dense_resource_
 
         MLIR only ever reads the buffer, whatever `is_mutable` says.
         """
+        _refuse_times(array)
         made = _native.dense_resource(array, name, type, alignment, context or type)
         return DenseResourceElementsAttr(made)

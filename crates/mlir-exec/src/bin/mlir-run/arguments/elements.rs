@@ -1,6 +1,8 @@
 //! Values whose element type is known only at run time.
 
-use mlir_exec::{DynBuffer, DynValue, Scalar};
+use std::io::Read;
+
+use mlir_exec::{DynBuffer, DynValue, ElementType, Scalar};
 
 use crate::Result;
 
@@ -28,6 +30,21 @@ pub fn array_of(scalar: Scalar) -> Result<DynBuffer> {
     let mut array = DynBuffer::zeros(scalar.element(), &[])?;
     with_element_type!(scalar.element(), T => array.view_mut::<T>().zip(scalar.get()).map(|(mut view, value)| view.fill(value)))
         .ok_or("the scalar has an unknown type")?;
+    Ok(array)
+}
+
+/// A row-major array of the bytes that come next.
+pub fn read_array(mut file: impl Read, element: ElementType, shape: &[usize]) -> Result<DynBuffer> {
+    let array = DynBuffer::zeros(element, shape)?;
+    let length = shape.iter().product::<usize>() * element.size();
+    // SAFETY: a new array's elements are the bytes from its first one on, and nothing else refers to them.
+    let bytes = unsafe { std::slice::from_raw_parts_mut(array.as_ptr(), length) };
+    file.read_exact(bytes)?;
+    if element == ElementType::Bool {
+        bytes
+            .iter_mut()
+            .for_each(|byte| *byte = u8::from(*byte != 0));
+    }
     Ok(array)
 }
 

@@ -1,6 +1,8 @@
 //! Command-line arguments as a kernel's arguments.
 
+mod dtypes;
 pub mod elements;
+mod files;
 pub mod generate;
 pub mod npy;
 
@@ -62,6 +64,10 @@ fn load(word: &OsStr, ty: &ValueType, seed: u64) -> Result<DynValue> {
     let (text, path) = (word.to_string_lossy(), Path::new(word));
     let unexpected = |given: &str| Err(format!("expected {ty}, but was given {given}").into());
     if let Some(scalar) = parse_scalar(&text) {
+        let infinite_parts = scalar.to_string().matches("inf").count();
+        if infinite_parts > text.to_lowercase().matches("inf").count() {
+            return Err(format!("{} does not fit in {}", text.trim(), ty.element()).into());
+        }
         return match ty.shape() {
             _ if !ty.is_array() => Ok(DynValue::Scalar(scalar.convert(ty)?)),
             None | Some([]) => elements::array_of(scalar.convert(ty)?).map(DynValue::Array),
@@ -74,14 +80,16 @@ fn load(word: &OsStr, ty: &ValueType, seed: u64) -> Result<DynValue> {
             false => unexpected(&format!("the array {text}")),
         };
     }
-    if !text.ends_with(".npy") && !path.exists() {
+    if ![".npy", ".npz", ".safetensors"]
+        .iter()
+        .any(|end| text.ends_with(end))
+        && !path.exists()
+    {
         return unexpected(&format!(
             "`{text}`, which is no .npy file, scalar or generated array (rand:4x8, zeros:4x8, ones:4x8, iota:4x8)"
         ));
     }
-    match npy::read_file(path, ty.element())
-        .map_err(|error| format!("cannot read {text}: {error}"))?
-    {
+    match files::read(path, ty.element()).map_err(|error| format!("cannot read {text}: {error}"))? {
         array if ty.is_array() || !array.shape().is_empty() => Ok(DynValue::Array(array)),
         array => Ok(DynValue::Scalar(elements::scalar_in(&array)?)),
     }

@@ -1,56 +1,44 @@
 //! NumPy's `.npy` files.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Cursor, Read, Seek, SeekFrom, Write};
-use std::path::Path;
+use std::io::{BufRead, Read, Seek, SeekFrom, Write};
 
 use mlir_exec::{DynBuffer, DynValue, ElementType, ForeignArray};
-use npyz::{DType, NpyHeader, Order};
+use py_literal::Value;
 
-use super::elements::array_of;
+use super::dtypes;
+use super::elements::{array_of, read_array};
 use crate::Result;
 
-/// NumPy's codes. It has none for bf16, which `ml_dtypes` saves as two opaque bytes.
-const CODES: [(&str, ElementType); 16] = [
-    ("b1", ElementType::Bool),
-    ("i1", ElementType::I8),
-    ("i2", ElementType::I16),
-    ("i4", ElementType::I32),
-    ("i8", ElementType::I64),
-    ("i8", ElementType::Index),
-    ("u1", ElementType::U8),
-    ("u2", ElementType::U16),
-    ("u4", ElementType::U32),
-    ("u8", ElementType::U64),
-    ("f2", ElementType::F16),
-    ("V2", ElementType::BF16),
-    ("f4", ElementType::F32),
-    ("f8", ElementType::F64),
-    ("c8", ElementType::Complex32),
-    ("c16", ElementType::Complex64),
-];
+struct Header {
+    dtype: String,
+    fortran_order: bool,
+    shape: Vec<usize>,
+}
 
-pub fn read_file(path: &Path, expected: ElementType) -> Result<DynBuffer> {
-    let mut file = File::open(path)?;
-    if file.metadata()?.is_file() {
-        return read(BufReader::new(file), expected);
+impl Header {
+    fn from_literal(literal: &Value) -> Option<Self> {
+        let field = |name: &str| {
+            let mut fields = literal.as_dict()?.iter();
+            let (_, value) =
+                fields.find(|(key, _)| key.as_string().is_some_and(|key| key == name))?;
+            Some(value)
+        };
+        let shape = field("shape")?;
+        let sizes = shape.as_tuple().or(shape.as_list())?.iter();
+        Some(Self {
+            dtype: field("descr")?.as_string()?.clone(),
+            fortran_order: field("fortran_order")?.as_boolean()?,
+            shape: sizes
+                .map(|size| size.as_integer()?.try_into().ok())
+                .collect::<Option<_>>()?,
+        })
     }
-    // A pipe cannot tell its length.
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
-    read(Cursor::new(bytes), expected)
 }
 
 /// Reads the header, or says what the file is instead.
-fn header(file: &mut impl BufRead, file_length: u64) -> Result<NpyHeader> {
+fn header(file: &mut impl BufRead, file_length: u64) -> Result<Header> {
     let text_length = match *file.fill_buf()? {
         [] => return Err("it is empty".into()),
-        [b'P', b'K', ..] => {
-            return Err(
-                "it is a zip archive, such as an .npz file: unzip it, and name an array in it"
-                    .into(),
-            );
-        }
         [0x93, b'N', b'U', b'M', b'P', b'Y', major, _, a, b, c, d, ..] => match major {
             1 => u32::from_le_bytes([a, b, 0, 0]),
             2 | 3 => u32::from_le_bytes([a, b, c, d]),
@@ -61,7 +49,7 @@ fn header(file: &mut impl BufRead, file_length: u64) -> Result<NpyHeader> {
             }
         },
         [0x93, ..] if file_length < 12 => u32::MAX,
-        _ => return Err("it is not a .npy file, as numpy.save writes".into()),
+        _ => return Err("it is not a .npy file, nor an .npz or .safetensors file".into()),
     };
     if u64::from(text_length) + 10 > file_length {
         return Err("it is cut short, in its header".into());
@@ -85,32 +73,32 @@ fn header(file: &mut impl BufRead, file_length: u64) -> Result<NpyHeader> {
             text[index] = b' ';
         }
     }
-    NpyHeader::from_reader(bytes.as_slice())
-        .map_err(|error| format!("it is not a .npy file of numbers ({error})").into())
+    let literal = str::from_utf8(text)
+        .ok()
+        .and_then(|text| text.trim().parse().ok());
+    let header = literal.as_ref().and_then(Header::from_literal);
+    Ok(header
+        .ok_or("it is not a .npy file of numbers: its header lacks a dtype, an order or a shape")?)
 }
 
 /// Reads an array in any order and byte order. `expected` only decides whether opaque bytes are bf16.
 pub fn read(mut file: impl BufRead + Seek, expected: ElementType) -> Result<DynBuffer> {
     let file_length = file.seek(SeekFrom::End(0))?;
     file.rewind()?;
-    let header = header(&mut file, file_length)?;
-    let DType::Plain(code) = header.dtype() else {
-        return Err("it holds records, not numbers".into());
-    };
-    let code = code.to_string();
-    let known = CODES.into_iter().find(|&(known, element)| {
-        known == &code[1..] && (element != ElementType::BF16 || expected == element)
-    });
-    let (_, element) =
-        known.ok_or_else(|| format!("it has the dtype {code}, where {expected} is expected"))?;
-
-    let shape: Vec<_> = header.shape().iter().map(|&size| size as usize).collect();
+    let Header {
+        dtype,
+        fortran_order,
+        shape,
+    } = header(&mut file, file_length)?;
+    let element = dtypes::element(&dtype)
+        .filter(|&element| element != ElementType::BF16 || expected == element)
+        .ok_or_else(|| format!("it has the dtype {dtype}, where {expected} is expected"))?;
     let (mut axes, mut strides, mut length) = (
         Vec::from_iter(0..shape.len()),
         vec![0; shape.len()],
         element.size(),
     );
-    if header.order() == Order::C {
+    if !fortran_order {
         axes.reverse();
     }
     for axis in axes {
@@ -126,17 +114,9 @@ pub fn read(mut file: impl BufRead + Seek, expected: ElementType) -> Result<DynB
         )
         .into());
     }
-    let stored = DynBuffer::zeros(element, &shape)?;
-    // SAFETY: a new array's elements are the bytes from its first one on, and nothing else refers to them.
-    let bytes = unsafe { std::slice::from_raw_parts_mut(stored.as_ptr(), length) };
-    file.read_exact(bytes)?;
-    if element == ElementType::Bool {
-        bytes
-            .iter_mut()
-            .for_each(|byte| *byte = u8::from(*byte != 0));
-    }
-    let swapped = code.starts_with('>');
-    if header.order() == Order::C && !swapped {
+    let stored = read_array(file, element, &shape)?;
+    let swapped = dtype.starts_with('>');
+    if !fortran_order && !swapped {
         return Ok(stored);
     }
     // SAFETY: the strides cover exactly the bytes of `stored`, which hold valid elements.
@@ -159,16 +139,11 @@ pub fn write(file: &mut dyn Write, value: &DynValue) -> Result<()> {
         DynValue::Scalar(scalar) => &array_of(*scalar)?,
         _ => return Err("the value is neither a scalar nor an array".into()),
     };
-    let (code, element) = CODES
-        .into_iter()
-        .find(|&(_, element)| element == array.element())
-        .ok_or("NumPy has no such dtype")?;
-    let (order, shape) = (
-        if element.size() == 1 { '|' } else { '<' },
-        array.shape().iter().map(|size| format!("{size}, ")),
-    );
+    let element = array.element();
+    let dtype = dtypes::name(element).ok_or("NumPy has no such dtype")?;
+    let shape = array.shape().iter().map(|size| format!("{size}, "));
     let mut header = format!(
-        "{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({}), }}",
+        "{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({}), }}",
         shape.collect::<String>()
     );
     // With the ten bytes before it and a newline, the header fills whole cache lines.
