@@ -14,14 +14,6 @@ struct Dispatch : RewritePattern {
   Rewrite rewrite;
   void *data;
 };
-
-// Of the innermost pipeline on this thread, if it can be halted.
-thread_local const bool *halted = nullptr;
-
-void runUnlessHalted(function_ref<void()> transform, const tracing::Action &) {
-  if (!halted || !*halted)
-    transform();
-}
 } // namespace
 
 extern "C" {
@@ -104,15 +96,10 @@ bool mlirCorePipelineRun(MlirOpPassManager pipeline, MlirOperation op, const Mli
     timer->setOutput(createOutputStrategy(DefaultTimingManager::OutputFormat::Text, timing));
     manager.enableTiming(std::move(timer));
   }
-  MLIRContext *context = manager.getContext();
-  bool installs = options->halted && !context->hasActionHandler();
-  if (installs)
-    context->registerActionHandler(runUnlessHalted);
+  Supervision supervision(manager.getContext(), options->halted);
   const bool *outer = std::exchange(halted, options->halted);
   bool passed = succeeded(manager.run(unwrap(op)));
   halted = outer;
-  if (installs)
-    context->registerActionHandler(nullptr);
   return passed;
 }
 }

@@ -82,18 +82,54 @@ void loadDialectsOfAttributes(Operation *op) {
 
 extern "C" {
 
-bool mlirCoreScreen(MlirOperation wrapped, bool deep, Inspector inspect, void *data) {
+bool mlirCoreScreen(MlirOperation wrapped, bool deep, Inspector inspect, void *data, TransformJudge judge) {
   CycleFinder cycles;
   number(unwrap(wrapped));
   for (MlirOperation at = wrapped; at.ptr; at = deep ? mlirCoreNextInPreorder(at, wrapped) : MlirOperation{nullptr}) {
     Operation *op = unwrap(at);
     loadDialectsOfAttributes(op);
+    if (op->getName().getDialectNamespace() == "transform")
+      guardIfTransform(op, judge);
     if (!screenEncodings(op) || (mayBreakARule(op) && !inspect(at, data)))
       return false;
     for (OpOperand &use : op->getOpOperands())
       if (Operation *definition = use.get().getDefiningOp())
         if (!screenDefinition(definition, op, unwrap(wrapped), cycles))
           return false;
+  }
+  return true;
+}
+
+bool mlirCoreScreenLlvmTypes(MlirOperation root) {
+  Type foreign;
+  auto check = [&](Type type) {
+    return LLVM::isCompatibleType(type) ? WalkResult::skip() : (foreign = type, WalkResult::interrupt());
+  };
+  AttrTypeWalker aggregates;
+  aggregates.addWalk([&](Type type) {
+    return type.getDialect().getNamespace() == "llvm" ? check(type) : WalkResult::advance();
+  });
+  // Such as `llvm.byval`, among the attributes of an argument.
+  aggregates.addWalk([&](DictionaryAttr attributes) {
+    for (NamedAttribute named : attributes)
+      if (auto type = dyn_cast<TypeAttr>(named.getValue()); type && named.getName().strref().starts_with("llvm."))
+        check(type.getValue());
+  });
+  auto search = [&](auto part) { aggregates.walk<WalkOrder::PreOrder>(part); };
+  for (MlirOperation at = root; at.ptr; at = mlirCoreNextInPreorder(at, root)) {
+    Operation *op = unwrap(at);
+    DictionaryAttr attributes = op->getAttrDictionary();
+    search(attributes);
+    llvm::for_each(op->getResultTypes(), search);
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        llvm::for_each(block.getArgumentTypes(), search);
+    if (op->getName().getDialectNamespace() == "llvm")
+      for (NamedAttribute named : attributes)
+        if (auto type = dyn_cast<TypeAttr>(named.getValue()); type && !op->getDiscardableAttr(named.getName()))
+          check(type.getValue());
+    if (foreign)
+      return op->emitOpError("uses ") << foreign << ", which is or holds a type that LLVM lacks", false;
   }
   return true;
 }

@@ -1,6 +1,38 @@
 // Reading and writing text and bytecode.
 
+namespace {
+// The printer writes the hexadecimal of dense data to a string of its own, before any of it is streamed.
+struct Scale {
+  size_t largest = 0;
+  AttrTypeWalker walker;
+
+  Scale(size_t mostElements, size_t mostResourceBytes) {
+    walker.addWalk([=](DenseIntOrFPElementsAttr dense) {
+      if (size_t(dense.getNumElements()) <= mostElements)
+        largest = std::max(largest, dense.getRawData().size());
+    });
+    walker.addWalk([=](DenseResourceElementsAttr resource) {
+      if (AsmResourceBlob *blob = resource.getRawHandle().getBlob(); blob && size_t(resource.size()) <= mostElements)
+        largest = std::max(largest, std::min(blob->getData().size(), mostResourceBytes));
+    });
+  }
+};
+} // namespace
+
 extern "C" {
+
+size_t mlirCoreLargestDataIn(MlirOperation root, size_t mostElements, size_t mostResourceBytes) {
+  Scale scale(mostElements, mostResourceBytes);
+  for (MlirOperation at = root; at.ptr; at = mlirCoreNextInPreorder(at, root))
+    scale.walker.walk(unwrap(at)->getAttrDictionary());
+  return scale.largest;
+}
+
+size_t mlirCoreLargestDataOf(MlirAttribute attribute) {
+  Scale scale(SIZE_MAX, 0);
+  scale.walker.walk(unwrap(attribute));
+  return scale.largest;
+}
 
 bool mlirCoreParseInto(MlirModule holder, MlirStringRef source, MlirStringRef name) {
   // The lexer reads one byte past the text, and bytecode sections are aligned within the buffer.

@@ -54,6 +54,8 @@ pub enum ErrorKind {
     Export,
     /// A file could not be read.
     Io,
+    /// There is not enough memory for a large source, attribute, text or bytecode.
+    OutOfMemory,
 }
 
 /// What made an id stale.
@@ -119,6 +121,15 @@ impl Error {
 
     pub(crate) fn because(mut self, cause: &str) -> Self {
         self.0.message = format!("{}: {cause}", self.0.message);
+        self
+    }
+
+    /// Adds a hint to the first diagnostic, which is all that some callers show.
+    pub(crate) fn with_hint(mut self, hint: &str) -> Self {
+        match self.0.diagnostics.first_mut() {
+            Some(first) => first.message = format!("{}; {hint}", first.message),
+            None => return self.because(hint),
+        }
         self
     }
 

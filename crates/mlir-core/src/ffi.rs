@@ -1,6 +1,6 @@
 //! Strings and callbacks across the C boundary.
 
-use crate::sys::{MlirStringCallback, MlirStringRef};
+use crate::sys::{self, MlirContext, MlirStringCallback, MlirStringRef};
 use std::{ffi::c_void, slice, str};
 
 pub(crate) fn string_ref(text: &(impl AsRef<[u8]> + ?Sized)) -> MlirStringRef {
@@ -22,36 +22,40 @@ pub(crate) unsafe fn bytes<'a>(text: MlirStringRef) -> &'a [u8] {
     unsafe { slice::from_raw_parts(text.data.cast(), text.length) }
 }
 
-/// Reads a name. MLIR allows any bytes in one; a name that is not UTF-8 reads as U+FFFD.
+/// Reads a name. MLIR allows any bytes in one; each that is not UTF-8 reads as U+FFFD.
 ///
 /// # Safety
-/// As for [`bytes`].
+/// As for [`bytes`], and the context must live for `'a`.
 #[inline]
-pub(crate) unsafe fn name<'a>(text: MlirStringRef) -> &'a str {
+pub(crate) unsafe fn name<'a>(context: MlirContext, text: MlirStringRef) -> &'a str {
     // SAFETY: the caller's promise.
     let bytes = unsafe { bytes(text) };
     if bytes.is_ascii() {
         // SAFETY: ASCII is UTF-8.
         return unsafe { str::from_utf8_unchecked(bytes) };
     }
-    str::from_utf8(bytes).unwrap_or("\u{fffd}")
+    str::from_utf8(bytes).unwrap_or_else(|_| {
+        let mended = String::from_utf8_lossy(bytes);
+        // SAFETY: the context keeps its copy of the text, which is UTF-8.
+        unsafe {
+            let kept =
+                sys::mlirIdentifierStr(sys::mlirIdentifierGet(context, string_ref(&*mended)));
+            str::from_utf8_unchecked(self::bytes(kept))
+        }
+    })
 }
 
 /// A string callback whose user data is a `Vec<u8>`.
-pub(crate) unsafe extern "C" fn append(text: MlirStringRef, buffer: *mut c_void) {
+unsafe extern "C" fn append(text: MlirStringRef, buffer: *mut c_void) {
     // SAFETY: whoever passed this callback passed a live, unshared vector with it.
     unsafe { (*buffer.cast::<Vec<u8>>()).extend_from_slice(bytes(text)) }
 }
 
-/// Gathers what a printing function writes.
-pub(crate) fn gather_bytes(print: impl FnOnce(MlirStringCallback, *mut c_void)) -> Vec<u8> {
+/// Gathers a short text that a printing function writes.
+pub(crate) fn gather(print: impl FnOnce(MlirStringCallback, *mut c_void)) -> String {
     let mut buffer = Vec::new();
     print(Some(append), data(&mut buffer));
-    buffer
-}
-
-pub(crate) fn gather(print: impl FnOnce(MlirStringCallback, *mut c_void)) -> String {
-    into_text(gather_bytes(print))
+    into_text(buffer)
 }
 
 /// A callback whose user data is a `&mut dyn FnMut()`.

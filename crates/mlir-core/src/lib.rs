@@ -25,6 +25,7 @@ mod edit;
 mod error;
 mod ffi;
 mod id;
+mod memory;
 mod native;
 mod screen;
 mod stack;
@@ -45,6 +46,7 @@ pub use context::live::LiveOp;
 pub use edit::{Builder, InferredShape, InsertionPoint, OpSpec, ValueMap, Walk, WalkOrder, Walker};
 pub use error::{Error, ErrorKind, Result, StaleCause};
 pub use id::{AnyId, BlockId, ContextId, OpId, RegionId, ValueId};
+pub use memory::check_memory;
 pub use stack::MAX_NESTING;
 pub use text::{PrintOptions, Printer, decode_source};
 pub use transform::{

@@ -1,6 +1,7 @@
 //! Declarations of the primitives in `native/`. As in the C API, every handle passed to one must be
 //! live, and of the kind that its name says.
 
+use crate::screen::transform::{RawNumbers, Target};
 use crate::sys::*;
 use std::ffi::{c_int, c_uint, c_void};
 
@@ -115,13 +116,23 @@ unsafe extern "C" {
     pub fn mlirCoreDropBlockReferences(block: MlirBlock);
     /// Loads the dialects that attribute names refer to, and reports what would crash a verifier:
     /// cycles of uses, unchecked constants, and whatever `inspect` finds. It is spared
-    /// unregistered ops, and the `arith` ops that have no rule.
+    /// unregistered ops, and the `arith` ops that have no rule. Transform ops of the kinds that it meets
+    /// are from then on shown to `judge` before they are applied.
     pub fn mlirCoreScreen(
         op: MlirOperation,
         deep: bool,
         inspect: unsafe extern "C" fn(MlirOperation, Data) -> bool,
         data: Data,
+        judge: unsafe extern "C" fn(
+            MlirOperation,
+            *const RawNumbers,
+            usize,
+            *const Target,
+            usize,
+        ) -> bool,
     ) -> bool;
+    /// Reports the first type that the translation to LLVM IR would crash on.
+    pub fn mlirCoreScreenLlvmTypes(root: MlirOperation) -> bool;
     pub fn mlirCoreComplain(op: MlirOperation, message: MlirStringRef);
     /// Gives each null operand inside a placeholder, and points each null successor at its own block.
     pub fn mlirCoreFillDroppedUses(op: MlirOperation);
@@ -143,6 +154,22 @@ unsafe extern "C" {
         write: MlirStringCallback,
         data: Data,
     );
+
+    /// The bytes of the largest dense elements or resource in an op, within what a printer shows.
+    pub fn mlirCoreLargestDataIn(
+        op: MlirOperation,
+        most_elements: usize,
+        most_resource_bytes: usize,
+    ) -> usize;
+    pub fn mlirCoreLargestDataOf(attribute: MlirAttribute) -> usize;
+
+    /// How many cores the calling thread may run on.
+    pub safe fn mlirCoreUsableCores() -> c_uint;
+    /// The pool starts threads as it needs them and can, and must never be destroyed.
+    pub safe fn mlirCoreThreadPoolCreate(
+        concurrency: c_uint,
+        stack_size: usize,
+    ) -> MlirLlvmThreadPool;
 
     /// The producer's name is not copied.
     pub fn mlirCoreBytecodeConfig(producer: MlirStringRef) -> MlirBytecodeWriterConfig;

@@ -11,6 +11,7 @@ mod exec;
 mod gil;
 mod ir;
 mod passes;
+mod stack;
 mod uniqued;
 
 use pyo3::prelude::*;

@@ -164,3 +164,94 @@ except TypeError as error:
     print(error)
 """
     assert run_python(PRELUDE + script) == "expected a new ModuleOp, got float\n"
+
+
+LEAVE_ROOM = """
+import resource
+
+def leave_room(megabytes):
+    with open("/proc/self/statm") as file:
+        used = int(file.read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + (megabytes << 20), resource.RLIM_INFINITY))
+"""
+
+
+def test_large_data_that_does_not_fit_is_a_memory_error(run_python):
+    script = """
+import io, numpy as np
+with ir.Context(), ir.Location.unknown():
+    weights, module = np.arange(10_000_000, dtype="i4"), ir.Module.create()
+    dense, other, text = ir.DenseElementsAttr.get(weights), weights + 1, "x" * 40_000_000
+    module.operation.attributes["a.b"] = ir.DenseResourceElementsAttr.get_from_buffer(
+        weights, "weights", dense.type
+    )
+    module.operation.write_bytecode(stored := io.BytesIO())
+    bytecode, manager = stored.getvalue(), PassManager.parse("builtin.module(cse)")
+    manager.enable_ir_printing(print_before_all=True)
+    leave_room(30)
+    for work in (
+        lambda: str(module),
+        lambda: str(dense),
+        lambda: manager.run(module.operation),
+        lambda: module.operation.write_bytecode(io.BytesIO()),
+        lambda: ir.Module.parse(bytecode),
+        lambda: ir.DenseElementsAttr.get(other),
+        lambda: ir.StringAttr.get(text),
+    ):
+        try:
+            work()
+        except MemoryError:
+            print(end=".")
+    print("dense_resource" in module.operation.get_asm(large_resource_limit=10))
+"""
+    assert run_python(PRELUDE + LEAVE_ROOM + script) == ".......True\n"
+
+
+def test_passes_run_when_no_thread_can_start(run_python):
+    script = """
+with ir.Context() as context:
+    context.enable_multithreading(False)
+    body = "{ %0 = arith.constant 1 : i32 return }"
+    module = ir.Module.parse("".join(f"func.func @f{i}() {body}" for i in range(8)))
+    manager = PassManager.parse("builtin.module(func.func(cse))")
+    context.enable_multithreading(True)
+    leave_room(3)
+    manager.run(module.operation)
+    print("constant" in str(module))
+"""
+    assert run_python(PRELUDE + LEAVE_ROOM + script) == "False\n"
+
+
+def test_the_pools_stacks_do_not_depend_on_the_systems_default(run_python):
+    script = """
+import ctypes
+libc, options = ctypes.CDLL(None), ctypes.create_string_buffer(128)
+libc.pthread_attr_init(options)
+libc.pthread_attr_setstacksize(options, ctypes.c_size_t(64 << 10))
+assert libc.pthread_setattr_default_np(options) == 0
+body = "scf.execute_region {" * 1000 + "scf.yield }" * 1000
+with ir.Context():
+    module = ir.Module.parse("".join(f"func.func @f{i}() {{ {body} return }}" for i in range(16)))
+    PassManager.parse("builtin.module(func.func(cse))").run(module.operation)
+    print(len(module.body.operations))
+"""
+    assert run_python(PRELUDE + script) == "16\n"
+
+
+def test_too_deep_a_recursion_in_a_pass_on_a_small_thread_raises(run_python):
+    script = """
+def recurse():
+    nested = []
+    for _ in range(200_000):
+        nested = [nested]
+    try:
+        repr(nested)
+    except RecursionError:
+        print(end=".")
+
+threading.stack_size(4 << 20)
+thread = threading.Thread(target=lambda: (run_pass(idle, recurse), recurse()))
+thread.start()
+thread.join()
+"""
+    assert run_python(PRELUDE + script) == ".."

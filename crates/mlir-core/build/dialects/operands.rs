@@ -23,7 +23,7 @@ fn is_list_of(op: &Op, group: &str, attribute: &NamedAttribute) -> bool {
                 .any(printed_together))
 }
 
-/// The op's entry in the table, if there is anything to check.
+/// The op's entry in the table, unless its operands are fixed.
 pub fn source(op: &Op) -> Option<String> {
     let variable: Vec<_> = op
         .operands()
@@ -40,9 +40,10 @@ pub fn source(op: &Op) -> Option<String> {
             Some((index, &list.key))
         })
         .collect();
-    (op.sized_operands || !lists.is_empty()).then(|| {
+    let names: Vec<_> = op.operands().map(|group| &group.name).collect();
+    (op.sized_operands || variable.contains(&true)).then(|| {
         format!(
-            "Declared {{ op: {:?}, variable: &{variable:?}, sized: {}, lists: &{lists:?} }},\n",
+            "Declared {{ op: {:?}, names: &{names:?}, variable: &{variable:?}, sized: {}, lists: &{lists:?} }},\n",
             op.name, op.sized_operands
         )
     })

@@ -1,6 +1,7 @@
 //! What all contexts share: the dialect registry, the thread pool and the list of live contexts.
 
-use crate::{ContextId, sys};
+use crate::{ContextId, native, stack, sys};
+use std::collections::BTreeMap;
 use std::sync::{LazyLock, Mutex, MutexGuard, Once, PoisonError};
 
 struct Shared<T>(T);
@@ -34,14 +35,17 @@ pub(crate) fn register_passes() {
     });
 }
 
-/// The pool of this process. A forked child has lost its parent's threads, so it gets a new pool.
+/// The pool for the cores that this thread may use, which the threads that it starts inherit.
+///
+/// A forked child has lost its parent's threads, so it gets a new pool.
 pub(super) fn thread_pool() -> sys::MlirLlvmThreadPool {
-    static POOL: Mutex<Option<(u32, Shared<sys::MlirLlvmThreadPool>)>> = Mutex::new(None);
-    let (mut pool, process) = (lock(&POOL), std::process::id());
-    pool.take_if(|(owner, _)| *owner != process);
-    // SAFETY: no preconditions. The pool starts its threads on first use, and is never destroyed.
-    pool.get_or_insert_with(|| (process, Shared(unsafe { sys::mlirLlvmThreadPoolCreate() })))
-        .1
+    type Pools = BTreeMap<(u32, u32), Shared<sys::MlirLlvmThreadPool>>;
+    static POOLS: Mutex<Pools> = Mutex::new(BTreeMap::new());
+    let cores = native::mlirCoreUsableCores();
+    let create = || Shared(native::mlirCoreThreadPoolCreate(cores, stack::FOR_A_WORKER));
+    lock(&POOLS)
+        .entry((std::process::id(), cores))
+        .or_insert_with(create)
         .0
 }
 

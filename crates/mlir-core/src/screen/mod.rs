@@ -1,7 +1,10 @@
 //! What MLIR's verifiers take for granted, checked before they run.
 
+mod devices;
+mod directives;
 mod operands;
 mod ops;
+pub(crate) mod transform;
 
 use crate::ffi::{self, string_ref};
 use crate::{Context, Op, native, sys};
@@ -30,7 +33,15 @@ impl Op<'_> {
         let (deep, mut ctx) = (extent == Extent::Nested, self.context());
         // SAFETY: the op is live, no other thread is working in its context, and the callback gets
         // the data that it expects.
-        unsafe { native::mlirCoreScreen(self.as_raw(), deep, inspect, ffi::data(&mut ctx)) }
+        unsafe {
+            native::mlirCoreScreen(
+                self.as_raw(),
+                deep,
+                inspect,
+                ffi::data(&mut ctx),
+                transform::admits,
+            )
+        }
     }
 
     /// Whether this op's type inference can be run, though the op itself may be sound. If not, a diagnostic says why.

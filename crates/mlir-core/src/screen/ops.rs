@@ -3,13 +3,22 @@
 //! An op that lacks what a rule reads passes that rule: MLIR's own checks then refuse it.
 
 use super::operands::{SIZES, integers};
-use crate::{AffineExprKind, Op, Region, Type, TypeKind, Value};
+use super::{devices, directives};
+use crate::{AffineExprKind, Attribute, AttributeKind, Op, Region, Type, TypeKind, Value};
 
 pub(super) fn flaw_of(op: Op<'_>) -> Option<String> {
     let (dialect, name) = op.name().split_once('.')?;
     let flaw = match dialect {
+        "acc" => return directives::acc(op, name),
+        "omp" => return directives::omp(op, name),
+        "amdgpu" => devices::amdgpu(op, name),
+        "nvgpu" => devices::nvgpu(op, name),
+        "spirv" if name != "Switch" => devices::spirv(op, name),
+        "xegpu" => devices::xegpu(op, name),
         "affine" if name == "for" => affine_for(op),
+        "affine" if name == "parallel" => affine_parallel(op),
         "arith" => arith(op, name),
+        "builtin" | "gpu" if name == "module" => module(op),
         "cf" | "llvm" | "spirv" if name.eq_ignore_ascii_case("switch") => switch(op, dialect),
         "gpu" if name == "launch" => gpu_launch(op),
         "linalg" => linalg(op, name),
@@ -22,6 +31,9 @@ pub(super) fn flaw_of(op: Op<'_>) -> Option<String> {
             .into_iter()
             .any(|key| op.attribute(key).is_none())
             .then_some("needs 'static_sizes' and 'scalable_sizes'"),
+        "transform" if name.starts_with("type_conversion.") => (op.parent()?.name()
+            == "transform.named_sequence")
+            .then_some("belongs in a 'transform.apply_conversion_patterns'"),
         "vector" if name.starts_with("transfer_") => masked_transfer(op, name),
         _ => None,
     };
@@ -58,6 +70,9 @@ fn affine_for(op: Op<'_>) -> Option<&'static str> {
     if op.body().is_ok_and(|body| body.argument_count() == 0) {
         return Some("needs an argument in its body, for the induction variable");
     }
+    if integer(op, "step").is_some_and(|step| step < 1) {
+        return Some("needs a positive step");
+    }
     let misfits = |key, given| {
         let map = op.attribute(key)?.to_affine_map(ctx).ok()?;
         ((map.dim_count(ctx).ok()? + map.symbol_count(ctx).ok()?) as i64 != given).then_some(())
@@ -68,6 +83,25 @@ fn affine_for(op: Op<'_>) -> Option<&'static str> {
     misfits("lowerBoundMap", lower)
         .or(misfits("upperBoundMap", upper))
         .map(|()| "needs an operand for each input of its 'lowerBoundMap' and 'upperBoundMap'")
+}
+
+fn affine_parallel(op: Op<'_>) -> Option<&'static str> {
+    let steps = op.attribute("steps")?.to_array(op.context()).ok()?;
+    let mut steps = steps
+        .iter()
+        .filter_map(|step| step.to_i64(op.context()).ok());
+    steps.any(|step| step < 1).then_some("needs positive steps")
+}
+
+fn module(op: Op<'_>) -> Option<&'static str> {
+    let ctx = op.context();
+    let is_string = |value: Attribute| matches!(value.kind(ctx), Ok(AttributeKind::String(_)));
+    if !op.attribute("llvm.target_triple").is_none_or(is_string) {
+        return Some("needs a string as its 'llvm.target_triple'");
+    }
+    let libraries = op.attribute("llvm.dependent_libraries")?.to_array(ctx);
+    (!libraries.is_ok_and(|names| names.into_iter().all(is_string)))
+        .then_some("needs a list of strings as its 'llvm.dependent_libraries'")
 }
 
 fn arith(op: Op<'_>, name: &str) -> Option<&'static str> {
@@ -86,6 +120,9 @@ fn arith(op: Op<'_>, name: &str) -> Option<&'static str> {
 
 fn switch(op: Op<'_>, dialect: &str) -> Option<&'static str> {
     let cases = op.successor_count().checked_sub(1)?;
+    if dialect == "spirv" && cases > 0 && op.attribute("literals").is_none() {
+        return Some("has cases, but no 'literals'");
+    }
     if dialect == "cf" && cases > 0 && op.attribute("case_values").is_none() {
         return Some("has cases, but no 'case_values'");
     }

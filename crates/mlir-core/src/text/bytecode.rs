@@ -3,8 +3,8 @@
 //! MLIR's reader trusts much of what it reads. So the name of the producer, which is free text to any
 //! reader, ends in a checksum of all the other bytes.
 
-use crate::ffi::{self, string_ref};
-use crate::{Error, ErrorKind, Op, Result, native, stack, sys};
+use crate::ffi::string_ref;
+use crate::{Error, ErrorKind, Op, Result, memory, native, stack, sys};
 use std::ops::Range;
 
 pub(super) const MAGIC: &[u8] = b"ML\xefR";
@@ -13,6 +13,7 @@ const CHECKSUM_MARK: &[u8] = b" crc32:";
 const CHECKSUM_DIGITS: usize = 8;
 /// The newest version of the format whose framing is known here.
 const VERSION: u64 = 6;
+const RESOURCE_SECTION: u8 = 5;
 
 /// Reads the header and the sections' frames. Each step gives `None` past the end.
 struct Frames<'b> {
@@ -48,17 +49,22 @@ impl Frames<'_> {
         ))
     }
 
-    fn skip_sections(&mut self) -> Option<()> {
+    /// Gives the length of the resources.
+    fn skip_sections(&mut self) -> Option<usize> {
+        let mut resources = 0;
         loop {
-            let aligned = self.take(1)?[0] & 0x80 != 0;
-            let length = self.number()?.try_into().ok()?;
+            let kind = self.take(1)?[0];
+            let (aligned, length) = (kind & 0x80 != 0, self.number()?.try_into().ok()?);
+            if kind & 0x7f == RESOURCE_SECTION {
+                resources = length;
+            }
             if aligned {
                 let alignment = self.number()?.try_into().ok()?;
                 self.at = self.at.checked_next_multiple_of(alignment)?;
             }
             self.take(length)?;
             if self.at == self.bytes.len() {
-                return Some(());
+                return Some(resources);
             }
         }
     }
@@ -85,16 +91,18 @@ fn add_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
 }
 
 /// Refuses bytecode whose sections do not fill it exactly, or whose checksum is wrong.
-pub(super) fn check_intact(bytes: &[u8]) -> Result<()> {
+///
+/// Gives the number of bytes that the reader decodes. It leaves resources where they are.
+pub(super) fn check_intact(bytes: &[u8]) -> Result<usize> {
     let mut frames = Frames { bytes, at: 0 };
     let cause = match frames.header() {
         // MLIR names the version.
-        Some((version, _)) if version > VERSION => return Ok(()),
-        Some((_, place)) if frames.skip_sections().is_some() => match place {
+        Some((version, _)) if version > VERSION => return Ok(0),
+        Some((_, place)) if let Some(resources) = frames.skip_sections() => match place {
             Some(place) if checksum(bytes, &place).as_bytes() != &bytes[place.clone()] => {
                 "is damaged: its checksum does not match"
             }
-            _ => return Ok(()),
+            _ => return Ok(bytes.len() - resources),
         },
         _ => "is truncated, or was copied as text: its sections do not match its length",
     };
@@ -141,10 +149,10 @@ impl Op<'_> {
         };
         let (bytes, diagnostics) = self
             .context()
-            .capture(|| stack::for_ir(|| ffi::gather_bytes(write)));
+            .capture(|| stack::for_ir(|| memory::gather(0, write)));
         self.context().conclude(
             if written {
-                Ok(add_checksum(bytes))
+                bytes.map(add_checksum)
             } else {
                 Err(Error::new(ErrorKind::Export, summary))
             },

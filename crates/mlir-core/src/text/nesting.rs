@@ -3,7 +3,7 @@
 //! Depth comes from brackets, from chains of affine operators, and from aliases that name one another.
 
 use super::cursor::{Cursor, is_word_byte};
-use super::traps::Traps;
+use super::traps::{Traps, division_flaw};
 use crate::stack::{self, MAX_SOURCE_NESTING};
 use crate::{Error, ErrorKind, Result};
 use hashbrown::HashMap;
@@ -12,21 +12,38 @@ use hashbrown::HashMap;
 const STACK_PER_LEVEL: usize = 6 << 10;
 /// The parser's time is cubic in a decimal integer's length. This many digits hold 16,384 bits.
 const MAX_DIGITS: usize = 5000;
+/// LLVM works out a power of five for each digit, in a buffer with room for about this many.
+const MAX_FLOAT_DIGITS: usize = 16_000;
 
 /// Runs a parser on enough stack for this text, or refuses the text.
 pub(crate) fn with_room_for<T>(text: &[u8], parse: impl FnOnce() -> T) -> Result<T> {
-    Ok(stack::with(
-        (512 << 10) + scan(text)?.deepest * STACK_PER_LEVEL,
-        parse,
-    ))
+    stack::try_with((512 << 10) + scan(text)?.deepest * STACK_PER_LEVEL, parse)
 }
 
-/// The line of the innermost bracket that is still open at the end of a text.
-pub(super) fn unclosed_bracket(text: &[u8]) -> Option<usize> {
-    let scanner = scan(text)
-        .ok()
-        .filter(|scanner| !scanner.outer.is_empty())?;
-    Some(scanner.line_of(scanner.level.start))
+/// Adds the causes that MLIR's error for this text does not show.
+pub(crate) fn explain(mut error: Error, text: &[u8]) -> Error {
+    let Ok(scanner) = scan(text) else {
+        return error;
+    };
+    let stray = scanner.first_stray.and_then(|at| {
+        let character = match text[at..].utf8_chunks().next()?.valid().chars().next() {
+            Some(character) => format!("U+{:04X}", u32::from(character)),
+            None => format!("the byte 0x{:02X}", text[at]),
+        };
+        Some((scanner.line_of(at), character))
+    });
+    if let Some((line, character)) = stray {
+        error = error.with_hint(&format!(
+            "line {line} has {character}, and only printable ASCII may stand outside strings and comments"
+        ));
+    }
+    if !scanner.outer.is_empty() {
+        let line = scanner.line_of(scanner.level.start);
+        error = error.because(&format!(
+            "a bracket at line {line} is never closed, as if the text were truncated"
+        ));
+    }
+    error
 }
 
 /// One open bracket. Its items are separated by commas.
@@ -55,6 +72,8 @@ struct Scanner<'t> {
     deepest: usize,
     traps: Traps<'t>,
     trapped: Option<String>,
+    /// Where the first character is that no token has, such as a no-break space.
+    first_stray: Option<usize>,
 }
 
 fn scan(text: &[u8]) -> Result<Scanner<'_>> {
@@ -68,6 +87,7 @@ fn scan(text: &[u8]) -> Result<Scanner<'_>> {
         deepest: 0,
         traps: Traps::default(),
         trapped: None,
+        first_stray: None,
     };
     while scanner.at < text.len() {
         if scanner.step() && scanner.measure() > MAX_SOURCE_NESTING {
@@ -152,9 +172,19 @@ impl<'t> Scanner<'t> {
             (b'%' | b'^' | b'@', _) => self.skip_while(is_word_byte),
             (b'0'..=b'9', _) => {
                 self.skip_while(|byte| byte.is_ascii_digit());
-                if self.at - start > MAX_DIGITS && self.peek() != Some(b'.') {
+                let is_float = self.peek() == Some(b'.');
+                if is_float {
+                    self.at += 1;
+                    self.skip_while(|byte| byte.is_ascii_digit());
+                }
+                let (what, most) = if is_float {
+                    ("a float", MAX_FLOAT_DIGITS)
+                } else {
+                    ("an integer", MAX_DIGITS)
+                };
+                if self.at - start > most + usize::from(is_float) {
                     self.trapped = Some(format!(
-                        "an integer has more than {MAX_DIGITS} decimal digits; write it in hexadecimal"
+                        "{what} has more than {most} decimal digits; write it in hexadecimal"
                     ));
                 }
             }
@@ -164,9 +194,14 @@ impl<'t> Scanner<'t> {
                 self.trapped = self
                     .traps
                     .check(&self.text[start..], word.len(), self.outer.len());
+                if matches!(word, b"floordiv" | b"ceildiv") && !self.outer.is_empty() {
+                    let before = &self.text[self.level.start + 1..start];
+                    self.trapped = division_flaw(Cursor(before), Cursor(&self.text[self.at..]));
+                }
                 return matches!(word, b"mod" | b"floordiv" | b"ceildiv") && self.add_operator();
             }
-            _ => {}
+            (b' '..=b'~' | b'\t' | b'\n' | b'\r', _) => {}
+            _ => self.first_stray = self.first_stray.or(Some(start)),
         }
         false
     }
@@ -209,6 +244,9 @@ impl<'t> Scanner<'t> {
             );
             return false;
         }
+        self.trapped = self
+            .traps
+            .check_dialect(name, Cursor(&self.text[self.at..]));
         let known = self.aliases.get(name).copied();
         let unfinished = (self.defining == Some(name))
             .then(|| self.outer.first().unwrap_or(&self.level).depth());

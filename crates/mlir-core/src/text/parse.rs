@@ -1,7 +1,7 @@
 //! Parsing operations.
 
 use super::encoding::{decode_source, is_bytecode};
-use super::nesting::{unclosed_bracket, with_room_for};
+use super::nesting::{explain, with_room_for};
 use crate::context::table::{Kind, NO_PARENT};
 use crate::ffi::string_ref;
 use crate::view::Scratch;
@@ -113,10 +113,13 @@ impl Context {
     pub(crate) fn parse_unverified(&mut self, source: &[u8], name: &str) -> Result<OpId> {
         let source = decode_source(source)?;
         let bytecode = is_bytecode(&source);
-        if bytecode {
-            super::bytecode::check_intact(&source)?;
-        }
+        let decoded = match bytecode {
+            true => super::bytecode::check_intact(&source)?,
+            false => source.len(),
+        };
         let parse = || {
+            // MLIR copies the source, and then its data to a buffer and from there into the context.
+            crate::check_memory(source.len() + 2 * decoded)?;
             // Made here, so that it is also destroyed on this stack, however deep it turns out.
             let holder = Scratch::new(self);
             // SAFETY: the holder is live, and the source and name are copied.
@@ -124,11 +127,10 @@ impl Context {
                 native::mlirCoreParseInto(holder.module, string_ref(&source), string_ref(name))
             })
             .map_err(|error| {
-                match (!bytecode).then(|| unclosed_bracket(&source)).flatten() {
-                    Some(line) => error.because(&format!(
-                        "a bracket at line {line} is never closed, as if the text were truncated"
-                    )),
-                    None => error,
+                if bytecode {
+                    error
+                } else {
+                    explain(error, &source)
                 }
             })?;
             // SAFETY: the holder is live, and no id is asked of it here.
@@ -143,10 +145,7 @@ impl Context {
         };
         // Bytecode's depth is known only once it is read, but each level takes at least a few of its bytes.
         let raw = match bytecode {
-            true => stack::with(
-                source.len().saturating_mul(256).clamp(1 << 20, 1 << 30),
-                parse,
-            )?,
+            true => stack::try_with(decoded.saturating_mul(256).clamp(1 << 20, 1 << 30), parse)??,
             false => with_room_for(&source, parse)??,
         };
         let holder = OpId(self.table.get_mut().insert(

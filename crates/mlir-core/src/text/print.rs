@@ -1,6 +1,6 @@
 //! Printing as text.
 
-use crate::{Block, Error, Op, Result, Value, ValueOwner, ffi, native, stack, sys};
+use crate::{Block, Error, Op, Result, Value, ValueOwner, ffi, memory, native, stack, sys};
 use std::fmt;
 
 /// How IR is printed. Set the fields of [`PrintOptions::default`].
@@ -25,6 +25,24 @@ pub struct PrintOptions {
     pub elide_elements_above: Option<usize>,
     /// Leaves out resources whose text is longer than this.
     pub elide_resources_above: Option<usize>,
+}
+
+impl PrintOptions {
+    /// The most that MLIR allocates at once to print what is in `op`.
+    pub(crate) fn headroom(&self, op: Op<'_>) -> usize {
+        let (resource_bytes, copies) = match self.elide_resources_above {
+            // Only a root shows resources.
+            _ if op.block().is_some() => (0, 1),
+            Some(limit) => (limit / 2 + 1, 2),
+            None => (usize::MAX, 1),
+        };
+        let elements = self.elide_elements_above.unwrap_or(usize::MAX);
+        // SAFETY: the op is live.
+        let largest = stack::for_data(|| unsafe {
+            native::mlirCoreLargestDataIn(op.as_raw(), elements, resource_bytes)
+        });
+        memory::PRINTED_BYTE * largest * copies
+    }
 }
 
 pub(crate) struct Flags(pub sys::MlirOpPrintingFlags);
@@ -95,13 +113,14 @@ impl Drop for Flags {
 pub struct Printer<'c> {
     top: Op<'c>,
     state: sys::MlirAsmState,
-    elide_resources_above: Option<usize>,
+    options: PrintOptions,
 }
 
 impl Printer<'_> {
     fn print(
         &self,
         holder: Op<'_>,
+        headroom: usize,
         print: impl FnOnce(sys::MlirStringCallback, *mut std::ffi::c_void),
     ) -> Result<String> {
         if !self.top.contains(holder) {
@@ -110,18 +129,22 @@ impl Printer<'_> {
                 self.top.name()
             )));
         }
-        Ok(stack::for_ir(|| ffi::gather(print)))
+        stack::for_ir(|| memory::gather(headroom, print)).map(ffi::into_text)
     }
 
     /// The text of an op.
     pub fn op(&self, op: Op<'_>) -> Result<String> {
-        self.print(op, |write, data| {
+        self.print(op, self.options.headroom(op), |write, data| {
             // SAFETY: the op is live, and lies in the IR that the state was made for.
             let mut print: &mut dyn FnMut() = &mut || unsafe {
                 sys::mlirOperationPrintWithState(op.as_raw(), self.state, write, data)
             };
             // MLIR writes out a whole resource to learn that it is too long. Only a root shows any.
-            match self.elide_resources_above.filter(|_| op.block().is_none()) {
+            match self
+                .options
+                .elide_resources_above
+                .filter(|_| op.block().is_none())
+            {
                 // SAFETY: the context is live, and the callback gets the data that it expects.
                 Some(limit) => unsafe {
                     native::mlirCoreWithShortResources(
@@ -138,8 +161,13 @@ impl Printer<'_> {
 
     /// The text of a block.
     pub fn block(&self, block: Block<'_>) -> Result<String> {
+        let headroom = block
+            .ops()
+            .map(|op| self.options.headroom(op))
+            .max()
+            .unwrap_or(0);
         // SAFETY: the block is live, and lies in the IR that the state was made for.
-        self.print(block.owner(), |write, data| unsafe {
+        self.print(block.owner(), headroom, |write, data| unsafe {
             native::mlirCorePrintBlock(block.as_raw(), self.state, write, data)
         })
     }
@@ -147,7 +175,7 @@ impl Printer<'_> {
     /// The name of a value, such as `%0`.
     pub fn value_name(&self, value: Value<'_>) -> Result<String> {
         // SAFETY: the value is live, and lies in the IR that the state was made for.
-        self.print(value.holder(), |write, data| unsafe {
+        self.print(value.holder(), 0, |write, data| unsafe {
             sys::mlirValuePrintAsOperand(value.as_raw(), self.state, write, data)
         })
     }
@@ -178,7 +206,7 @@ impl<'c> Op<'c> {
         Ok(Printer {
             top: self,
             state,
-            elide_resources_above: options.elide_resources_above,
+            options: options.clone(),
         })
     }
 
@@ -193,6 +221,13 @@ impl<'c> Op<'c> {
     /// The text of this op. [`Display`](fmt::Display) gives it with the default options.
     pub fn to_text(self, options: &PrintOptions) -> Result<String> {
         self.surrounding_printer(options)?.op(self)
+    }
+}
+
+impl Block<'_> {
+    /// The text of this block. [`Display`](fmt::Display) gives it with the default options.
+    pub fn to_text(self, options: &PrintOptions) -> Result<String> {
+        self.owner().surrounding_printer(options)?.block(self)
     }
 }
 
@@ -219,12 +254,7 @@ impl fmt::Display for Op<'_> {
 
 impl fmt::Display for Block<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        show(
-            f,
-            self.owner()
-                .surrounding_printer(&PrintOptions::default())
-                .and_then(|printer| printer.block(*self)),
-        )
+        show(f, self.to_text(&PrintOptions::default()))
     }
 }
 

@@ -126,7 +126,7 @@ unsafe extern "C" fn rewrite(
     unsafe {
         let run = &mut *data.cast::<Run<'_, '_>>();
         // The context keeps the name, though the op may be erased.
-        let name = ffi::name(native::mlirCoreNameText(op));
+        let name = ffi::name(run.ctx.raw, native::mlirCoreNameText(op));
         if !run.patterns.has_any_for(name) {
             return false;
         }

@@ -20,29 +20,6 @@ impl Default for TransformOptions {
     }
 }
 
-/// These replace the op that they are given. The first takes the payload if it is given none.
-const REPLACING: [&str; 3] = [
-    "transform.alternatives",
-    "transform.loop.outline",
-    "transform.structured.replace",
-];
-
-fn check_keeps_root(script: Op<'_>) -> Result<()> {
-    let root = script.body()?.argument(0)?;
-    let replaces_root = |op: &Op<'_>| {
-        REPLACING.contains(&op.name()) && op.operands().next().is_none_or(|given| given == root)
-    };
-    script
-        .descendants()
-        .find(replaces_root)
-        .map_or(Ok(()), |op| {
-            Err(Error::invalid(format!(
-                "{} would replace the root of the payload",
-                op.describe()
-            )))
-        })
-}
-
 /// Copies the symbol table around a sequence. Gives a root that holds the copy, for the caller to
 /// destroy; the copy of the sequence; and a library that completes it.
 fn copy_script(
@@ -72,7 +49,7 @@ impl Context {
     /// A script can reach and erase anything in the payload's tree, whose root must be a module. So
     /// every id in that tree goes stale, but the root's. MLIR's checks for stale transform handles are
     /// always on, since a script could otherwise read freed ops. The script runs from a copy of its
-    /// module, and must not replace the root of the payload's tree.
+    /// module, and fails if it would replace the root of the payload's tree.
     pub fn apply_transform(
         &mut self,
         payload: OpId,
@@ -98,9 +75,6 @@ impl Context {
         }
         script.check_sound_tree()?;
         symbols.check_sound_tree()?;
-        if target.block().is_none() {
-            check_keeps_root(script)?;
-        }
         register_passes();
         let (root, target) = (target.root().id(), target.as_raw());
         // MLIR merges the library into the script's module, and a script can erase its own tree.

@@ -1,8 +1,10 @@
 //! Translation to LLVM IR.
 
-use crate::{Error, ErrorKind, Op, Result, ffi, stack, sys};
+use crate::{Error, ErrorKind, Op, Result, ffi, native, stack, sys};
 use std::ffi::{CStr, c_char};
 use std::ptr;
+
+const FAILED: &str = "the module could not be translated to LLVM IR";
 
 unsafe extern "C" {
     fn LLVMContextCreate() -> sys::LLVMContextRef;
@@ -50,6 +52,9 @@ impl Op<'_> {
             unsafe { sys::mlirRegisterAllLLVMTranslations(ctx.raw) };
         }
         ctx.load_dialect("llvm")?;
+        // SAFETY: the op is live.
+        let screen = || stack::for_ir(|| unsafe { native::mlirCoreScreenLlvmTypes(self.as_raw()) });
+        ctx.require(ErrorKind::Export, FAILED, screen)?;
         // Translation adds blocks and rewrites attributes in its input.
         let (_holder, copy) = self.scratch_copy();
         let mut module = ptr::null_mut();
@@ -64,8 +69,7 @@ impl Op<'_> {
         let translated = Some(module)
             .filter(|module| !module.is_null())
             .ok_or_else(|| {
-                let message =
-                    format!("the module could not be translated to LLVM IR\n{complaints}");
+                let message = format!("{FAILED}\n{complaints}");
                 Error::new(ErrorKind::Export, message.trim_end())
             });
         ctx.conclude(translated, diagnostics)

@@ -4,6 +4,7 @@ use super::anchors::{self, ANY};
 use super::closure_pass::{Call, PassFn, Run, closure_pass};
 use super::pipeline::{NativePipeline, add_text};
 use crate::ffi::{self, string_ref};
+use crate::memory::Sink;
 use crate::text::{nesting::with_room_for, print::Flags};
 use crate::{Context, Error, ErrorKind, Op, OpId, PrintOptions, Result, native, stack, sys};
 use std::cell::{Cell, RefCell};
@@ -264,11 +265,14 @@ impl<'a> PassManager<'a> {
         if self.continues_after_closure(&mut false) {
             ctx.load_all_dialects();
         }
+        let printing = &self.printing;
+        let headroom =
+            (printing.before || printing.after).then(|| printing.options.headroom(view.root()));
+        let (mut ir, mut timing) = (Sink::new(headroom.unwrap_or(0))?, Sink::new(0)?);
         let (raw, mark) = (ctx.hand_over(op)?, ctx.diagnostics.mark());
-        let (mut ir, mut timing, printing) = (Vec::new(), Vec::new(), &self.printing);
         let flags = Flags::new(&printing.options, None);
         let mut options = native::RunOptions {
-            write: Some(ffi::append),
+            write: Some(Sink::append),
             dumps: ffi::data(&mut ir),
             timing: if self.timing {
                 ffi::data(&mut timing)
@@ -303,10 +307,13 @@ impl<'a> PassManager<'a> {
                 (*run.ctx).with_threads(true, work)
             }
         });
-        self.report = PassReport {
-            ir: ffi::into_text(ir),
-            timing: ffi::into_text(timing),
-        };
+        let reported = ir.bytes.and_then(|ir| {
+            self.report = PassReport {
+                ir: ffi::into_text(ir),
+                timing: ffi::into_text(timing.bytes?),
+            };
+            Ok(())
+        });
         let result = match (run.error.take(), succeeded) {
             (Some(error), _) | (_, Err(error)) => Err(error),
             (None, Ok(false)) => Err(Error::new(ErrorKind::Pass, "the pass pipeline failed")),
@@ -317,7 +324,7 @@ impl<'a> PassManager<'a> {
         } else if ctx.op(op)?.block().is_none() {
             ctx.sound_root.set(raw.ptr.addr());
         }
-        ctx.conclude(result, ctx.diagnostics.take_since(mark))
+        ctx.conclude(result.and(reported), ctx.diagnostics.take_since(mark))
     }
 }
 

@@ -6,7 +6,7 @@ use crate::{AffineMap, Context, DenseArray, IntegerSet, Result, Type, TypeId, sy
 
 uniqued! {
     /// A constant attached to an op. [`Attribute::kind`] reads its parts.
-    Attribute, "attribute", MlirAttribute, mlirAttributeGetContext, mlirAttributePrint
+    Attribute, "attribute", MlirAttribute, mlirAttributeGetContext, mlirAttributePrint, mlirCoreLargestDataOf
 }
 
 impl Attribute {
@@ -39,6 +39,7 @@ impl Attribute {
     /// A string with a type.
     pub fn typed_string(ctx: &Context, value: impl AsRef<[u8]>, ty: Type) -> Result<Self> {
         ctx.check_parts([ty])?;
+        crate::check_memory(value.as_ref().len())?;
         // SAFETY: the type is live, and the bytes are copied.
         Ok(unsafe {
             Self::wrap(

@@ -107,7 +107,7 @@ pub(crate) unsafe fn entries(ctx: &Context, raw: sys::MlirAttribute) -> Vec<(&st
         named
             .map(|entry| {
                 (
-                    ffi::name(sys::mlirIdentifierStr(entry.name)),
+                    ffi::name(ctx.raw, sys::mlirIdentifierStr(entry.name)),
                     Attribute::wrap(ctx.id, entry.attribute),
                 )
             })
@@ -172,7 +172,7 @@ impl Attribute {
             } else if sys::mlirAttributeIsALocation(raw) {
                 AttributeKind::Location(Location::wrap(ctx.id, sys::mlirLocationFromAttribute(raw)))
             } else if sys::mlirAttributeIsAOpaque(raw) {
-                let dialect = ffi::name(sys::mlirOpaqueAttrGetDialectNamespace(raw));
+                let dialect = ffi::name(ctx.raw, sys::mlirOpaqueAttrGetDialectNamespace(raw));
                 AttributeKind::Opaque {
                     dialect,
                     data: ffi::bytes(sys::mlirOpaqueAttrGetData(raw)),
@@ -207,7 +207,9 @@ impl Attribute {
                     [raw]
                         .into_iter()
                         .chain(nested)
-                        .map(|part| ffi::name(sys::mlirSymbolRefAttrGetRootReference(part)))
+                        .map(|part| {
+                            ffi::name(ctx.raw, sys::mlirSymbolRefAttrGetRootReference(part))
+                        })
                         .collect(),
                 )
             } else if sys::mlirAttributeIsAStridedLayout(raw) {
@@ -223,7 +225,7 @@ impl Attribute {
                 let (mut name, mut bytes) = (string_ref(""), string_ref(""));
                 let present = native::mlirCoreResource(raw, &mut name, &mut bytes);
                 AttributeKind::DenseResource {
-                    name: ffi::name(name),
+                    name: ffi::name(ctx.raw, name),
                     bytes: present.then(|| ffi::bytes(bytes)),
                 }
             } else if sys::mlirAttributeIsASparseElements(raw) {

@@ -4,7 +4,7 @@ use super::dense_element::{Shape, Storage};
 use crate::error::in_range;
 use crate::{
     Attribute, AttributeKind, Context, DenseElement, Error, ErrorKind, Location, Result, Type,
-    TypeKind, ffi, native, sys,
+    TypeKind, check_memory, ffi, native, sys,
 };
 use std::borrow::Cow;
 
@@ -29,6 +29,15 @@ impl Attribute {
             )));
         }
         shape.check_count(bytes.len() / storage.size())?;
+        // MLIR's copy, and one to clear the padding.
+        check_memory(
+            bytes.len()
+                * if storage.width.is_multiple_of(8) {
+                    1
+                } else {
+                    2
+                },
+        )?;
         let bytes = without_padding(if shape.count == 0 { &[] } else { bytes }, storage)?;
         let bytes = if storage.width == 1 {
             Cow::Owned(pack_bools(&bytes))
@@ -217,6 +226,7 @@ impl<'c> DenseElements<'c> {
         if storage.width > 1 {
             return Ok(Cow::Borrowed(bytes));
         }
+        check_memory(16 * bytes.len())?;
         let bits = bytes
             .iter()
             .flat_map(|byte| (0..8).map(move |bit| byte >> bit & 1));

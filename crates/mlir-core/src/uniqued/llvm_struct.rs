@@ -128,8 +128,9 @@ impl Type {
                 |index| Self::wrap(ctx.id, sys::mlirLLVMStructTypeGetElementType(ty, index));
             let has_body = !sys::mlirLLVMStructTypeIsOpaque(ty);
             Ok(LlvmStruct {
-                name: (!sys::mlirLLVMStructTypeIsLiteral(ty))
-                    .then(|| ffi::name(sys::mlirLLVMStructTypeGetIdentifier(ty)).to_owned()),
+                name: (!sys::mlirLLVMStructTypeIsLiteral(ty)).then(|| {
+                    ffi::name(ctx.raw, sys::mlirLLVMStructTypeGetIdentifier(ty)).to_owned()
+                }),
                 fields: has_body.then(|| {
                     (0..sys::mlirLLVMStructTypeGetNumElementTypes(ty))
                         .map(field)

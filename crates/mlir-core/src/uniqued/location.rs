@@ -159,9 +159,10 @@ impl Location {
             let location = |raw| Self::wrap(ctx.id, raw);
             Ok(if sys::mlirLocationIsAFileLineColRange(raw) {
                 LocationKind::File {
-                    name: ffi::name(sys::mlirIdentifierStr(
-                        sys::mlirLocationFileLineColRangeGetFilename(raw),
-                    )),
+                    name: ffi::name(
+                        ctx.raw,
+                        sys::mlirIdentifierStr(sys::mlirLocationFileLineColRangeGetFilename(raw)),
+                    ),
                     start: (
                         sys::mlirLocationFileLineColRangeGetStartLine(raw) as u32,
                         sys::mlirLocationFileLineColRangeGetStartColumn(raw) as u32,
@@ -172,7 +173,10 @@ impl Location {
                     ),
                 }
             } else if sys::mlirLocationIsAName(raw) {
-                let name = ffi::name(sys::mlirIdentifierStr(sys::mlirLocationNameGetName(raw)));
+                let name = ffi::name(
+                    ctx.raw,
+                    sys::mlirIdentifierStr(sys::mlirLocationNameGetName(raw)),
+                );
                 LocationKind::Name {
                     name,
                     child: location(sys::mlirLocationNameGetChildLoc(raw)),

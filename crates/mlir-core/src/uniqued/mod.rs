@@ -5,7 +5,7 @@
 
 /// Defines a uniqued value's struct, its conversions and its text.
 macro_rules! uniqued {
-    ($(#[$doc:meta])* $name:ident, $what:literal, $raw:ident, $context:ident, $print:ident) => {
+    ($(#[$doc:meta])* $name:ident, $what:literal, $raw:ident, $context:ident, $print:ident $(, $largest_data:ident)?) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub struct $name {
@@ -60,7 +60,11 @@ macro_rules! uniqued {
             pub fn to_text(self, ctx: &$crate::Context) -> $crate::Result<String> {
                 let raw = self.as_raw(ctx)?;
                 // SAFETY: the handle is live.
-                Ok($crate::stack::for_data(|| $crate::ffi::gather(|write, data| unsafe { $crate::sys::$print(raw, write, data) })))
+                let text = $crate::stack::for_data(|| unsafe {
+                    let headroom = 0 $(+ $crate::memory::PRINTED_BYTE * $crate::native::$largest_data(raw))?;
+                    $crate::memory::gather(headroom, |write, data| $crate::sys::$print(raw, write, data))
+                });
+                text.map($crate::ffi::into_text)
             }
         }
     };
@@ -134,6 +138,7 @@ fn parse_with<T>(
     text: &str,
     parse: impl FnOnce(sys::MlirStringRef) -> Option<T>,
 ) -> Result<T> {
+    crate::check_memory(text.len())?;
     let terminated = [text.as_bytes(), &[0]].concat();
     let text = &terminated[..text.len()];
     let summary = format!("the {what} could not be parsed");
@@ -141,5 +146,6 @@ fn parse_with<T>(
         ctx.attempt(crate::ErrorKind::Parse, &summary, || {
             parse(crate::ffi::string_ref(text))
         })
+        .map_err(|error| crate::text::nesting::explain(error, text))
     })?
 }

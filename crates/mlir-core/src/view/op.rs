@@ -36,7 +36,7 @@ impl<'c> Op<'c> {
     #[inline]
     pub fn name(self) -> &'c str {
         // SAFETY: the op is live, and the context keeps its name.
-        unsafe { ffi::name(native::mlirCoreNameText(self.raw)) }
+        unsafe { ffi::name(self.context().raw, native::mlirCoreNameText(self.raw)) }
     }
 
     /// Where the op came from.

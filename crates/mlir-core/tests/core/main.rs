@@ -1,6 +1,7 @@
 //! mlir-core's integration tests, in one binary because each links all of MLIR.
 
 mod attributes;
+mod devices;
 mod dialect_helpers;
 mod dialects;
 mod edits;
@@ -11,6 +12,7 @@ mod ownership;
 mod passes;
 mod patterns;
 mod runs;
+mod schedules;
 mod text;
 mod types;
 

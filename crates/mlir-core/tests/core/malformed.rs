@@ -413,3 +413,61 @@ fn an_op_with_operands_that_it_may_not_have_can_be_cloned() -> Result<()> {
     assert_eq!(names(&ctx, copy), names(&ctx, outer));
     Ok(())
 }
+
+#[test]
+fn an_affine_loop_needs_a_positive_step() -> Result<()> {
+    for step in [0, -1] {
+        let (mut ctx, module) = parsed(AFFINE);
+        let step = Attribute::integer(&ctx, Type::index(&ctx), step)?;
+        ctx.set_attribute(find(&ctx, module, "affine.for"), "step", step)?;
+        assert_refused(
+            ctx.op(module)?.verify(),
+            ErrorKind::Verification,
+            "positive step",
+        );
+    }
+    assert_unparsed(
+        "affine.parallel (%i) = (0) to (4) step (0) {}",
+        "positive steps",
+    );
+    Ok(())
+}
+
+#[test]
+fn an_affine_division_that_would_trap_is_refused() {
+    let map = |result| {
+        Attribute::parse(
+            &context(),
+            &format!("affine_map<(d0, d1) -> (d0 * 99, {result})>"),
+        )
+        .map(drop)
+    };
+    map("d0 * 4611686018427387904 * -2 + d1 floordiv -1").unwrap();
+    map("(d0 * 4611686018427387904 + 7) ceildiv -1").unwrap();
+    for result in [
+        "(d0 * 4611686018427387904 * -2 + d1) floordiv -1",
+        "d0 * 0x4000000000000000 * -2 ceildiv (1 - 2)",
+        "(d0 * -9223372036854775807 - d0) floordiv -1",
+    ] {
+        assert_refused(map(result), ErrorKind::Parse, "overflows");
+    }
+}
+
+#[test]
+fn what_the_translation_to_llvm_cannot_read_is_refused() {
+    for key in ["llvm.target_triple", "llvm.dependent_libraries"] {
+        assert_unparsed(&format!("module attributes {{{key} = [1]}} {{}}"), key);
+    }
+    for source in [
+        r#"llvm.mlir.global external @g() : !llvm.struct<"s", (array<2 x index>)>"#,
+        "llvm.func @f(!llvm.ptr {llvm.byval = index})",
+        "llvm.func @f(%n: i64) { %a = llvm.alloca %n x index : (i64) -> !llvm.ptr\n llvm.return }",
+    ] {
+        let (ctx, module) = parsed(source);
+        assert_refused(
+            ctx.op(module).unwrap().to_llvm_ir(),
+            ErrorKind::Export,
+            "index",
+        );
+    }
+}

@@ -173,7 +173,7 @@ fn a_script_may_run_a_pass_but_not_replace_the_root() {
         "transform.structured.replace %root { builtin.module {} } : (!transform.any_op) -> !transform.any_op",
         "transform.alternatives %root : !transform.any_op { ^bb0(%op: !transform.any_op): transform.yield }",
     ] {
-        assert_invalid(apply(body), "replace the root");
+        assert_refused(apply(body), ErrorKind::Pass, "replace the root");
     }
     apply(r#"transform.apply_registered_pass "cse" to %root : (!transform.any_op) -> !transform.any_op"#)
         .unwrap();

@@ -271,5 +271,39 @@ fn a_decimal_integer_too_long_to_parse_soon_is_refused() {
     let decimal = parse(format!("{digits} : i131072"));
     assert_refused(decimal, ErrorKind::Parse, "write it in hexadecimal");
     parse(format!("0x{digits} : i131072")).unwrap();
-    parse(format!("0.{digits} : f64")).unwrap();
+}
+
+#[test]
+fn a_character_that_cannot_be_seen_is_named() {
+    for (source, words) in [
+        ("// é\nmodule {\u{a0}}".as_bytes(), "line 2 has U+00A0"),
+        ("module {} \u{feff}".as_bytes(), "U+FEFF"),
+        (b"module {\xa0}", "0xA0"),
+    ] {
+        assert_refused(context().parse_module(source), ErrorKind::Parse, words);
+    }
+}
+
+#[test]
+fn a_float_of_too_many_digits_is_refused() {
+    let ctx = context();
+    let third =
+        |digits| mlir_core::Attribute::parse(&ctx, &format!("0.{} : f64", "3".repeat(digits)));
+    assert_eq!(third(15_999).unwrap().to_f64(&ctx).unwrap(), 1.0 / 3.0);
+    assert_refused(third(40_000), ErrorKind::Parse, "digits");
+}
+
+#[test]
+fn a_name_loses_only_the_bytes_that_are_not_utf8() {
+    let (ctx, module) = parsed(r#"module attributes {"t.\E9x"} {} loc("caf\E9.py":1:2)"#);
+    let op = ctx.op(module).unwrap();
+    assert_eq!(op.attributes()[0].0, "t.\u{fffd}x");
+    let kind = op.location().kind(&ctx).unwrap();
+    assert!(matches!(
+        kind,
+        mlir_core::LocationKind::File {
+            name: "caf\u{fffd}.py",
+            ..
+        }
+    ));
 }

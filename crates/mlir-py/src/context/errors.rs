@@ -3,7 +3,7 @@
 use std::fmt;
 
 use mlir_core::{Diagnostic, Error, ErrorKind, Location, Severity};
-use pyo3::exceptions::{PyIndexError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyIndexError, PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -58,6 +58,7 @@ pub fn plain_error(error: &Error) -> PyErr {
     use ErrorKind::*;
     let message = error.to_string();
     match error.kind() {
+        OutOfMemory => PyMemoryError::new_err(message),
         OutOfRange => PyIndexError::new_err(message),
         ForeignContext | InvalidMove | InvalidArgument | NotFound | Pipeline | TooDeep | Export => {
             PyValueError::new_err(message)

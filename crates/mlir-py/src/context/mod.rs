@@ -169,6 +169,7 @@ impl BaseContext {
         borrower: impl for<'py> FnOnce(&Ctx<'py>) -> PyResult<R>,
     ) -> mlir_core::Result<R> {
         Python::attach(|py| {
+            let _stack = crate::stack::CurrentStack::announce(py);
             let result = this
                 .get()
                 .lock

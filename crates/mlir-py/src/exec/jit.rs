@@ -174,8 +174,8 @@ impl BaseProgram {
             .clone()
     }
 
-    fn source(&self) -> &[u8] {
-        self.program.source()
+    fn source<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        crate::ir::bytes(py, self.program.source())
     }
 
     fn explain(&self) -> String {

@@ -28,7 +28,12 @@ fn translate(py: Python<'_>, error: Error) -> PyErr {
     let of_jit =
         |made: PyResult<Bound<'_, PyAny>>| made.map_or_else(|other| other, PyErr::from_value);
     match (error.kind(), error.ir_error()) {
-        (_, Some(cause)) if matches!(cause.kind(), mlir_core::ErrorKind::Stale(_)) => {
+        (_, Some(cause))
+            if matches!(
+                cause.kind(),
+                mlir_core::ErrorKind::Stale(_) | mlir_core::ErrorKind::OutOfMemory
+            ) =>
+        {
             plain_error(cause)
         }
         (ErrorKind::Type | ErrorKind::Unsupported, _) => PyTypeError::new_err(message),

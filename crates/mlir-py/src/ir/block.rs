@@ -270,8 +270,10 @@ impl Block {
         self.0.hash()
     }
 
-    fn __str__(&self, py: Python<'_>) -> PyResult<String> {
-        self.read(py, |block| block.to_string())
+    fn __str__(&self, py: Python<'_>) -> PyResult<super::Text> {
+        let text = self.read(py, |block| block.to_text(&Default::default()))?;
+        text.map(super::Text)
+            .map_err(|error| crate::context::plain_error(&error))
     }
 
     #[getter(_CAPIPtr)]

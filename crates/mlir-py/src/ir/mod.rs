@@ -17,7 +17,7 @@ pub use block::Block;
 pub use insertion_point::BaseInsertionPoint;
 pub use module::Module;
 pub use operation::{Operation, OperationBase};
-pub use print::PrintFlags;
+pub use print::{PrintFlags, Text, bytes};
 pub use value::Value;
 pub use view::OpView;
 

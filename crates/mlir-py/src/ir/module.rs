@@ -93,13 +93,16 @@ impl Module {
         Block::wrap(self.0.context(py), self.0.with(py, |ctx, id| ctx.body(id))?)
     }
 
-    fn __str__(&self, py: Python<'_>) -> PyResult<String> {
-        self.0
-            .with(py, |ctx, id| ctx.op(id)?.to_text(&PrintOptions::default()))
+    fn __str__(&self, py: Python<'_>) -> PyResult<super::Text> {
+        self.0.with(py, |ctx, id| {
+            ctx.op(id)?
+                .to_text(&PrintOptions::default())
+                .map(super::Text)
+        })
     }
 
     fn dump(&self, py: Python<'_>) -> PyResult<()> {
-        gil::write_stderr(py, &self.__str__(py)?)
+        gil::write_stderr(py, &self.__str__(py)?.0)
     }
 
     #[getter(_CAPIPtr)]

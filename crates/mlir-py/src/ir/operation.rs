@@ -6,7 +6,7 @@ use mlir_core::{
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::{PyBytes, PyCapsule, PyDict, PyString, PyTuple};
+use pyo3::types::{PyCapsule, PyDict, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
 use super::attribute_map::OpAttributeMap;
@@ -111,8 +111,10 @@ impl OperationBase {
         Ok(self.handle()?.hash())
     }
 
-    fn __str__(&self, py: Python<'_>) -> PyResult<String> {
-        self.read(py, |op| op.to_text(&PrintOptions::default()))
+    fn __str__(&self, py: Python<'_>) -> PyResult<print::Text> {
+        self.read(py, |op| {
+            op.to_text(&PrintOptions::default()).map(print::Text)
+        })
     }
 
     #[getter]
@@ -338,11 +340,11 @@ impl OperationBase {
             skip_regions,
         }
         .options();
-        Ok(print::text_or_bytes(
-            py,
-            &self.read(py, |op| op.to_text(&options))?,
-            binary,
-        ))
+        let text = self.read(py, |op| op.to_text(&options))?;
+        match binary {
+            true => print::bytes(py, text.as_bytes()),
+            false => print::Text(text).into_pyobject(py).map(Bound::into_any),
+        }
     }
 
     /// `print(state, file=None, binary=False)`, or with the arguments of `get_asm` and a `file`.
@@ -371,7 +373,7 @@ impl OperationBase {
                     |version| op.to_bytecode_version(version),
                 )
             })?;
-        file.invoke_method("write", (PyBytes::new(py, &bytes),))
+        file.invoke_method("write", (print::bytes(py, &bytes)?,))
             .map(drop)
     }
 

@@ -41,11 +41,26 @@ impl PrintFlags {
     }
 }
 
-pub fn text_or_bytes<'py>(py: Python<'py>, text: &str, binary: bool) -> Bound<'py, PyAny> {
-    match binary {
-        true => PyBytes::new(py, text.as_bytes()).into_any(),
-        false => PyString::new(py, text).into_any(),
+/// Text of any size. PyO3's own conversions panic when Python has no memory.
+pub struct Text(pub String);
+
+impl<'py> IntoPyObject<'py> for Text {
+    type Target = PyString;
+    type Output = Bound<'py, PyString>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        PyString::from_bytes(py, self.0.as_bytes())
     }
+}
+
+/// Bytes of any size.
+pub fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+    let fill = |room: &mut [u8]| {
+        room.copy_from_slice(bytes);
+        Ok(())
+    };
+    PyBytes::new_with(py, bytes.len(), fill).map(Bound::into_any)
 }
 
 /// One numbering of the values in an op, for naming many of them.
@@ -132,10 +147,13 @@ impl AsmState {
         })
     }
 
-    fn _text_of(&self, py: Python<'_>, op: &OperationBase) -> PyResult<String> {
+    fn _text_of(&self, py: Python<'_>, op: &OperationBase) -> PyResult<Text> {
         let op = op.handle()?.id;
         self.top.with(py, |ctx, top| {
-            ctx.op(top)?.printer(&self.options)?.op(ctx.op(op)?)
+            ctx.op(top)?
+                .printer(&self.options)?
+                .op(ctx.op(op)?)
+                .map(Text)
         })
     }
 

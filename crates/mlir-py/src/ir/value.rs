@@ -107,10 +107,16 @@ impl Value {
         self.__init__(source.py(), source.get())
     }
 
-    fn text(&self, py: Python<'_>, class: &str) -> PyResult<String> {
-        self.read(py, |value| {
-            format!("{class}({})", value.to_string().trim_end())
-        })
+    fn text(&self, py: Python<'_>, class: &str) -> PyResult<super::Text> {
+        let text = self.read(py, |value| {
+            let text = match value.defining_op() {
+                Some(op) => op.to_text(&Default::default())?,
+                None => value.to_string(),
+            };
+            mlir_core::check_memory(text.len())?;
+            Ok(super::Text([class, "(", text.trim_end(), ")"].concat()))
+        })?;
+        text.map_err(|error| crate::context::plain_error(&error))
     }
 }
 
@@ -143,7 +149,7 @@ impl Value {
         Ok(self.handle()?.hash())
     }
 
-    fn __str__(&self, py: Python<'_>) -> PyResult<String> {
+    fn __str__(&self, py: Python<'_>) -> PyResult<super::Text> {
         self.text(py, "Value")
     }
 
@@ -293,7 +299,7 @@ impl OpResult {
         slf.as_super().get().cast_from(value, "OpResult", true)
     }
 
-    fn __str__(slf: &Bound<'_, Self>) -> PyResult<String> {
+    fn __str__(slf: &Bound<'_, Self>) -> PyResult<super::Text> {
         slf.as_super().get().text(slf.py(), "OpResult")
     }
 
@@ -323,7 +329,7 @@ impl BlockArgument {
             .cast_from(value, "BlockArgument", false)
     }
 
-    fn __str__(slf: &Bound<'_, Self>) -> PyResult<String> {
+    fn __str__(slf: &Bound<'_, Self>) -> PyResult<super::Text> {
         slf.as_super().get().text(slf.py(), "BlockArgument")
     }
 

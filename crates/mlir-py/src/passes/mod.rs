@@ -149,7 +149,7 @@ fn run_passes(
     let (result, written) = context.attempt_detached(|ctx| {
         let mut manager = match pipeline.build(&run_python) {
             Ok(manager) => manager,
-            Err(error) => return (Err(error), Default::default()),
+            Err(error) => return (Err(error), Ok(Default::default())),
         };
         if timing {
             manager.enable_timing();
@@ -158,9 +158,12 @@ fn run_passes(
             manager.enable_ir_printing(printing.into());
         }
         ctx.collect_all();
-        (manager.run(ctx, id), manager.report().clone())
+        let result = manager.run(ctx, id);
+        let room = mlir_core::check_memory(manager.report().ir.len());
+        (result, room.map(|()| manager.report().clone()))
     })?;
-    report.invoke((written.ir, written.timing))?;
+    let written = written.map_err(|error| plain_error(&error))?;
+    report.invoke((crate::ir::Text(written.ir), written.timing))?;
     result.map_err(|error| context.raise(error, Failure::titled(FAILURE)))
 }
 

@@ -82,6 +82,7 @@ pub fn integer_attribute<'py>(r#type: &Any<'py>, value: &Any<'py>) -> PyResult<A
 pub fn string_attribute<'py>(value: &Any<'py>, context: Option<&Any<'py>>) -> PyResult<Any<'py>> {
     let bytes: PyBackedBytes = Argument::extract(value)?;
     made(value.py(), context, |ctx| {
+        mlir_core::check_memory(bytes.len())?;
         Ok(Attribute::string(ctx, &*bytes))
     })
 }

@@ -129,7 +129,11 @@ pub fn make<'py>(
         "dense_of_attributes"(ty: Type, items: Few<Attribute>) =>
             Attribute::dense_from_attributes(ctx, ty, &items)?;
         "dense_bytes"(dense: Attribute) => match dense.kind(ctx)? {
-            AttributeKind::DenseElements(elements) => Part::Bytes(elements.bytes()?.into_owned()),
+            AttributeKind::DenseElements(elements) => {
+                let bytes = elements.bytes()?;
+                mlir_core::check_memory(bytes.len())?;
+                Part::Bytes(bytes.into_owned())
+            }
             _ => Part::None,
         };
 

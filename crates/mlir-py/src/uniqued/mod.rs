@@ -141,21 +141,21 @@ impl Uniqued {
         gil::hash(self.0.get().map(|held| held.1))
     }
 
-    fn __str__(&self, py: Python<'_>) -> PyResult<String> {
+    fn __str__(&self, py: Python<'_>) -> PyResult<crate::ir::Text> {
         let (context, entity) = self.parts(py)?;
-        context.with(|ctx| entity.to_text(ctx))
+        context.with(|ctx| entity.to_text(ctx).map(crate::ir::Text))
     }
 
     fn __repr__(slf: &Bound<'_, Self>) -> PyResult<String> {
         Ok(format!(
             "{}({})",
             slf.get_type().name()?,
-            slf.get().__str__(slf.py())?
+            slf.get().__str__(slf.py())?.0
         ))
     }
 
     fn dump(&self, py: Python<'_>) -> PyResult<()> {
-        gil::write_stderr(py, &(self.__str__(py)? + "\n"))
+        gil::write_stderr(py, &(self.__str__(py)?.0 + "\n"))
     }
 
     #[getter]

@@ -6,7 +6,7 @@ use mlir_core::{
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList, PyTuple};
+use pyo3::types::{PyList, PyTuple};
 
 use super::{Entity, wrap};
 use crate::context::Ctx;
@@ -86,7 +86,7 @@ impl Part {
             Self::BigInteger(value) => value.into_bound_py_any(py),
             Self::Float(value) => value.into_bound_py_any(py),
             Self::Text(value) => value.into_bound_py_any(py),
-            Self::Bytes(value) => Ok(PyBytes::new(py, &value).into_any()),
+            Self::Bytes(value) => crate::ir::bytes(py, &value),
             Self::Entity(entity) => wrap(context, entity),
             Self::List(items) => Ok(PyList::new(py, all(items)?)?.into_any()),
             Self::Tuple(items) => Ok(PyTuple::new(py, all(items)?)?.into_any()),
