@@ -194,6 +194,7 @@ def test_a_callbacks_booleans_may_be_any_byte():
     mask = np.array([0, 2, 255], "u1").view(bool)
     relay = mlir.jit.compile(source, symbols={"host": lambda: mask}).relay
     assert relay().view("u1").tolist() == [0, 1, 1]
+    assert "[false, true, true]" in str(ir.DenseElementsAttr.get(mask, context=ir.Context()))
 
 
 def test_a_float_parameter_takes_any_real_number_in_its_range(lib):

@@ -86,8 +86,12 @@ func.func private @put(%cell: memref<i64>, %value: i64) {
   memref.store %value, %cell[] : memref<i64>
   return
 }
-func.func @set(%value: i64) {
+func.func @cell() -> memref<i64> {
   %level = memref.get_global @level : memref<i64>
+  return %level : memref<i64>
+}
+func.func @set(%value: i64) {
+  %level = call @cell() : () -> memref<i64>
   call @put(%level, %value) : (memref<i64>, i64) -> ()
   return
 }

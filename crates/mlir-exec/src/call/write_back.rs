@@ -38,7 +38,7 @@ impl ForeignArray<'_> {
     ///
     /// # Errors
     /// If this array is read-only, or the three differ in shape or element type. After writing, if
-    /// one of those elements had been changed in this array too, so that a write is lost.
+    /// one of those elements had been changed in this array too, where it is then left as it is.
     pub fn write_changes(&self, before: &ForeignArray<'_>, after: &ForeignArray<'_>) -> Result<()> {
         if !self.is_writable() {
             return Err(Error::new(ErrorKind::ReadOnly, "the array is read-only"));
@@ -105,7 +105,11 @@ unsafe fn merge<const SIZE: usize>(
             let (old, new) = (value(old), value(new));
             if old != new {
                 turn.get_or_insert_with(Turn::take);
-                conflicts += usize::from(reorder(value(at)) != old);
+                // The other write stays, since whoever made it was told that it succeeded.
+                if reorder(value(at)) != old {
+                    conflicts += 1;
+                    return;
+                }
                 // SAFETY: this is an element of `target`.
                 unsafe { at.cast_mut().cast::<[u8; SIZE]>().write(reorder(new)) };
             }

@@ -280,7 +280,7 @@ fn a_copy_hands_back_only_what_the_kernel_changed_even_if_it_fails() {
         ErrorKind::Layout,
         &["argument 0", "a write is lost"],
     );
-    assert_eq!(memory, [1, 0, 7, 0, 1, 0]);
+    assert_eq!(memory, [1, 0, 7, 0, 7, 0]);
 }
 
 #[test]

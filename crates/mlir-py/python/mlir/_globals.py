@@ -6,7 +6,7 @@ from . import ir
 
 # These do not write a memref or pointer operand, though their results may be views of it.
 _READERS = {
-    *("affine.load", "affine.vector_load", "llvm.getelementptr", "llvm.load", "func.return"),
+    *("affine.load", "affine.vector_load", "llvm.getelementptr", "llvm.load", "arith.select"),
     *("memref.cast", "memref.collapse_shape", "memref.dim", "memref.expand_shape", "memref.load"),
     *("memref.reinterpret_cast", "memref.reshape", "memref.subview", "memref.transpose"),
     *("memref.view", "vector.gather", "vector.load", "vector.maskedload", "vector.transfer_read"),
@@ -18,6 +18,13 @@ def _descendants(op: ir.Operation) -> Iterator[ir.Operation]:
     while pending:
         yield (op := pending.pop())
         pending += (child.operation for region in op.regions for b in region for child in b)
+
+
+def _calls_of(function: ir.Operation) -> Iterator[ir.Operation]:
+    name = ir.StringAttr(function.attributes["sym_name"]).value
+    for op in _descendants(function.parent or function):
+        if op.name == "func.call" and ir.FlatSymbolRefAttr(op.attributes["callee"]).value == name:
+            yield op
 
 
 def _only_reads(op: ir.Operation, index: int) -> bool:
@@ -40,9 +47,9 @@ def _may_be_written(memory: ir.Value, symbols: ir.SymbolTable) -> bool:
                 if not len(body.blocks):
                     return True
                 aliases.append(body.blocks[0].arguments[use.operand_number])
+            elif op.name == "func.return" and (function := op.parent):
+                aliases += (call.results[use.operand_number] for call in _calls_of(function))
             elif not _only_reads(op, use.operand_number):
-                return True
-            elif op.name == "func.return" and "sym_visibility" in (op.parent or op).attributes:
                 return True
             pending += (new for new in aliases if new not in seen and _is_memory(new))
             seen.update(aliases)

@@ -114,6 +114,9 @@ def _of_buffer(
     if array.dtype.hasobject:
         raise ValueError("dense elements cannot be made from an array of Python objects")
     _refuse_times(array)
+    if array.dtype.kind == "b":
+        # NumPy takes any byte but 0 for true.
+        array = array.view("u1") != 0
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     sizes = array.shape if shape is None else shape
