@@ -2,6 +2,7 @@
 //!
 //! The three take turns within one process, on one thread, and each keeps its best round.
 
+mod conversion;
 mod memory;
 mod ours;
 mod peer;
@@ -174,6 +175,7 @@ fn main() -> ExitCode {
             (bytes > MAX_BYTES_PER_HANDLE).then(|| format!("a handle takes {bytes:.1} bytes")),
         );
     }
+    missed.extend(conversion::compare(SIZES).expect("the conversions succeed"));
     let share = context_share();
     missed.extend(
         (share > MAX_CONTEXT_SHARE)

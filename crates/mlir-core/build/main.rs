@@ -26,6 +26,7 @@ fn main() -> Result<()> {
         .flag("-fvisibility=hidden")
         .include(&llvm.include)
         .file("native/canonicalize.cpp")
+        .file("native/dialect.cpp")
         .file("native/primitives.cpp");
     if !llvm.has_rtti {
         native.flag("-fno-rtti");

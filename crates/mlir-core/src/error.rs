@@ -56,6 +56,8 @@ pub enum ErrorKind {
     Io,
     /// There is not enough memory for a large source, attribute, text or bytecode.
     OutOfMemory,
+    /// A conversion pattern does not apply to its op. See [`Error::decline`].
+    Declined,
 }
 
 /// What made an id stale.
@@ -89,6 +91,12 @@ impl Error {
         let mut error = Self::new(ErrorKind::Callback, source.to_string());
         error.0.source = Some(source);
         error
+    }
+
+    /// What a [conversion](crate::convert) pattern returns if it does not apply to its op. If no other
+    /// pattern does, the conversion's error gives the reason.
+    pub fn decline(reason: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Declined, reason)
     }
 
     /// The class of this error.

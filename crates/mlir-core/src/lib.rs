@@ -20,6 +20,7 @@
 //! ```
 
 mod context;
+pub mod define;
 pub mod dialects;
 mod edit;
 mod error;
@@ -49,6 +50,7 @@ pub use id::{AnyId, BlockId, ContextId, OpId, RegionId, ValueId};
 pub use memory::check_memory;
 pub use stack::MAX_NESTING;
 pub use text::{PrintOptions, Printer, decode_source};
+pub use transform::convert;
 pub use transform::{
     GreedyOptions, IrPrinting, PassManager, PassReport, Patterns, PdlFunctions, PdlValue,
     RegionSimplification, Strictness, TransformOptions,

@@ -75,6 +75,10 @@ unsafe extern "C" {
     pub fn mlirCoreCreate(name: Name, state: *const MlirOperationState) -> MlirOperation;
     /// Unlike the C API's, the copy never uses the original, even where an op uses what it defines.
     pub fn mlirCoreClone(op: MlirOperation) -> MlirOperation;
+    /// A copy of an isolated op, without the op's own operands and successors.
+    pub fn mlirCoreSnapshot(op: MlirOperation) -> MlirOperation;
+    /// Gives an op the attributes and location of its snapshot, and exchanges the blocks of the two.
+    pub fn mlirCoreRestore(op: MlirOperation, snapshot: MlirOperation);
     pub fn mlirCoreInferTypes(
         probe: MlirOperation,
         found: unsafe extern "C" fn(MlirType, Data),

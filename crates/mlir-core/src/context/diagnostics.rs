@@ -127,6 +127,19 @@ impl Diagnostics {
         }
     }
 
+    /// For a sandbox: the same buffer, and no handlers.
+    pub(crate) fn share(&self) -> Self {
+        Self {
+            sink: Arc::clone(&self.sink),
+            handlers: RefCell::default(),
+            issued: Cell::new(0),
+        }
+    }
+
+    pub(crate) fn detach_all(&mut self) {
+        self.handlers.get_mut().clear();
+    }
+
     pub(crate) fn mark(&self) -> usize {
         lock(&self.sink.buffer).len()
     }
@@ -213,7 +226,7 @@ impl Context {
     /// Reports a diagnostic. In a pass or pattern it joins those of the run; elsewhere it goes to the handlers.
     pub fn emit(&self, severity: Severity, location: Location, message: &str) -> Result<()> {
         let diagnostic = self.diagnostic(severity, location, message)?;
-        if self.scopes.is_empty() {
+        if self.scopes.is_empty() && !self.is_sandbox() {
             return self.deliver(vec![diagnostic]);
         }
         lock(&self.diagnostics.sink.buffer).push(diagnostic);

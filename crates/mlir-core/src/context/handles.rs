@@ -171,6 +171,15 @@ impl Context {
         Ok(())
     }
 
+    /// Takes ownership of a tree.
+    ///
+    /// # Safety
+    /// The op must be a live one of this context, in no block, that has no id and no other owner.
+    pub(crate) unsafe fn adopt_root(&mut self, root: sys::MlirOperation) -> OpId {
+        let address = root.ptr.expose_provenance();
+        OpId(self.table.get_mut().insert(Kind::Op, address, NO_PARENT))
+    }
+
     /// Call before native code that may erase inside the op.
     pub(crate) fn invalidate_inside(&mut self, op: OpId) -> Result<()> {
         self.sound_root.set(0);
@@ -201,11 +210,14 @@ impl Context {
             at = block.owner();
         };
         for (kind, address) in missing.into_iter().rev() {
-            known = Some(table.insert(
+            let key = table.insert(
                 kind,
                 address,
                 known.map_or(NO_PARENT, |parent| parent.index),
-            ));
+            );
+            if known.replace(key).is_none() {
+                self.hosting.note_found_root(key);
+            }
         }
         known.expect("the op was found or has been inserted")
     }

@@ -83,12 +83,14 @@ unsized_struct! {
         /// The owners of dense resources' bytes. Fields drop after the MLIR context is destroyed.
         pub(crate) buffers: RefCell<Vec<Box<dyn Send>>>,
         pub(crate) translations_registered: Cell<bool>,
+        pub(crate) hosting: crate::define::Hosting,
         multithreaded: bool,
     }
 }
 
 // SAFETY: an MLIR context is not tied to a thread, and all that points into this one borrows it.
 // Handlers and buffers are `Send`. Scopes exist only while a run holds `&mut` on its own thread.
+// Only its own sandboxes share its registry, and their hooks are `Send + Sync`.
 unsafe impl Send for Context {}
 
 impl Context {
@@ -98,13 +100,25 @@ impl Context {
         // SAFETY: the registry is live, and is only read.
         let raw = unsafe { sys::mlirContextCreateWithRegistry(global::registry(), false) };
         let id = global::lock(&global::LIVE).add(raw);
+        // SAFETY: the context is live, and `drop` destroys it before its fields.
+        let diagnostics = unsafe { diagnostics::Diagnostics::attach(raw, id) };
+        Self::assemble(raw, (id, id), diagnostics, Default::default())
+    }
+
+    /// The second id is that of the table, which differs from the first only in a sandbox.
+    pub(crate) fn assemble(
+        raw: sys::MlirContext,
+        (id, table): (ContextId, ContextId),
+        diagnostics: diagnostics::Diagnostics,
+        hosting: crate::define::Hosting,
+    ) -> Box<Self> {
         Fields {
             raw,
             id,
-            table: RefCell::new(table::Table::new(id)),
+            table: RefCell::new(table::Table::new(table)),
             scopes: Vec::new(),
-            // SAFETY: the context is live, and `drop` destroys it before this field.
-            diagnostics: unsafe { diagnostics::Diagnostics::attach(raw, id) },
+            diagnostics,
+            hosting,
             depths: RefCell::default(),
             op_kinds: RefCell::default(),
             checked_inputs: RefCell::default(),
@@ -191,6 +205,7 @@ impl Context {
 
     /// Runs native work with the pool attached. It is detached otherwise, which spares uniquing its locks.
     pub(crate) fn with_threads<T>(&self, wanted: bool, work: impl FnOnce() -> T) -> T {
+        let wanted = wanted && !self.is_sandbox() && !self.has_defined_dialects();
         if !(wanted && self.multithreaded && self.scopes.is_empty()) {
             return work();
         }
@@ -205,6 +220,9 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
+        if self.is_sandbox() {
+            return;
+        }
         global::lock(&global::LIVE)
             .by_address
             .retain(|&(_, id)| id != self.id);

@@ -36,8 +36,8 @@ impl Context {
     /// Runs a callback for a run on `subject`, letting it edit inside `fence`.
     ///
     /// # Safety
-    /// `fence` must be `subject` or a live op inside it, ids inside `subject` must all be stale, and
-    /// `listener` must be null or that of a greedy driver running on `fence`.
+    /// `fence` must be `subject` or a live op inside it, ids inside `subject` must all be stale if
+    /// MLIR is running on it, and `listener` must be null or that of a greedy driver running on `fence`.
     pub(crate) unsafe fn in_scope<T>(
         &mut self,
         subject: OpId,
@@ -64,6 +64,19 @@ impl Context {
             result: invalidated.and(result),
             edited,
         }
+    }
+
+    /// Opens a scope, which a sandbox ends itself, on a root that must stay until then.
+    pub(crate) fn open_scope_in(&mut self, root: OpId) -> Result<()> {
+        let root = self.op(root)?.as_raw();
+        self.scopes.push(Scope {
+            root,
+            fence: root,
+            listener: std::ptr::null_mut(),
+            touched: Vec::new(),
+            edited: false,
+        });
+        Ok(())
     }
 
     fn check_scope(&self, scope: &Scope) -> Result<()> {
@@ -118,10 +131,11 @@ impl Context {
     }
 
     pub(crate) fn is_being_transformed(&self, root: Op<'_>) -> bool {
-        self.scopes.iter().any(|scope| self.bounds(scope).0 == root)
+        self.is_borrowed(root) || self.scopes.iter().any(|scope| self.bounds(scope).0 == root)
     }
 
     fn check_scopes(&self, op: Op<'_>, allowed: impl Fn(&Scope, Op<'_>) -> bool) -> Result<()> {
+        self.check_not_borrowed("change", op)?;
         for scope in &self.scopes {
             let (root, fence) = self.bounds(scope);
             if !allowed(scope, fence) && op.root() == root {

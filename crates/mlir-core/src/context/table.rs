@@ -141,7 +141,11 @@ impl Table {
             generation,
         };
         if key.context != self.context {
-            return Err(Error::foreign(what));
+            let of_hook = [key.context, self.context].map(crate::define::is_hook_table);
+            return Err(match of_hook {
+                [false, false] => Error::foreign(what),
+                _ => Error::foreign(what).because("handles cannot pass into or out of a hook"),
+            });
         }
         if self.is_valid(key) {
             return Ok(self.slot(key.index).address);
@@ -329,6 +333,13 @@ impl Table {
         self.drop_pins(index);
         self.clear(index, StaleCause::ParentErased);
         self.vacate(index, StaleCause::Erased);
+    }
+
+    /// Makes a valid slot and all inside it stale, as a pass would.
+    pub fn retire(&mut self, index: u32) {
+        self.drop_pins(index);
+        self.clear(index, StaleCause::Pass);
+        self.vacate(index, StaleCause::Pass);
     }
 
     /// Makes everything inside a valid slot stale.

@@ -36,7 +36,7 @@ mod scf_builders;
 
 include!(concat!(env!("OUT_DIR"), "/dialects.rs"));
 
-pub(crate) use support::Group;
+pub(crate) use support::{Group, lengths, required};
 
 #[cfg(test)]
 mod tests {

@@ -52,9 +52,11 @@ const RESULT_COUNT_COMPLAINTS: [&str; 3] =
 impl Context {
     /// Whether ops of this name can infer their result types.
     pub fn infers_result_types(&self, name: &str) -> bool {
-        // SAFETY: the name is live.
-        self.registered_name(name)
-            .is_some_and(|name| unsafe { native::mlirCoreHasProperty(name, Property::InfersTypes) })
+        self.registered_name(name).is_some_and(|name| {
+            // SAFETY: the name is live.
+            let stock = || unsafe { native::mlirCoreHasProperty(name, Property::InfersTypes) };
+            self.defined_op_infers(name).unwrap_or_else(stock)
+        })
     }
 
     /// Whether ops of this name can infer their results' shapes.
@@ -68,7 +70,7 @@ impl Context {
     /// The result types that an op made from this spec would get.
     pub fn infer_result_types(&self, spec: OpSpec<'_>, location: Location) -> Result<Vec<Type>> {
         let (parts, mut types) = (self.parts(&spec, location)?, RawTypes::new());
-        if !parts.has(Property::InfersTypes) {
+        if !self.infers_result_types(spec.name) {
             return Err(Error::invalid(format!(
                 "'{}' cannot infer its result types",
                 spec.name
@@ -148,6 +150,13 @@ impl Context {
         unsafe extern "C" fn push(ty: sys::MlirType, types: *mut c_void) {
             // SAFETY: `types` is what was passed below.
             unsafe { (*types.cast::<RawTypes>()).push(ty) }
+        }
+        // SAFETY: the operands are live, and of this context.
+        let type_of = |&operand| unsafe { Type::wrap(self.id, sys::mlirValueGetType(operand)) };
+        let operands = parts.operands.iter().map(type_of);
+        if let Some(inferred) = self.infer_defined(parts.name, operands, spec.attributes) {
+            let push = |ty: Type| ty.as_raw(self).map(|ty| types.push(ty));
+            return inferred?.into_iter().try_for_each(push);
         }
         // SAFETY: the op has the hook, and the callback gets the data that it expects.
         self.run_hook(spec, parts, |probe| unsafe {

@@ -63,6 +63,7 @@ impl Context {
                 Inference::SameAsOperands
             }
             true => Inference::Hook,
+            false if self.defined_op_infers(name).is_some() => Inference::Hook,
             false => Inference::None,
         };
         self.op_kinds

@@ -58,6 +58,10 @@ fn elements(mut text: &str) -> Vec<Element<'_>> {
     found
 }
 
+pub(super) fn pass_names(text: &str) -> impl Iterator<Item = &str> {
+    elements(text).into_iter().map(|element| element.name)
+}
+
 /// Refuses a named pipeline whose passes are for another op. MLIR checks this only of single passes.
 pub(super) fn check_named_pipelines(text: &str, outer: &str) -> Result<()> {
     for Element {

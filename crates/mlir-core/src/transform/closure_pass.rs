@@ -34,6 +34,7 @@ unsafe extern "C" fn run_closure(
     // the subject or inside it, where every id is stale.
     let outcome = unsafe {
         (*run.ctx).in_scope(run.subject, op, ptr::null_mut(), |ctx| {
+            ctx.take_hook_failure()?;
             let anchor = ctx.op_from_raw(op)?;
             (call.pass.borrow_mut())(ctx, anchor)
         })

@@ -206,6 +206,7 @@ impl Patterns<'_> {
             converged
         });
         let result = run.error.map_or(Ok(converged), Err);
+        let result = ctx.take_hook_failure().and(result);
         ctx.take_back(root)?;
         let converged = ctx.conclude(result, ctx.diagnostics.take_since(mark))?;
         ctx.op(root)?.verify().map(|()| converged)

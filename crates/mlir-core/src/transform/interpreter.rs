@@ -95,7 +95,9 @@ impl Context {
                 sys::mlirTransformOptionsDestroy(native);
                 applied.value != 0
             });
-            self.take_back(root).and(applied)
+            self.take_back(root)
+                .and(self.take_hook_failure())
+                .and(applied)
         });
         // SAFETY: the copy is a root that no id names and nothing uses.
         unsafe { destroy_roots(&[holder]) };

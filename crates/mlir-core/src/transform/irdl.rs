@@ -67,6 +67,25 @@ impl Context {
             }
             names.push(name);
         }
+        self.check_no_ops_of(&names)?;
+        let raw = view.as_raw();
+        let load = || {
+            // SAFETY: the op is a live, sound module, which is only read, and no op uses the new names.
+            stack::for_ir(|| unsafe {
+                sys::mlirLoadIRDLDialects(sys::mlirModuleFromOperation(raw))
+            })
+            .value
+                != 0
+        };
+        self.require(
+            ErrorKind::InvalidArgument,
+            "the IRDL dialects could not be loaded",
+            load,
+        )
+    }
+
+    /// Refuses if any op is of one of these dialects, which are about to be defined.
+    pub(crate) fn check_no_ops_of(&self, names: &[&str]) -> Result<()> {
         // Registering a name frees the record that unregistered ops of that name point to.
         for root in self.roots() {
             let root = self.op(root)?;
@@ -90,19 +109,6 @@ impl Context {
                 ));
             }
         }
-        let raw = view.as_raw();
-        let load = || {
-            // SAFETY: the op is a live, sound module, which is only read, and no op uses the new names.
-            stack::for_ir(|| unsafe {
-                sys::mlirLoadIRDLDialects(sys::mlirModuleFromOperation(raw))
-            })
-            .value
-                != 0
-        };
-        self.require(
-            ErrorKind::InvalidArgument,
-            "the IRDL dialects could not be loaded",
-            load,
-        )
+        Ok(())
     }
 }

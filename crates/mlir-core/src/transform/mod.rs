@@ -2,6 +2,7 @@
 
 mod anchors;
 mod closure_pass;
+pub mod convert;
 mod greedy;
 mod interpreter;
 mod irdl;
@@ -39,6 +40,9 @@ impl Context {
         view.check_sound_tree()?;
         let raw = view.as_raw();
         self.invalidate_inside(op)?;
+        if self.scopes.is_empty() {
+            self.reset_hooks();
+        }
         Ok(raw)
     }
 

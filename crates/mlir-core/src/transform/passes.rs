@@ -2,17 +2,19 @@
 
 use super::anchors::{self, ANY};
 use super::closure_pass::{Call, PassFn, Run, closure_pass};
-use super::pipeline::{NativePipeline, add_text};
+use super::pipeline::{self, NativePipeline, add_text};
 use crate::ffi::{self, string_ref};
 use crate::memory::Sink;
 use crate::text::{nesting::with_room_for, print::Flags};
 use crate::{Context, Error, ErrorKind, Op, OpId, PrintOptions, Result, native, stack, sys};
 use std::cell::{Cell, RefCell};
-use std::{fmt, ptr};
+use std::{fmt, ptr, rc::Rc};
+
+type SharedPass<'a> = Rc<RefCell<Box<PassFn<'a>>>>;
 
 enum Step<'a> {
     Pipeline(String),
-    Closure(String, RefCell<Box<PassFn<'a>>>),
+    Closure(String, SharedPass<'a>),
     Nested(Box<PassManager<'a>>),
 }
 
@@ -51,6 +53,8 @@ pub struct PassReport {
 pub struct PassManager<'a> {
     anchor: String,
     steps: Vec<Step<'a>>,
+    /// The closures that pipeline text may name.
+    defined: Vec<(String, SharedPass<'a>)>,
     verify_each: bool,
     timing: bool,
     printing: IrPrinting,
@@ -63,6 +67,7 @@ impl<'a> PassManager<'a> {
         Self {
             anchor: anchor.to_owned(),
             steps: Vec::new(),
+            defined: Vec::new(),
             verify_each: true,
             timing: false,
             printing: IrPrinting::default(),
@@ -87,7 +92,10 @@ impl<'a> PassManager<'a> {
 
     /// Adds passes written as text, such as `cse,func.func(canonicalize)`.
     pub fn add_pipeline(&mut self, text: &str) -> Result<&mut Self> {
-        if !text.trim().is_empty() {
+        let mut names = self.defined.iter();
+        if names.any(|(name, _)| Self::names_pass(text, name)) {
+            with_room_for(text.as_bytes(), || self.add_with_defined(text))??;
+        } else if !text.trim().is_empty() {
             let trial = NativePipeline::new(&self.anchor);
             with_room_for(text.as_bytes(), || {
                 anchors::check_named_pipelines(text, &self.anchor)
@@ -99,6 +107,57 @@ impl<'a> PassManager<'a> {
         Ok(self)
     }
 
+    /// Gives a closure a name that later calls of [`PassManager::add_pipeline`] can use, at any depth and
+    /// any number of times. It hides a built-in pass of that name. See [`PassManager::add_pass`].
+    pub fn define_pass(
+        &mut self,
+        name: &str,
+        pass: impl FnMut(&mut Context, OpId) -> Result<()> + 'a,
+    ) -> &mut Self {
+        let pass: SharedPass<'a> = Rc::new(RefCell::new(Box::new(pass)));
+        self.defined.insert(0, (name.to_owned(), pass));
+        self
+    }
+
+    /// Whether the text of a pipeline has a pass of this name, at any depth.
+    #[must_use]
+    pub fn names_pass(pipeline: &str, name: &str) -> bool {
+        anchors::pass_names(pipeline).any(|pass| pass == name)
+    }
+
+    /// MLIR knows only its own passes, so the text is taken apart around the others.
+    fn add_with_defined(&mut self, text: &str) -> Result<()> {
+        let mut added = Self::new(&self.anchor);
+        for element in pipeline::split(text)? {
+            let (name, rest) = element.split_at(element.find(['(', '{']).unwrap_or(element.len()));
+            let defined = self.defined.iter().find(|(other, _)| other == name.trim());
+            let inner = rest
+                .strip_prefix('(')
+                .and_then(|rest| rest.strip_suffix(')'));
+            match (defined, inner) {
+                (_, Some(inner)) => {
+                    let mut nested = Self::new(name.trim());
+                    nested.defined.clone_from(&self.defined);
+                    stack::with(64 << 10, || nested.add_pipeline(inner).map(drop))?;
+                    added.add_nested(nested)?;
+                }
+                (Some((name, pass)), _) if rest.is_empty() => {
+                    added.steps.push(Step::Closure(name.clone(), pass.clone()));
+                }
+                (Some((name, _)), _) => {
+                    let message = format!("invalid pass pipeline: '{name}' takes no options");
+                    return Err(Error::new(ErrorKind::Pipeline, message));
+                }
+                (None, None) => {
+                    let mut stock = Self::new(&self.anchor);
+                    added.steps.append(&mut stock.add_pipeline(element)?.steps);
+                }
+            }
+        }
+        self.steps.append(&mut added.steps);
+        Ok(())
+    }
+
     /// Adds a pass written as a closure. An error or a panic fails the run, which returns it.
     ///
     /// The closure may edit inside the op that it is given, and any other tree. When it returns, that
@@ -108,8 +167,8 @@ impl<'a> PassManager<'a> {
         name: &str,
         pass: impl FnMut(&mut Context, OpId) -> Result<()> + 'a,
     ) -> &mut Self {
-        self.steps
-            .push(Step::Closure(name.to_owned(), RefCell::new(Box::new(pass))));
+        let pass: SharedPass<'a> = Rc::new(RefCell::new(Box::new(pass)));
+        self.steps.push(Step::Closure(name.to_owned(), pass));
         self
     }
 
@@ -319,6 +378,7 @@ impl<'a> PassManager<'a> {
             (None, Ok(false)) => Err(Error::new(ErrorKind::Pass, "the pass pipeline failed")),
             (None, Ok(true)) => Ok(()),
         };
+        let result = ctx.take_hook_failure().and(result);
         if result.is_err() || !self.verify_each {
             ctx.take_back(op)?;
         } else if ctx.op(op)?.block().is_none() {

@@ -50,3 +50,21 @@ pub(super) unsafe fn add_text(pipeline: sys::MlirOpPassManager, text: &str) -> R
     }
     Ok(())
 }
+
+/// Splits a pipeline's text at the commas that are outside all brackets.
+pub(super) fn split(text: &str) -> Result<Vec<&str>> {
+    let (mut parentheses, mut braces) = (0_i64, 0_i64);
+    let is_separator = |c| {
+        braces += i64::from(c == '{') - i64::from(c == '}');
+        if braces == 0 {
+            parentheses += i64::from(c == '(') - i64::from(c == ')');
+        }
+        c == ',' && (parentheses, braces) == (0, 0)
+    };
+    let elements: Vec<_> = text.split(is_separator).map(str::trim).collect();
+    if (parentheses, braces) != (0, 0) {
+        let message = "invalid pass pipeline: its brackets do not match";
+        return Err(Error::new(ErrorKind::Pipeline, message));
+    }
+    Ok(elements)
+}

@@ -57,6 +57,7 @@ impl<'c> Op<'c> {
 
     fn verify_in_tree(self) -> Result<()> {
         let (ctx, root) = (self.context(), self.root());
+        ctx.check_not_borrowed("verify", self)?;
         if ctx.sound_root.get() == root.as_raw().ptr.addr() {
             return Ok(());
         }

@@ -2,6 +2,8 @@
 
 mod attributes;
 mod devices;
+mod conversion;
+mod define;
 mod dialect_helpers;
 mod dialects;
 mod edits;
