@@ -6,6 +6,7 @@
 mod calls;
 mod capsule;
 mod context;
+mod define;
 mod dialects;
 mod exec;
 mod gil;
@@ -21,6 +22,7 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     capsule::register(module)?;
     context::register(module)?;
+    define::register(module)?;
     dialects::register(module)?;
     exec::register(module)?;
     ir::register(module)?;

@@ -126,6 +126,19 @@ unsafe fn parts(
     Ok(Some((name, values.to_array(ctx)?)))
 }
 
+impl TypeId {
+    /// The id that the type or attribute of this full name has in every context that defines it.
+    #[doc(hidden)]
+    pub fn of_defined(name: &str, is_type: bool) -> Self {
+        let class = if is_type {
+            Class::Type
+        } else {
+            Class::Attribute
+        };
+        class.intern(name).1
+    }
+}
+
 impl Type {
     /// A type of a user's dialect, by its full name, such as `arr.array`.
     pub fn defined(ctx: &Context, name: &str, parameters: &[Attribute]) -> Result<Self> {

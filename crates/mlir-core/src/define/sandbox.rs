@@ -119,6 +119,14 @@ impl Context {
         })
     }
 
+    /// In a sandbox, the handle of a value that will outlive it.
+    #[doc(hidden)]
+    pub fn existing_value(&self, value: crate::ValueId) -> Result<sys::MlirValue> {
+        let value = self.value(value)?;
+        let is_new = || Error::invalid("a folder cannot give the result of a new op");
+        (self.is_borrowed(value.holder()).then(|| value.as_raw())).ok_or_else(is_new)
+    }
+
     /// Whether this is a sandbox, and the op is in a tree that the hook did not make.
     pub(crate) fn is_borrowed(&self, op: Op<'_>) -> bool {
         self.hosting.borrowed.as_ref().is_some_and(|borrowed| {

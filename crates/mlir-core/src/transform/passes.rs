@@ -77,6 +77,14 @@ impl<'a> PassManager<'a> {
 
     /// Parses a pipeline inside its anchor, such as `builtin.module(func.func(cse),canonicalize)`.
     pub fn parse(text: &str) -> Result<Self> {
+        let (anchor, passes) = Self::split_anchor(text)?;
+        let mut manager = Self::new(anchor);
+        manager.add_pipeline(passes)?;
+        Ok(manager)
+    }
+
+    /// The anchor of a text that [`PassManager::parse`] takes, and the passes inside it.
+    pub fn split_anchor(text: &str) -> Result<(&str, &str)> {
         let parts = text
             .trim()
             .strip_suffix(')')
@@ -85,9 +93,7 @@ impl<'a> PassManager<'a> {
             let message = "expected the pass pipeline to be wrapped with the anchor operation type, such as 'builtin.module(...)'";
             Error::new(ErrorKind::Pipeline, message)
         })?;
-        let mut manager = Self::new(anchor.trim());
-        manager.add_pipeline(passes)?;
-        Ok(manager)
+        Ok((anchor.trim(), passes))
     }
 
     /// Adds passes written as text, such as `cse,func.func(canonicalize)`.

@@ -37,6 +37,7 @@ class _Pipeline:
     start: str
     start_is_pipeline: bool = False
     steps: tuple[_Step, ...] = ()
+    defined: tuple[tuple[str, Callable[[ir.Operation], bool]], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,12 @@ class PassManager:
     def __init__(self, anchor_op: str = "any", context: ir.Context | None = None) -> None:
         self._context = ir.Location.unknown(context).context
         self._pipeline = _Pipeline(anchor_op)
+
+    def define(self, name: str, run: _PassFunction) -> None:
+        """Give a function `run(op, pass_)` a name that the text of later calls to `add` can use."""
+        _, _, function = self._python_step(run, name)
+        defined = (*self._pipeline.defined, (name, function))
+        self._pipeline = replace(self._pipeline, defined=defined)
 
     @staticmethod
     def parse(pipeline: str, context: ir.Context | None = None) -> "PassManager":

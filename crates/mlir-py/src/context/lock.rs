@@ -226,6 +226,12 @@ impl Turn<'_, '_> {
     }
 
     #[inline]
+    pub fn is_in_sandbox(&self) -> bool {
+        // SAFETY: as in `context`.
+        unsafe { self.context.as_ref() }.is_sandbox()
+    }
+
+    #[inline]
     pub fn context(&mut self) -> &mut Context {
         // SAFETY: there is one turn at a time, and a lender does not use its reference meanwhile.
         unsafe { self.context.as_mut() }

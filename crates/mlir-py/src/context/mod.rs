@@ -143,6 +143,9 @@ impl BaseContext {
 
     #[cold]
     fn undo_released_pins(&self, py: Python<'_>, ctx: &mut Context) {
+        if ctx.is_sandbox() {
+            return;
+        }
         let released = self
             .state
             .with(py, |state| std::mem::take(&mut state.released));
@@ -154,11 +157,12 @@ impl BaseContext {
     #[inline]
     fn release(&self, py: Python<'_>, id: AnyId) {
         match self.lock.try_turn(py) {
-            Some(mut turn) => {
+            // A hook's sandbox frees its own trees, and knows nothing of other pins.
+            Some(mut turn) if !turn.is_in_sandbox() => {
                 turn.context().unpin(id);
                 turn.context().collect();
             }
-            None => self.state.with(py, |state| state.released.push(id)),
+            _ => self.state.with(py, |state| state.released.push(id)),
         }
     }
 

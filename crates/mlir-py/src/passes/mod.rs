@@ -25,6 +25,8 @@ pub struct Pipeline {
     start: String,
     start_is_pipeline: bool,
     steps: Vec<Step>,
+    /// The functions that the text may name. Each says whether it succeeded.
+    defined: Vec<(String, Py<PyAny>)>,
 }
 
 #[derive(FromPyObject)]
@@ -72,10 +74,15 @@ impl Pipeline {
         &'a self,
         run: &'a impl Fn(&Py<PyAny>, &mut Context, OpId) -> mlir_core::Result<()>,
     ) -> mlir_core::Result<PassManager<'a>> {
-        let mut manager = match self.start_is_pipeline {
-            true => PassManager::parse(&self.start)?,
-            false => PassManager::new(&self.start),
+        let (anchor, passes) = match self.start_is_pipeline {
+            true => PassManager::split_anchor(&self.start)?,
+            false => (&*self.start, ""),
         };
+        let mut manager = PassManager::new(anchor);
+        for (name, function) in &self.defined {
+            manager.define_pass(name, move |ctx, op| run(function, ctx, op));
+        }
+        manager.add_pipeline(passes)?;
         for step in &self.steps {
             match step {
                 Step::Text(text) => manager.add_pipeline(text)?,
@@ -100,6 +107,11 @@ fn pipeline_text(pipeline: Pipeline) -> PyResult<String> {
         .build(&|_, _, _| Ok(()))
         .map_err(|error| plain_error(&error))?;
     Ok(manager.to_string())
+}
+
+#[pyfunction]
+fn names_pass(pipeline: &str, name: &str) -> bool {
+    PassManager::names_pass(pipeline, name)
 }
 
 /// Notes what a tree's functions take before something lowers them, for `ExecutionEngine`.
@@ -168,5 +180,5 @@ fn run_passes(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    crate::export!(module: native_copy::NativeCopy; pipeline_text, run_passes, patterns::apply_patterns)
+    crate::export!(module: native_copy::NativeCopy; pipeline_text, names_pass, run_passes, patterns::apply_patterns)
 }

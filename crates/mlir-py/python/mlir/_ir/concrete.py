@@ -1,5 +1,6 @@
 """What the classes of particular types and attributes share."""
 
+from types import GenericAlias
 from typing import Any, ClassVar
 
 from .. import _native
@@ -19,6 +20,10 @@ class Concrete(Uniqued):
     __slots__ = ()
     _kind: ClassVar[str]
     static_typeid: ClassVar[TypeID]
+
+    def __class_getitem__(cls, arguments: Any) -> GenericAlias:
+        """In a dialect's annotations, `IntegerType[32]` stands for `IntegerType.get(32)`."""
+        return GenericAlias(cls, arguments)
 
     @classmethod
     def _bind(cls, kind: str | None) -> None:

@@ -57,6 +57,10 @@ def register_dialect(dialect_class: Registered) -> Registered:
     return dialect_class
 
 
+def replace_dialect(dialect_class: Any) -> None:
+    _dialects[dialect_class.DIALECT_NAMESPACE] = dialect_class
+
+
 def register_operation(
     dialect_class: Any, *, replace: bool = False
 ) -> Callable[[Registered], Registered]:
