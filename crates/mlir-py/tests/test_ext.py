@@ -116,7 +116,9 @@ class ScopeOp(Demo.Operation, name="scope", traits=[Trait.RECURSIVE_EFFECTS]):
     body: Region
 
 
-class YieldOp(Demo.Operation, name="yield", traits=[Trait.TERMINATOR, Trait.PURE], parent="demo.scope"):
+class YieldOp(
+    Demo.Operation, name="yield", traits=[Trait.TERMINATOR, Trait.PURE], parent="demo.scope"
+):
     values: Sequence[Operand[Any]]
 
 
@@ -179,7 +181,10 @@ def test_constraints_and_verifiers_refuse(demo):
         ("demo.flip %g : !demo.grid<1xi8>", r"must be Grid\[Any, F32Type\]"),
         ("demo.constant 1.0", "must be IntegerAttr"),
         ("demo.peek @nothing", "which is not defined"),
-        ('"demo.mix"(%f) {scale = 0.0, operandSegmentSizes = array<i32: 1, 0, 0>} : (f32) -> i1', "its verifier"),
+        (
+            '"demo.mix"(%f) {scale = 0.0, operandSegmentSizes = array<i32: 1, 0, 0>} : (f32) -> i1',
+            "its verifier",
+        ),
     ]:
         with pytest.raises(ir.MLIRError, match=words):
             ir.Module.parse(f"func.func @f(%f: f32, %g: !demo.grid<1xi8>) {{ {op}\n return }}")
@@ -198,7 +203,7 @@ def test_a_bad_class_is_refused(demo):
         pass
 
     def define(hint, *default):
-        members = {"__annotations__": {"x": hint}, **{"x": value for value in default}}
+        members = {"__annotations__": {"x": hint}, **dict(zip("x", default, strict=False))}
         return type("Op", (Bad.Operation,), members, name="op", syntax="$y")
 
     for hint, *default in [(dict,), (Sequence[int],), (Region | None,), (Operand[Any], 3)]:
@@ -253,10 +258,18 @@ def fail(*_):
         ({"verify_invariants": lambda op: op.erase()}, ir.MLIRError, "from inside a hook"),
         ({"infer_types": lambda op: 3}, ir.MLIRError, "must give a type"),
         ({"fold": fail}, KeyError, "oh no"),
-        ({"fold": lambda op, _: ir.BoolAttr.get(True)}, ir.MLIRError, "true is not of the type i32"),
+        (
+            {"fold": lambda op, _: ir.BoolAttr.get(True)},
+            ir.MLIRError,
+            "true is not of the type i32",
+        ),
         ({"fold": lambda op, _: arith.AddIOp(op.x, op.x)}, ValueError, "result of a new op"),
         ({"canonicalize": fail}, KeyError, "oh no"),
-        ({"canonicalize": lambda op: op.y.replace_all_uses_with(op.x)}, RuntimeError, "inside a hook"),
+        (
+            {"canonicalize": lambda op: op.y.replace_all_uses_with(op.x)},
+            RuntimeError,
+            "inside a hook",
+        ),
         ({"canonicalize": lambda op: arith.AddIOp(op.y, op.x)}, ir.MLIRError, "not defined before"),
     ],
 )
@@ -403,7 +416,9 @@ def test_a_conversion_changes_types_signatures_and_regions(demo):
 
 
 def test_a_failed_conversion_says_why_and_changes_nothing(demo):
-    module = ir.Module.parse("func.func @f(%a: i16) -> i16 {\n%x = demo.add %a, %a : i16\nreturn %x : i16 }")
+    module = ir.Module.parse(
+        "func.func @f(%a: i16) -> i16 {\n%x = demo.add %a, %a : i16\nreturn %x : i16 }"
+    )
     before, conversion = str(module), lowering()
     with pytest.raises(ir.MLIRError, match=r"(?s)2:6.*'demo.add' is not legal.*it is Sunday"):
         conversion.apply_partial(module)

@@ -1,4 +1,4 @@
-"""Dialect conversion: rewriting the ops that a target does not allow, and the types that they use."""
+"""Dialect conversion: rewriting the ops that a target does not allow, and their types."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
@@ -19,14 +19,14 @@ class Decline(Exception):
 
 
 class TypeConverter:
-    """Says what each type becomes. A type that no rule takes stays, with the types inside it converted."""
+    """Says what each type becomes. One that no rule takes stays, with those inside it converted."""
 
     def __init__(self) -> None:
         self._rules: list[Callable[[Any], Any]] = []
         self._materializations: list[Callable[..., Any]] = []
 
     def rule(self, rule: _Function) -> _Function:
-        """Add `rule(type)`, which gives a type, a list of them, or `None` to leave it to later rules."""
+        """Add `rule(type)`, which gives a type, a list of them, or `None` for later rules."""
         self._rules.append(rule)
         return rule
 
@@ -59,7 +59,7 @@ def _convert(rule: _Rule, types: Sequence[ir.Type]) -> list[ir.Type]:
 
 
 class Rewriter:
-    """The second argument of a pattern. New ops go before the pattern's op, and get its location."""
+    """A pattern's second argument. New ops go before the pattern's op, and get its location."""
 
     def __init__(self, rule: _Rule, op: ir.Operation, operands: list[list[ir.Value]]) -> None:
         self._rule, self._op, self._operands = rule, op, operands
@@ -83,7 +83,7 @@ class Rewriter:
         _native.replace_converted(self._rule, self._op, as_replacements(values))
 
     def move_region(self, index: int, to: ir.Region) -> None:
-        """Move the blocks of one of the op's regions to another region, and convert their arguments."""
+        """Move the blocks of one of the op's regions to another, and convert their arguments."""
         for block in list(self._op.regions[index].blocks):
             block.append_to(to)
             _native.convert_arguments(self._rule, block)
@@ -97,9 +97,9 @@ def _name(given: type | str) -> str:
 
 
 class Conversion:
-    """A target, a type converter and patterns. An op or a dialect is given by its class or its name.
+    """A target, a type converter and patterns. An op or a dialect is a class or a name.
 
-    What is said of an op wins over what is said of its dialect, and a later call over an earlier one.
+    What is said of an op wins over what is said of its dialect, and a later call over an earlier.
     """
 
     def __init__(self, types: TypeConverter | None = None) -> None:
@@ -157,7 +157,13 @@ class Conversion:
     def _apply(self, op: _Op | ir.Module, is_full: bool) -> None:
         rule = functools.cache(self.types._apply_rules)
         steps = [
-            (method, name, functools.partial(_run_pattern, function, rule) if method == "pattern" else function)
+            (
+                method,
+                name,
+                functools.partial(_run_pattern, function, rule)
+                if method == "pattern"
+                else function,
+            )
             for method, name, function in self._steps
         ]
         for build in self.types._materializations:

@@ -41,7 +41,7 @@ Successor = ir.Block
 
 
 class Dialect(ir.Dialect):
-    """The base of a dialect. Its ops derive from its `Operation`, and so on for `Type` and `Attribute`."""
+    """The base of a dialect. Its members derive from its `Operation`, `Type` and `Attribute`."""
 
     DIALECT_NAMESPACE: ClassVar[str]
     Operation: ClassVar[Any]
@@ -75,7 +75,9 @@ class Dialect(ir.Dialect):
             _native.define_dialect(context, name, *described)
             cls._loaded[context] = count
         elif cls._loaded[context] != count:
-            raise RuntimeError(f"'{name}' has grown since this context loaded it: use a new context")
+            raise RuntimeError(
+                f"'{name}' has grown since this context loaded it: use a new context"
+            )
         registry.replace_dialect(cls)
         for op in cls.operations:
             registry.register_operation(cls, replace=True)(op)

@@ -25,7 +25,7 @@ class _Marker:
 
 
 def infer_type() -> Any:
-    """As the value of a result's field: its type is inferred, so the constructor does not take it."""
+    """As the value of a result's field: its type is inferred instead of being given."""
     return _Marker()
 
 

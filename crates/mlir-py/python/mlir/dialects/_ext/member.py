@@ -16,7 +16,9 @@ class Member:
     _name: ClassVar[str]
 
     @classmethod
-    def _declare(cls, name: str | None, dialect: Any, settings: list[tuple[str, Any]]) -> str | None:
+    def _declare(
+        cls, name: str | None, dialect: Any, settings: list[tuple[str, Any]]
+    ) -> str | None:
         """Read the class's fields, and give its full name if it has one."""
         cls._dialect = dialect or cls._dialect
         cls._fields = declared_fields(cls)
@@ -30,7 +32,7 @@ class Member:
 
 
 def complaint_of(check: Callable[[], object]) -> str | None:
-    """Run a verifier, and say what is wrong. A verifier's complaint is a diagnostic, and so text."""
+    """Run a verifier, and say what is wrong. Its complaint becomes a diagnostic."""
     try:
         return "failed its verifier" if check() is False else None
     except BaseException as error:

@@ -17,7 +17,7 @@ _SEGMENT_KINDS = {"one": 1, "optional": 0, "variadic": -1}
 
 
 class Trait(enum.Enum):
-    """A fact about an op that MLIR's verifier and passes act on. The manual says what each means."""
+    """A fact about an op that MLIR's verifier and passes act on. The manual describes each."""
 
     PURE = enum.auto()
     RECURSIVE_EFFECTS = enum.auto()
@@ -60,12 +60,14 @@ def _signature(fields: list[Declared]) -> inspect.Signature:
             positional.append(parameter(field.name, parameter.POSITIONAL_OR_KEYWORD))
         elif field.role != "region" and not field.is_inferred:
             keywords.append(field.name)
-    optional = [parameter(name, parameter.KEYWORD_ONLY, default=None) for name in (*keywords, "loc", "ip")]
+    optional = [
+        parameter(name, parameter.KEYWORD_ONLY, default=None) for name in (*keywords, "loc", "ip")
+    ]
     return inspect.Signature([*positional, *optional])
 
 
 def _laid_out(fields: list[Declared], given: list[Any]) -> tuple[list[Any], list[int] | None]:
-    """The operands or result types, and the kinds of their groups if the op records their lengths."""
+    """The operands or result types, and their groups' kinds if the op records their lengths."""
     if sum(field.arity != "one" for field in fields) > 1:
         return given, [_SEGMENT_KINDS[field.arity] for field in fields]
     flat: list[Any] = []
@@ -94,7 +96,7 @@ class Operation(Member, ir.OpView):
     - `infer_types(self)` gives the result types, from the operands' types and the attributes.
     - `fold(self, *constants)` gets each operand's constant or `None`. It gives an attribute or an
       existing value for each result, or `None`.
-    - `canonicalize(self)` builds any new ops, and gives the values that replace the results, or `None`.
+    - `canonicalize(self)` builds any new ops, and gives the results' replacements, or `None`.
     """
 
     OPERATION_NAME: ClassVar[str]
@@ -141,7 +143,9 @@ class Operation(Member, ir.OpView):
         values, operand_kinds = _laid_out(operands, [given.get(field.name) for field in operands])
         types, result_kinds = None, None
         if not all(field.is_inferred for field in results):
-            each = [_fixed_type(f, context) if f.is_inferred else given.get(f.name) for f in results]
+            each = [
+                _fixed_type(f, context) if f.is_inferred else given.get(f.name) for f in results
+            ]
             types, result_kinds = _laid_out(results, each)
         attributes = {
             field.name: field.form.attribute(given[field.name], context)

@@ -28,7 +28,9 @@ class Parametric(Member, _native.Uniqued):
             setattr(cls, field.name, property(lambda self, at=index: self.parameters[at]))  # type: ignore[misc]
         if full_name is not None:
             kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-            cls._signature = inspect.Signature([inspect.Parameter(f.name, kind) for f in cls._fields])
+            cls._signature = inspect.Signature(
+                [inspect.Parameter(f.name, kind) for f in cls._fields]
+            )
             cls._full_name = full_name
             (cls._dialect.types if cls._is_type else cls._dialect.attributes).append(cls)
         return full_name
@@ -39,7 +41,9 @@ class Parametric(Member, _native.Uniqued):
         values = cls._signature.bind(*args, **kwargs).args
         held = (value.context for value in values if isinstance(value, _native.Uniqued))
         context = ir.Location.unknown(context or next(held, None)).context
-        parameters = [f.form.attribute(v, context) for f, v in zip(cls._fields, values, strict=True)]
+        parameters = [
+            f.form.attribute(v, context) for f, v in zip(cls._fields, values, strict=True)
+        ]
         return cls(_native.make_defined(context, cls._full_name, cls._is_type, parameters))
 
     @classmethod
