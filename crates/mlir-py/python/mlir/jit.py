@@ -15,7 +15,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeAlias, final
 
-from . import _globals, _native, _pickling, ir
+from . import _frontend, _globals, _native, _pickling, ir
 from ._native import Kernel
 from ._settings import Settings
 
@@ -152,6 +152,8 @@ def compile(
     max_vector_bits: int | None = None,
     schedule: str | None = None,
     pipeline: str | None = None,
+    dialects: Iterable[Any] = (),
+    passes: _frontend.Passes = (),
 ) -> Program:
     """Compile the public functions of `source` for this CPU. IR that is passed is not changed.
 
@@ -167,11 +169,20 @@ def compile(
         max_vector_bits: Use vectors of at most 128, 256 or 512 bits.
         schedule: The text of a transform-dialect module with `@__transform_main`, to apply first.
         pipeline: The text of a pass pipeline, to run after that and before the optimizer.
+        dialects: The classes of your own dialects that the source uses.
+        passes: Functions `run(op, pass_)` that lower those, as a list or as a dict by name. They
+            run before all else, in order, apart from those that `pipeline` names and so places.
     """
     if isinstance(shared_libs, (str, bytes, os.PathLike)):
         raise TypeError("`shared_libs` is a list of paths, not one path")
     symbols = dict(symbols or {})
     contents, name = _read(source)
+    dialects, named_passes = list(dialects), _frontend.by_name(passes)
+    if dialects or named_passes:
+        try:
+            contents, pipeline = _frontend.lower(contents, name, dialects, named_passes, pipeline)
+        except ir.MLIRError as error:
+            raise CompileError(error.message, error.error_diagnostics) from None
     settings = Settings(
         checked=bool(checked),
         strict=bool(strict),

@@ -14,8 +14,9 @@ from ._ir.descriptors import Enum
 __all__ = ["ExternalPass", "PassDisplayMode", "PassManager"]
 
 _PassFunction = Callable[[ir.Operation, "ExternalPass"], object]
-# Text; or a name, the ops to nest on, and a function that says whether it succeeded.
-_Step = str | tuple[str, str | None, Callable[[ir.Operation], bool]]
+# A name, the ops to nest on, and a function that says whether it succeeded.
+_PythonStep = tuple[str, str | None, Callable[[ir.Operation], bool]]
+_Step = str | _PythonStep
 
 
 class PassDisplayMode(Enum):
@@ -69,8 +70,7 @@ class PassManager:
 
     def define(self, name: str, run: _PassFunction) -> None:
         """Give a function `run(op, pass_)` a name that the text of later calls to `add` can use."""
-        _, _, function = self._python_step(run, name)
-        defined = (*self._pipeline.defined, (name, function))
+        defined = (*self._pipeline.defined, (name, self._python_step(run, name)[2]))
         self._pipeline = replace(self._pipeline, defined=defined)
 
     @staticmethod
@@ -114,7 +114,7 @@ class PassManager:
         argument: str | None = "",
         description: str | None = "",
         op_name: str | None = "",
-    ) -> _Step:
+    ) -> _PythonStep:
         if not callable(run):
             raise TypeError(f"a pass is a pipeline's text or a callable, not {type(run).__name__}")
 

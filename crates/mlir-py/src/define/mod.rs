@@ -9,10 +9,22 @@ use pyo3::prelude::*;
 
 use crate::context::{Turns, defaults};
 use crate::gil::Few;
-use crate::ir::OperationBase;
+use crate::ir::{Operation, OperationBase};
 use crate::uniqued::{self, Argument, Part, PyTypeId, Uniqued, tuple};
 
 type Any<'py> = Bound<'py, PyAny>;
+
+/// As `Module.parse`, with the file name that locations show, in the current context.
+#[pyfunction]
+fn parse_named_module<'py>(
+    py: Python<'py>,
+    source: &[u8],
+    name: &str,
+) -> PyResult<Bound<'py, Operation>> {
+    let context = defaults::context(py, None)?;
+    let parse = |ctx: &mut mlir_core::Context| ctx.parse_module_named(source, name);
+    Operation::wrap(&context, context.with_detached("Unable to parse the source", parse)?)
+}
 
 #[pyfunction]
 fn defined_type_id(name: &str, is_type: bool) -> PyTypeId {
@@ -64,6 +76,6 @@ fn range_of(py: Python<'_>, op: &OperationBase, name: &str) -> PyResult<(usize, 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     use conversion::*;
     crate::export!(module: ;
-        defined_type_id, make_defined, defined_parts, range_of, dialect::define_dialect,
+        parse_named_module, defined_type_id, make_defined, defined_parts, range_of, dialect::define_dialect,
         apply_conversion, convert_types, has_legal_types, convert_arguments, replace_converted)
 }

@@ -52,7 +52,8 @@ class Declared:
 
     def describe(self) -> Field:
         """A context must be current."""
-        constraint, detail = Constraint("any"), None
+        constraint = Constraint("any")
+        detail: object = None
         if self.role == "attribute":
             constraint = self.form.constraint()
             if self.default is not REQUIRED and self.default is not None:
@@ -98,7 +99,7 @@ def declared_fields(cls: type) -> list[Declared]:
     """The fields of the class's bases, and then its own."""
     fields = [field for base in cls.__bases__ for field in getattr(base, "_fields", ())]
     for name, hint in inspect.get_annotations(cls, eval_str=True).items():
-        if (get_origin(hint) or hint) is not ClassVar:
+        if ClassVar not in (hint, get_origin(hint)):
             try:
                 fields.append(_declare(name, hint, vars(cls).get(name, REQUIRED)))
             except TypeError as error:
