@@ -366,7 +366,7 @@ def lowering():
     types = TypeConverter()
     types.rule(lambda t: types.convert(t.first, t.second) if isinstance(t, Pair) else None)
     types.rule(lambda t: ir.IntegerType.get_signless(32) if str(t) == "i16" else None)
-    conversion = Conversion(types).illegal(Demo).legal("arith")
+    conversion = Conversion(types).illegal(Demo).legal(arith)
 
     @conversion.pattern(AddOp)
     def decline(op, rewriter):
@@ -396,6 +396,7 @@ def test_a_conversion_changes_types_signatures_and_regions(demo):
     @conversion.pattern(ScopeOp)
     def scope(op, rewriter):
         new = scf.ExecuteRegionOp(rewriter.result_types)
+        new.region.blocks.append()
         rewriter.move_region(0, new.region)
         rewriter.replace(new)
 

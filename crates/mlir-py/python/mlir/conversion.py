@@ -2,14 +2,17 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
+from types import ModuleType
 from typing import Any, Self, TypeVar
 
 from . import _native, ir
+from ._ir.registry import namespace_of
 from ._ir.replacements import as_replacements
 
 __all__ = ["Conversion", "Decline", "Rewriter", "TypeConverter"]
 
 _Op = ir.Operation | ir.OpView
+_Named = type | ModuleType | str
 _Rule = Callable[[ir.Type], list[ir.Type] | None]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -83,13 +86,16 @@ class Rewriter:
         _native.replace_converted(self._rule, self._op, as_replacements(values))
 
     def move_region(self, index: int, to: ir.Region) -> None:
-        """Move the blocks of one of the op's regions to another, and convert their arguments."""
-        for block in list(self._op.regions[index].blocks):
-            block.append_to(to)
-            _native.convert_arguments(self._rule, block)
+        """Move the blocks of one of the op's regions to another, and convert their arguments.
+
+        They take the place of any blocks that it has.
+        """
+        _native.move_converted(self._rule, self._op.regions[index], to)
 
 
-def _name(given: type | str) -> str:
+def _name(given: _Named) -> str:
+    if isinstance(given, ModuleType):
+        return namespace_of(given)
     name = getattr(given, "OPERATION_NAME", None) or getattr(given, "DIALECT_NAMESPACE", given)
     if not isinstance(name, str):
         raise TypeError(f"expected the class or the name of an op or a dialect, not {given!r}")
@@ -97,7 +103,7 @@ def _name(given: type | str) -> str:
 
 
 class Conversion:
-    """A target, a type converter and patterns. An op or a dialect is a class or a name.
+    """A target, type rules and patterns. An op or a dialect is a name, class or module.
 
     What is said of an op wins over what is said of its dialect, and a later call over an earlier.
     """
@@ -106,23 +112,23 @@ class Conversion:
         self.types = types or TypeConverter()
         self._steps: list[tuple[str, str, Any]] = []
 
-    def _add(self, method: str, names: Iterable[type | str], function: Any = None) -> Self:
+    def _add(self, method: str, names: Iterable[_Named], function: Any = None) -> Self:
         self._steps += [(method, _name(name), function) for name in names]
         return self
 
-    def legal(self, *names: type | str) -> Self:
+    def legal(self, *names: _Named) -> Self:
         """Let these ops, or all ops of these dialects, stay as they are."""
         return self._add("legal", names)
 
-    def illegal(self, *names: type | str) -> Self:
+    def illegal(self, *names: _Named) -> Self:
         """Require these ops, or all ops of these dialects, to be converted."""
         return self._add("illegal", names)
 
-    def legal_if(self, name: type | str, condition: Callable[[Any], object]) -> Self:
+    def legal_if(self, name: _Named, condition: Callable[[Any], object]) -> Self:
         """Make an op, or each op of a dialect, legal if `condition(op)`, and illegal otherwise."""
         return self._add("legal_if", [name], lambda op: condition(op.opview))
 
-    def pattern(self, op: type | str) -> Callable[[_Function], _Function]:
+    def pattern(self, op: _Named) -> Callable[[_Function], _Function]:
         """Add the decorated `function(op, rewriter)` for ops of one kind.
 
         It replaces its op, erases it or makes it legal in place. If it does not apply, it raises
@@ -135,7 +141,7 @@ class Conversion:
 
         return add
 
-    def convert_types_of(self, *ops: type | str) -> Self:
+    def convert_types_of(self, *ops: _Named) -> Self:
         """Make these ops legal once their types are, and convert them by changing only those."""
         return self._add("convert_types_of", ops)
 

@@ -1,14 +1,14 @@
 //! Runs the conversions that `mlir.conversion` describes.
 
 use mlir_core::convert::{Conversion, Rewriter, TypeConverter};
-use mlir_core::{BlockId, Builder, Error, InsertionPoint, Result, Type, ValueId};
+use mlir_core::{Builder, Error, InsertionPoint, Result, Type, ValueId};
 use pyo3::prelude::*;
 
 use super::Any;
 use super::hook::Hook;
 use crate::context::{Ctx, Turns};
 use crate::gil::Few;
-use crate::ir::{Block, OperationBase, Value};
+use crate::ir::{OperationBase, Region, Value};
 use crate::uniqued::{self, Argument, Part};
 
 /// A converter whose one rule is a function that gives a list of types, or `None`.
@@ -48,10 +48,10 @@ pub fn has_legal_types(rule: &Any<'_>, op: &OperationBase) -> PyResult<bool> {
 }
 
 #[pyfunction]
-pub fn convert_arguments(rule: &Any<'_>, block: &Bound<'_, Block>) -> PyResult<()> {
-    let context = block.get().0.context(rule.py());
-    let (rule, block): (_, BlockId) = (Hook::new(context, rule)?, Argument::extract(block)?);
-    context.with(|ctx| converter(&rule).convert_arguments(ctx, block))
+pub fn move_converted(rule: &Any<'_>, source: &Region, to: &Region) -> PyResult<()> {
+    let context = source.0.context(rule.py());
+    let rule = Hook::new(context, rule)?;
+    context.with(|ctx| converter(&rule).move_region(ctx, source.0.id, to.0.id))
 }
 
 #[pyfunction]

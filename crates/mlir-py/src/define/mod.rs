@@ -23,7 +23,10 @@ fn parse_named_module<'py>(
 ) -> PyResult<Bound<'py, Operation>> {
     let context = defaults::context(py, None)?;
     let parse = |ctx: &mut mlir_core::Context| ctx.parse_module_named(source, name);
-    Operation::wrap(&context, context.with_detached("Unable to parse the source", parse)?)
+    Operation::wrap(
+        &context,
+        context.with_detached("Unable to parse the source", parse)?,
+    )
 }
 
 #[pyfunction]
@@ -77,5 +80,5 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     use conversion::*;
     crate::export!(module: ;
         parse_named_module, defined_type_id, make_defined, defined_parts, range_of, dialect::define_dialect,
-        apply_conversion, convert_types, has_legal_types, convert_arguments, replace_converted)
+        apply_conversion, convert_types, has_legal_types, move_converted, replace_converted)
 }

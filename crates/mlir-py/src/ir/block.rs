@@ -42,7 +42,7 @@ fn insert_block<'py>(
 }
 
 #[pyclass(frozen, module = "mlir.ir")]
-pub struct Region(Handle<RegionId>);
+pub struct Region(pub Handle<RegionId>);
 
 impl Region {
     pub fn wrap<'py>(context: &Ctx<'py>, id: RegionId) -> PyResult<Any<'py>> {

@@ -13,7 +13,7 @@ mod view;
 
 use pyo3::prelude::*;
 
-pub use block::Block;
+pub use block::{Block, Region};
 pub use insertion_point::BaseInsertionPoint;
 pub use module::Module;
 pub use operation::{Operation, OperationBase};

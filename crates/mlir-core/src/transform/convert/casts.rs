@@ -42,8 +42,8 @@ pub(super) fn cast(
 
 impl TypeConverter<'_> {
     /// Gives a block arguments of the converted types. Their users see them through casts until they are
-    /// converted in turn. Call it from a pattern.
-    pub fn convert_arguments(&self, ctx: &mut Context, block: BlockId) -> Result<()> {
+    /// converted in turn.
+    pub(super) fn convert_arguments(&self, ctx: &mut Context, block: BlockId) -> Result<()> {
         let convert = |value: Value<'_>| Ok((value.id(), self.converted(ctx, value.ty())?));
         let arguments = ctx.block(block)?.arguments().map(convert);
         let arguments = arguments.collect::<Result<Vec<_>>>()?;

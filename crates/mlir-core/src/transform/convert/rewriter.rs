@@ -4,7 +4,10 @@ use super::TypeConverter;
 use super::casts::{Values, cast};
 use super::types::Types;
 use crate::error::in_range;
-use crate::{Builder, Context, Error, InsertionPoint, Op, OpId, RegionId, Result, Type, ValueId};
+use crate::{
+    Block, BlockId, Builder, Context, Error, InsertionPoint, Op, OpId, RegionId, Result, Type,
+    ValueId,
+};
 use smallvec::SmallVec;
 use std::ops::{Deref, DerefMut};
 
@@ -84,25 +87,31 @@ impl<'r> Rewriter<'r> {
         self.types.replace_op(&mut self.builder, self.op, values)
     }
 
-    /// Moves the blocks of one of the op's regions to another region, and converts their arguments.
+    /// Moves the blocks of one of the op's regions to another region, in place of any that it has, and
+    /// converts their arguments. The ops inside see the new arguments through casts until they are converted.
     pub fn move_region(&mut self, index: usize, to: RegionId) -> Result<()> {
         let from = self.region_of(self.op, index)?;
-        self.move_blocks(from, to)?;
-        self.convert_region(to)
-    }
-
-    pub(super) fn convert_region(&mut self, region: RegionId) -> Result<()> {
-        let blocks: Vec<_> = self
-            .region(region)?
-            .blocks()
-            .map(|block| block.id())
-            .collect();
-        (blocks.into_iter())
-            .try_for_each(|block| self.types.convert_arguments(&mut self.builder, block))
+        self.types.move_region(&mut self.builder, from, to)
     }
 }
 
 impl TypeConverter<'_> {
+    /// Moves any region as [`Rewriter::move_region`] does. Call it from a pattern. To convert a region
+    /// where it is, give it as both.
+    pub fn move_region(&self, ctx: &mut Context, from: RegionId, to: RegionId) -> Result<()> {
+        let blocks = |ctx: &Context, region| -> Result<Vec<BlockId>> {
+            Ok(ctx.region(region)?.blocks().map(Block::id).collect())
+        };
+        let (moved, old) = (blocks(ctx, from)?, blocks(ctx, to)?);
+        if from != to {
+            ctx.move_blocks(from, to)?;
+            old.into_iter()
+                .rev()
+                .try_for_each(|block| ctx.erase_block(block))?;
+        }
+        (moved.into_iter()).try_for_each(|block| self.convert_arguments(ctx, block))
+    }
+
     /// Replaces any op as [`Rewriter::replace`] does. Call it from a pattern.
     pub fn replace_op(&self, ctx: &mut Context, op: OpId, values: &[ValueId]) -> Result<()> {
         let view = ctx.op(op)?;

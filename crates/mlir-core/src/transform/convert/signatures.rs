@@ -63,7 +63,7 @@ impl Rewriter<'_> {
                 self.set_attribute(id, key, value)?;
             }
             return (0..regions)
-                .try_for_each(|index| self.convert_region(self.region_of(id, index)?));
+                .try_for_each(|index| self.move_region(index, self.region_of(id, index)?));
         }
         let kept = op.attributes().into_iter();
         let kept = kept.filter(|(key, _)| changed.iter().all(|(other, _)| other != key));

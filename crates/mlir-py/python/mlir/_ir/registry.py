@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, TypeVar
 
 from .. import _native
@@ -31,6 +32,12 @@ def load_dialect_module(namespace: str) -> bool:
             _searched[namespace] = True
             break
     return _searched[namespace]
+
+
+def namespace_of(module: ModuleType) -> str:
+    """The dialect that a module such as `mlir.dialects.arith` is for."""
+    leaf = module.__name__.rpartition(".")[2]
+    return next((name for name, other in _MODULE_NAMES.items() if other == leaf), leaf)
 
 
 def forget_searches() -> None:
