@@ -5,7 +5,8 @@ use std::ffi::c_void;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use mlir_core::{Op, PrintOptions};
+use mlir_core::define::Dialect;
+use mlir_core::{Context, Op, OpId, PrintOptions};
 
 use crate::abandon::{self, Waiter};
 use crate::call::{BoundCallback, Callback, ProgramParts};
@@ -16,7 +17,7 @@ use crate::prepare::{Step, linked_name, prepare};
 use crate::runtime::GlobalMemory;
 use crate::runtime::interrupt::InterruptCheck;
 use crate::signatures::{Access, Recorder};
-use crate::source::Loaded;
+use crate::source::{Bytes, Frontend, Loaded};
 use crate::{
     BoxError, DynValue, Error, ErrorKind, Foreign, IntoCallback, Options, Program, Report, Result,
     Signature, Source, Target, ValueType, lower, runtime,
@@ -49,6 +50,7 @@ pub struct Compiler {
     strict: bool,
     optimize: bool,
     max_vector_bits: Option<usize>,
+    frontend: Frontend,
     steps: Vec<Step>,
     libraries: Vec<PathBuf>,
     symbols: BTreeMap<String, usize>,
@@ -99,6 +101,7 @@ impl Compiler {
             strict: false,
             optimize: true,
             max_vector_bits: None,
+            frontend: Frontend::default(),
             steps: Vec::new(),
             libraries: Vec::new(),
             symbols: BTreeMap::new(),
@@ -138,6 +141,25 @@ impl Compiler {
     /// leave. They may lower all the way, but must keep the public functions' signatures.
     pub fn pipeline(mut self, pipeline: impl Into<String>) -> Self {
         self.steps.push(Step::Pipeline(pipeline.into()));
+        self
+    }
+
+    /// Adds a dialect of your own that the source may use. Your [passes](Self::pass) must lower all of it.
+    pub fn dialect(mut self, dialect: Dialect) -> Self {
+        self.frontend.dialects.push(dialect);
+        self
+    }
+
+    /// Adds a pass of your own, which may change the functions' signatures.
+    ///
+    /// It runs on the module before all else, unless a [`pipeline`](Self::pipeline) names it. Such
+    /// pipelines run next, ahead of the other pipelines and the schedules.
+    pub fn pass(
+        mut self,
+        name: impl Into<String>,
+        pass: impl Fn(&mut Context, OpId) -> mlir_core::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.frontend.passes.push((name.into(), Arc::new(pass)));
         self
     }
 
@@ -218,7 +240,7 @@ impl Compiler {
         // SAFETY: the caller vouches for the libraries.
         let libraries = unsafe { Libraries::open(&self.libraries) }?;
         let check = self.interrupt.as_ref().map(|check| &*check.0);
-        let parts = abandon::run(check, move |waiter| compiler.build(source.load()?, libraries, waiter))?;
+        let parts = abandon::run(check, move |waiter| compiler.build(compiler.load(source)?, libraries, waiter))?;
         parts.code.initialize()?;
         Ok(Program(Arc::new(parts)))
     }
@@ -254,7 +276,7 @@ impl Compiler {
     /// # Errors
     /// As for [`compile`](Self::compile), except that external functions may stay undefined.
     pub fn emit<'a>(&self, source: impl Into<Source<'a>>, stage: Stage) -> Result<Vec<u8>> {
-        let (options, mut loaded) = (self.options(stage == Stage::Object)?, source.into().read()?.load()?);
+        let (options, mut loaded) = (self.options(stage == Stage::Object)?, self.load(source.into().read()?)?);
         let (mut interface, waiter) = (self.interface(loaded.context.op(loaded.module)?)?, &Waiter::default());
         if stage == Stage::Optimized {
             self.optimize_module(&mut loaded.module(&mut Sites::default()), &options, &interface, waiter)?;
@@ -279,9 +301,20 @@ impl Compiler {
     /// # Errors
     /// If the source does not parse or verify, or cannot be bufferized.
     pub fn explain<'a>(&self, source: impl Into<Source<'a>>) -> Result<Report> {
-        let (options, mut loaded) = (self.options(false)?, source.into().read()?.load()?);
+        let (options, mut loaded) = (self.options(false)?, self.load(source.into().read()?)?);
         let interface = self.interface(loaded.context.op(loaded.module)?)?;
         self.optimize_module(&mut loaded.module(&mut Sites::default()), &options, &interface, &Waiter::default())
+    }
+
+    /// Loads the source, as the user's own passes leave it.
+    fn load(&self, source: Bytes) -> Result<Loaded> {
+        let pipelines: Vec<_> = self.steps.iter().filter_map(Step::pipeline).collect();
+        self.frontend.load(source, &pipelines)
+    }
+
+    fn later_steps(&self) -> Vec<Step> {
+        let has_run = |step: &Step| step.pipeline().is_some_and(|text| self.frontend.runs(text));
+        self.steps.iter().filter(|step| !has_run(step)).cloned().collect()
     }
 
     fn options(&self, standalone: bool) -> Result<Options> {
@@ -344,7 +377,7 @@ impl Compiler {
     }
 
     fn optimize_module(&self, module: &mut Module<'_>, options: &Options, interface: &Interface, waiter: &Waiter) -> Result<Report> {
-        prepare(module, options, &self.steps, &interface.callback_names())?;
+        prepare(module, options, &self.later_steps(), &interface.callback_names())?;
         waiter.is_there()?;
         lower::optimize(module, options)
     }

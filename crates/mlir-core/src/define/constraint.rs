@@ -114,7 +114,7 @@ impl TypeConstraint {
             Test::Named(class) => {
                 let raw = ty.as_raw(ctx)?;
                 // SAFETY: the type is live, and the context keeps its class's name.
-                unsafe { ffi::name(mlirCoreClassName(raw.ptr, true)) == class }
+                unsafe { ffi::name(ctx.raw, mlirCoreClassName(raw.ptr, true)) == class }
             }
             Test::AnyOf(choices) => {
                 for choice in choices {

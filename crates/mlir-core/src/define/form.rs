@@ -46,7 +46,7 @@ impl AttributeForm {
             Self::Named(class) => {
                 let raw = attribute.as_raw(ctx)?;
                 // SAFETY: the attribute is live, and the context keeps its class's name.
-                unsafe { ffi::name(mlirCoreClassName(raw.ptr, false)) == class }
+                unsafe { ffi::name(ctx.raw, mlirCoreClassName(raw.ptr, false)) == class }
             }
             Self::Satisfying(_, accepts) => ctx.call_hook(|| accepts(ctx, attribute))?,
             _ => match (self, attribute.kind(ctx)?) {

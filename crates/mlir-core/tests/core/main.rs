@@ -1,9 +1,9 @@
 //! mlir-core's integration tests, in one binary because each links all of MLIR.
 
 mod attributes;
-mod devices;
 mod conversion;
 mod define;
+mod devices;
 mod dialect_helpers;
 mod dialects;
 mod edits;

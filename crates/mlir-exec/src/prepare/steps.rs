@@ -15,6 +15,13 @@ pub(crate) enum Step {
 }
 
 impl Step {
+    pub(crate) fn pipeline(&self) -> Option<&str> {
+        match self {
+            Self::Pipeline(text) => Some(text),
+            Self::Schedule(_) => None,
+        }
+    }
+
     /// The same work as steps that cannot be cut further, so that checks can go in between.
     pub(super) fn parts(&self) -> Result<Vec<Self>> {
         let Self::Pipeline(text) = self else {

@@ -1,12 +1,15 @@
 //! What is compiled, and its private copy.
 
 mod extract;
+mod frontend;
 
 use std::path::{Path, PathBuf};
 
+use mlir_core::define::Dialect;
 use mlir_core::{Context, Op, OpId};
 
 pub(crate) use extract::symbols_used_by;
+pub(crate) use frontend::Frontend;
 
 use crate::ir::{Module, Sites};
 use crate::{Error, ErrorKind, Result};
@@ -82,10 +85,17 @@ impl Loaded {
 
 impl Bytes {
     pub fn load(self) -> Result<Loaded> {
+        self.load_with(&[])
+    }
+
+    fn load_with(self, dialects: &[Dialect]) -> Result<Loaded> {
         let (mut context, bytes) = (Context::new(), self.bytes);
         // A pool of MLIR's own would add threads, and be lost in a `fork`.
         context.set_multithreading(false);
         context.set_allow_unregistered_dialects(self.allows_unregistered);
+        for dialect in dialects {
+            context.define_dialect(dialect)?;
+        }
         let mut module = context.parse_module_named(&bytes, &self.name)?;
         while let Some(inner) = context
             .op(module)?

@@ -17,6 +17,7 @@ mod long_calls;
 mod lowering;
 mod misfits;
 mod optimizer;
+mod own_dialects;
 mod results;
 mod sources;
 mod strides;

@@ -80,7 +80,7 @@ impl Parser {
         // SAFETY: the parser is live, and so is the text that the keyword lies in.
         unsafe {
             native::mlirCoreParseKeyword(self.0, &mut keyword)
-                .then(|| ffi::name(keyword).to_owned())
+                .then(|| String::from_utf8_lossy(ffi::bytes(keyword)).into_owned())
         }
     }
 

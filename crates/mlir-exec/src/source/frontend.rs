@@ -1,0 +1,78 @@
+//! The user's own dialects and passes, which turn a source into one that needs neither.
+
+use std::fmt;
+use std::sync::Arc;
+
+use mlir_core::define::Dialect;
+use mlir_core::{Context, OpId, PassManager};
+
+use super::{Bytes, Loaded};
+use crate::{Error, Result, Source};
+
+const ANCHOR: &str = "builtin.module";
+
+pub(crate) type Pass = Arc<dyn Fn(&mut Context, OpId) -> mlir_core::Result<()> + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Frontend {
+    pub dialects: Vec<Dialect>,
+    pub passes: Vec<(String, Pass)>,
+}
+
+impl Frontend {
+    /// Whether a pipeline names one of the passes, and so runs here.
+    pub fn runs(&self, pipeline: &str) -> bool {
+        let mut names = self.passes.iter();
+        names.any(|(name, _)| PassManager::names_pass(pipeline, name))
+    }
+
+    /// Lowers the source, and loads the result afresh from bytecode. All later stages see only those
+    /// bytes, so nothing that is kept from them can be out of date when a dialect or a pass changes.
+    pub fn load(&self, source: Bytes, pipelines: &[&str]) -> Result<Loaded> {
+        if self.dialects.is_empty() && self.passes.is_empty() {
+            return source.load();
+        }
+        let mut manager = PassManager::new(ANCHOR);
+        for (name, pass) in &self.passes {
+            manager.define_pass(name, &**pass);
+            if !pipelines
+                .iter()
+                .any(|text| PassManager::names_pass(text, name))
+            {
+                manager.add_pass(name, &**pass);
+            }
+        }
+        for text in pipelines.iter().filter(|text| self.runs(text)) {
+            let is_wrapped = text.trim_start().starts_with("builtin.module(");
+            manager.add_pipeline(if is_wrapped {
+                PassManager::split_anchor(text)?.1
+            } else {
+                text
+            })?;
+        }
+        let Loaded {
+            mut context,
+            module,
+            ..
+        } = source.load_with(&self.dialects)?;
+        manager.run(&mut context, module)?;
+        let module = context.op(module)?;
+        let is_users = |dialect: &str| self.dialects.iter().any(|own| own.name() == dialect);
+        let mut ops = module.descendants();
+        if let Some(left) = ops.find(|op| op.name().split('.').next().is_some_and(is_users)) {
+            let (name, place) = (left.name(), left.location().to_text(&context)?);
+            return Err(Error::compile(format!(
+                "no pass lowered '{name}' at {place}"
+            )));
+        }
+        Source::from(module).read()?.load()
+    }
+}
+
+impl fmt::Debug for Frontend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dialects = self.dialects.iter().map(Dialect::name);
+        let passes = self.passes.iter().map(|(name, _)| &**name);
+        f.debug_list().entries(dialects.chain(passes)).finish()
+    }
+}
