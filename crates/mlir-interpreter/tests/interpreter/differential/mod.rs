@@ -92,8 +92,8 @@ fn the_compiler_agrees_with_the_interpreter() {
             "// {name} fails with {setting:?}: {}",
             why.lines().next().unwrap_or_default()
         );
-        // Shrinking is slow, so a repeated error is not shrunk. The others all look alike.
-        if *seen == 1 || why.starts_with(judge::WRONG) || why.starts_with("crash") {
+        // Shrinking is slow, so a repeated error is left. Wrong results all look alike until shrunk.
+        if *seen == 1 || why.starts_with(judge::WRONG) {
             let (small, why) = shrink::shrink(&mut worker, case, setting, verdict);
             println!("// Shrunk: {}\n{small}\n", why.replace('\n', "\n// "));
         }

@@ -13,8 +13,6 @@ pub const STEPS: &[Step] = &[
     |g| g.contraction(g.one_of(&WINDOWS)),
 ];
 
-const MOST_MULTIPLICATIONS: usize = 12_000;
-
 /// An op, and the loops that index its two inputs and its output.
 type Form = (&'static str, [&'static str; 3]);
 
@@ -59,7 +57,7 @@ impl Generator {
         let mut sizes: HashMap<_, _> = letters
             .iter()
             .copied()
-            .zip(self.sizes(letters.len(), MOST_MULTIPLICATIONS / 4))
+            .zip(self.sizes(letters.len(), 2 * self.most_elements))
             .collect();
         let x = self.array();
         if x.ty.rank() == operands[0].len() {
@@ -86,7 +84,7 @@ impl Generator {
         }
         let work: usize = letters.iter().map(|letter| sizes[letter]).product();
         let element = x.ty.element;
-        (work <= MOST_MULTIPLICATIONS && element != "index").then_some(())?;
+        (work <= 8 * self.most_elements && element != "index").then_some(())?;
         (strides.is_empty() || !(is_complex(element) || element == "i1" || work == 0))
             .then_some(())?;
         let [a, b, c] =

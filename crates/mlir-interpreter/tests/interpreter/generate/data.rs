@@ -44,6 +44,7 @@ impl Generator {
         match self.between(0, 39) {
             0 => 0,
             1..=6 => 1,
+            7..=30 if self.most_elements > MOST_ELEMENTS => self.between(30, 300),
             7..=26 => self.between(2, 6),
             27..=32 => self.one_of(&[8, 8, 12, 16, 16, 32, 64]),
             _ => self.between(7, 70),
@@ -85,7 +86,7 @@ impl Generator {
             _ => {
                 let sizes = self.sizes(
                     self.one_of(&[0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4]),
-                    MOST_ELEMENTS / 2,
+                    self.most_elements / 2,
                 );
                 self.shaped(kind, self.element(), &sizes)
             }

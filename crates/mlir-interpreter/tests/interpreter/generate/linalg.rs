@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::types::{
     Dim, Kind, Ty, Var, affine_map, is_complex, is_float, list, pick, projection, typed, types,
 };
-use super::{Generator, MOST_ELEMENTS, Step};
+use super::{Generator, Step};
 
 pub const STEPS: &[Step] = &[
     Generator::generic,
@@ -144,7 +144,7 @@ impl Generator {
             .for_each(|(&d, size)| loops[d] = size);
         let (mut ins, mut maps) = (vec![x], Vec::new());
         let extra = self.size();
-        if self.chance(0.25) && ins[0].ty.count() * extra <= 2 * MOST_ELEMENTS {
+        if self.chance(0.25) && ins[0].ty.count() * extra <= 2 * self.most_elements {
             loops.push(extra);
             ins.push(self.sized(kind, self.element(), &[extra]));
             maps.push(projection(loops.len(), &[loops.len() - 1]));
@@ -155,7 +155,7 @@ impl Generator {
             let dims = self.some_order(&self.subset(count, 0.8));
             let (subscripts, sizes): (Vec<_>, Vec<_>) =
                 dims.iter().map(|&d| self.subscript(&loops, d)).unzip();
-            (sizes.iter().product::<usize>() <= MOST_ELEMENTS).then_some(())?;
+            (sizes.iter().product::<usize>() <= self.most_elements).then_some(())?;
             ins.push(self.sized(kind, self.element(), &sizes));
             maps.push(affine_map(count, subscripts));
         }

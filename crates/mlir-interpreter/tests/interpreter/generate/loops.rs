@@ -5,7 +5,7 @@ use std::slice::from_ref;
 use itertools::Itertools;
 
 use super::types::{Kind, Ty, Var, is_float, is_integer, list, pick};
-use super::{Generator, MOST_ELEMENTS, Step};
+use super::{Generator, Step};
 
 pub const STEPS: &[Step] = &[
     Generator::nest,
@@ -29,7 +29,7 @@ struct Nest {
 impl Generator {
     fn nest(&self) -> Option<()> {
         (self.depth.get() < 2).then_some(())?;
-        let extents = self.sizes(self.between(1, 3), MOST_ELEMENTS / 2);
+        let extents = self.sizes(self.between(1, 3), self.most_elements / 2);
         let buffer = |_| {
             let dims = self
                 .permutation(extents.len())
@@ -286,7 +286,7 @@ impl Generator {
     /// A matrix product in any order of loops, whose output may be one of its inputs.
     fn spelled_product(&self) -> Option<()> {
         (self.depth.get() == 0).then_some(())?;
-        let (element, sizes) = (self.real_element(), self.sizes(3, 4 * MOST_ELEMENTS));
+        let (element, sizes) = (self.real_element(), self.sizes(3, 4 * self.most_elements));
         let counters = [(); 3].map(|()| self.fresh(&Ty::scalar("index")));
         let [a, b, c] = [
             self.one_of(&[[0, 2], [2, 0]]),

@@ -39,6 +39,8 @@ const FAMILIES: [&[Step]; 8] = [
     loops::STEPS,
 ];
 const MOST_ELEMENTS: usize = 1500;
+/// For a few programs, enough to be cut into blocks and shared among threads.
+const MOST_ELEMENTS_IF_LARGE: usize = 30_000;
 const MOST_RESULTS: usize = 6;
 
 /// Its methods take `&self`, so that the text of one op can ask for its operands in place.
@@ -49,6 +51,7 @@ struct Generator {
     elements: Vec<Element>,
     array_kinds: &'static [Kind],
     dynamic_share: f64,
+    most_elements: usize,
     /// Whether the program is meant to fail.
     is_spoiled: bool,
     /// Globals and other functions.
@@ -67,7 +70,13 @@ pub fn case(seed: u64) -> Case {
     let families = (0..rng.usize(1..=4)).map(|_| FAMILIES[rng.usize(..FAMILIES.len())]);
     let steps = families.collect_vec().concat();
     let elements = (0..rng.usize(1..=3)).map(|_| rng.choice(data::ELEMENTS).unwrap());
+    let is_large = seed % 50 == 49;
     let generator = Generator {
+        most_elements: if is_large {
+            MOST_ELEMENTS_IF_LARGE
+        } else {
+            MOST_ELEMENTS
+        },
         elements: elements.collect(),
         steps: (0..rng.usize(2..12))
             .map(|_| *rng.choice(&steps).unwrap())
@@ -87,7 +96,12 @@ pub fn case(seed: u64) -> Case {
         scope: RefCell::default(),
         depth: Cell::new(0),
     };
-    generator.take_steps(generator.between(1, if generator.is_spoiled { 3 } else { 9 }));
+    let most_steps = if generator.is_spoiled || is_large {
+        3
+    } else {
+        9
+    };
+    generator.take_steps(generator.between(1, most_steps));
     generator.finish()
 }
 

@@ -3,7 +3,7 @@
 use itertools::{Itertools, izip};
 
 use super::types::{Dim, Kind, Layout, Ty, Var, list, pick, projection, types};
-use super::{Generator, MOST_ELEMENTS, Step};
+use super::{Generator, Step};
 
 pub const STEPS: &[Step] = &[
     |g| g.slice(&g.array()).map(drop),
@@ -178,7 +178,7 @@ impl Generator {
 
     /// The type, unless it is too large to interpret quickly.
     pub fn limited(&self, ty: Ty) -> Option<Ty> {
-        (ty.count() <= MOST_ELEMENTS && ty.rank() <= 5).then_some(ty)
+        (ty.count() <= self.most_elements && ty.rank() <= 5).then_some(ty)
     }
 
     fn expand(&self) -> Option<()> {
