@@ -169,7 +169,7 @@ impl Generator {
             self.renamed(&vars),
             Vec::new(),
         );
-        let first = self.block(&before, || {
+        let first = self.region(&before, || {
             let mut more = self.compare("slt", &before[0], &limit);
             if self.chance(0.3) {
                 more = self.binary("arith.andi", &more, &self.flag());
@@ -187,13 +187,6 @@ impl Generator {
             forwarded.extend(self.chance(0.4).then(|| self.one_of(&forwarded)));
             self.line(format!("scf.condition({more}) {}", typed(&forwarded)));
         });
-        // The loop's header declares the first region's arguments.
-        let first = first
-            .lines()
-            .enumerate()
-            .filter(|&(at, _)| at != 1)
-            .map(|(_, line)| line)
-            .join("\n");
         let after = self.renamed(&forwarded);
         let second = self.block(&after, || {
             let next = [

@@ -10,6 +10,7 @@ mod indices;
 mod linalg;
 mod loops;
 mod memory;
+mod named;
 mod operands;
 mod scalars;
 mod shapes;
