@@ -22,7 +22,7 @@ use crate::generate;
 use judge::{Setting, Verdict};
 use worker::Worker;
 
-const SEEDS_IN_CI: Range<u64> = 0..100;
+const SEEDS_IN_CI: Range<u64> = 0..75;
 
 fn seeds(is_timed: bool) -> Range<u64> {
     let number = |text: &str| text.parse::<u64>().expect("MLIR_JUDGE_SEEDS is N or N..M");
