@@ -1,5 +1,6 @@
 //! What the ops of the dialects for GPUs assume: mostly that a type has a rank, or a width in bits.
 
+use super::operands::integers;
 use crate::{Attribute, AttributeKind, Context, Op, Type, TypeKind, Value, ffi, native, sys};
 use std::ffi::c_void;
 
@@ -52,15 +53,21 @@ fn values(op: Op<'_>) -> impl Iterator<Item = Value<'_>> {
 
 pub(super) fn amdgpu(op: Op<'_>, name: &str) -> Option<&'static str> {
     let ctx = op.context();
-    let is_number_or_vector = |ty: Type| {
+    let is_number = |ty: Type| {
         matches!(
             ty.kind(ctx),
-            Ok(TypeKind::Integer { .. } | TypeKind::Float(_) | TypeKind::Vector { .. })
-        ) && width(ctx, ty).is_some()
+            Ok(TypeKind::Integer { .. } | TypeKind::Float(_))
+        )
     };
     let lacks = match name {
-        "dpp" => !is_number_or_vector(op.operand(0).ok()?.ty()),
-        "gather_to_lds" => !is_number_or_vector(op.attribute("transferType")?.to_type(ctx).ok()?),
+        "dpp" => !is_number(op.operand(0).ok()?.ty()),
+        "gather_to_lds" => {
+            let ty = op.attribute("transferType")?.to_type(ctx).ok()?;
+            match ty.kind(ctx).ok()? {
+                TypeKind::Vector { element, .. } => !is_number(element),
+                _ => !is_number(ty),
+            }
+        }
         "transpose_load" => op.results().any(lacks_width),
         "make_dma_base" | "make_gather_dma_base" => {
             op.operands().take(1).chain(op.results()).any(lacks_width)
@@ -111,6 +118,16 @@ pub(super) fn xegpu(op: Op<'_>, name: &str) -> Option<&'static str> {
         "create_nd_tdesc" => (op.attribute("const_shape").is_some()
             != op.attribute("const_strides").is_some())
         .then_some("needs both 'const_shape' and 'const_strides', or neither"),
+        "load_nd" => {
+            let descriptor = op.operand(0).ok()?.ty().as_raw(ctx).ok()?;
+            // SAFETY: the type is live, and only a ranked one is asked for its rank.
+            let rank = unsafe {
+                (sys::mlirTypeIsAShaped(descriptor) && sys::mlirShapedTypeHasRank(descriptor))
+                    .then(|| sys::mlirShapedTypeGetRank(descriptor))?
+            };
+            ((integers(op, "transpose")?.len() as i64) < rank)
+                .then_some("needs each dimension in its 'transpose'")
+        }
         "dpas" => (op.operands().take(2))
             .any(|value| width(ctx, value.ty()).is_none_or(|width| width > 32))
             .then_some("multiplies only numbers of at most 32 bits"),

@@ -134,22 +134,28 @@ impl Transform<'_> {
                 "names dimension {dimension}, but its target has {loops}"
             ));
         }
-        let tiles = |key| self.values(key).take(loops).any(|size| size != 0);
-        let has_loop = match self.name {
-            "structured.tile_using_forall" if self.operand_count > 1 => {
-                self.values(PARAMETERS).next().is_none()
-                    || self.values(PARAMETERS).any(|size| size != 0)
-                    || (self
-                        .values("static_tile_sizes")
-                        .chain(self.values("static_num_threads")))
-                    .any(|size| size > 0)
-            }
-            "structured.tile_using_forall" => {
-                tiles("static_tile_sizes") || tiles("static_num_threads")
-            }
-            _ => true,
-        };
-        (!has_loop).then(|| "needs a size other than 0 for some dimension of its target".to_owned())
+        (self.name == "structured.tile_using_forall" && self.tiles_no_loop(loops))
+            .then(|| "needs a size other than 0 for some dimension of its target".to_owned())
+    }
+
+    fn tiles_no_loop(&self, loops: usize) -> bool {
+        let mut parameters = self.values(PARAMETERS);
+        let listed = self
+            .values("static_tile_sizes")
+            .chain(self.values("static_num_threads"));
+        let mut sizes: Vec<_> = listed
+            .map(|size| {
+                if size == Type::DYNAMIC {
+                    parameters.next().unwrap_or(size)
+                } else {
+                    size
+                }
+            })
+            .collect();
+        // One operand may hold all the sizes, which are unknown here unless it is a parameter.
+        sizes.extend(parameters);
+        (self.operand_count == 1 || !sizes.is_empty())
+            && sizes.iter().take(loops).all(|&size| size == 0)
     }
 
     fn flaw_for(&self, target: &Target, target_name: &str) -> Option<String> {

@@ -29,6 +29,8 @@ fn ops_whose_parts_do_not_fit_are_refused() {
         (r#""spirv.EXT.ConstantCompositeReplicate"() <{value = []}> : () -> vector<4xf32>"#.into(), "has a type"),
         (r#""xegpu.create_mem_desc"(%m) : (memref<4xf32>) -> !xegpu.mem_desc<4xf32>"#.into(), "shared memory"),
         (r#""xegpu.dpas"(%v, %v) : (vector<4xf64>, vector<4xf64>) -> vector<4xf64>"#.into(), "32 bits"),
+        (r#"%d = "t.v"() : () -> !xegpu.tensor_desc<8xf32>
+            "xegpu.load_nd"(%d) <{transpose = array<i64>}> : (!xegpu.tensor_desc<8xf32>) -> vector<8xf32>"#.into(), "'transpose'"),
         (r#""t.v"() : () -> !xegpu.tensor_desc<16xindex>"#.into(), "fixed width"),
         (r#""t.v"() {a = #xegpu.layout<inst_data = [8, 0]>} : () -> ()"#.into(), "'inst_data'"),
         (r#""t.v"() {a = #xegpu.mem_layout<stride = 3>} : () -> ()"#.into(), "'stride'"),

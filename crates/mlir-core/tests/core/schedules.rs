@@ -61,6 +61,10 @@ fn sizes_and_dimensions_that_do_not_fit_are_errors() {
             "other than 0",
         ),
         (
+            "structured.tile_using_forall %op tile_sizes [%zero, 4] : (!h, !p) -> (!h, !h)",
+            "other than 0",
+        ),
+        (
             "structured.multitile_sizes %op {dimension = -1, target_size = 2} : (!h) -> !p",
             "dimension -1",
         ),
