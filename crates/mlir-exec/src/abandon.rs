@@ -51,17 +51,23 @@ pub(crate) fn run<T: Send + 'static>(
         let job = job.lock().unwrap_or_else(PoisonError::into_inner).take();
         job.into_iter().for_each(|job| job());
     };
-    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(take_job.clone());
+    let thread = std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(take_job.clone());
     if thread.is_err() {
         take_job();
     }
     loop {
         match outcome.recv_timeout(interrupt::PERIOD) {
             Ok(outcome) => return outcome,
-            Err(RecvTimeoutError::Timeout) => interrupt::ask(check).inspect_err(|_| abandon(&waiter))?,
+            Err(RecvTimeoutError::Timeout) => {
+                interrupt::ask(check).inspect_err(|_| abandon(&waiter))?
+            }
             Err(RecvTimeoutError::Disconnected) => {
                 let panic = thread.ok().and_then(|thread| thread.join().err());
-                std::panic::resume_unwind(panic.expect("only a panic ends the work without an outcome"))
+                std::panic::resume_unwind(
+                    panic.expect("only a panic ends the work without an outcome"),
+                )
             }
         }
     }

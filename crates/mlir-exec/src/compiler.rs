@@ -82,7 +82,10 @@ struct Interface {
 
 impl Interface {
     fn callback_names(&self) -> Vec<String> {
-        self.callbacks.iter().map(|callback| callback.signature.name.clone()).collect()
+        self.callbacks
+            .iter()
+            .map(|callback| callback.signature.name.clone())
+            .collect()
     }
 }
 
@@ -218,8 +221,14 @@ impl Compiler {
     ///
     /// It runs about ten times a second, on the thread that compiles or calls. Its `Err` ends that
     /// work as a callback's does, and [`Error::into_callback_error`] gives it back.
-    pub fn interrupt_check(self, check: impl Fn() -> Result<(), BoxError> + Send + Sync + 'static) -> Self {
-        Self { interrupt: Some(Interrupt(Arc::new(check))), ..self }
+    pub fn interrupt_check(
+        self,
+        check: impl Fn() -> Result<(), BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            interrupt: Some(Interrupt(Arc::new(check))),
+            ..self
+        }
     }
 
     /// Compiles text, bytecode, a file or an op.
@@ -240,23 +249,45 @@ impl Compiler {
         // SAFETY: the caller vouches for the libraries.
         let libraries = unsafe { Libraries::open(&self.libraries) }?;
         let check = self.interrupt.as_ref().map(|check| &*check.0);
-        let parts = abandon::run(check, move |waiter| compiler.build(compiler.load(source)?, libraries, waiter))?;
+        let parts = abandon::run(check, move |waiter| {
+            compiler.build(compiler.load(source)?, libraries, waiter)
+        })?;
         parts.code.initialize()?;
         Ok(Program(Arc::new(parts)))
     }
 
-    fn build(&self, mut loaded: Loaded, libraries: Libraries, waiter: &Waiter) -> Result<ProgramParts> {
+    fn build(
+        &self,
+        mut loaded: Loaded,
+        libraries: Libraries,
+        waiter: &Waiter,
+    ) -> Result<ProgramParts> {
         let options = self.options(false)?;
         let mut interface = self.interface(loaded.context.op(loaded.module)?)?;
-        let Translated { mut unit, report, globals } = self.translate(&mut loaded, &options, &mut interface, waiter)?;
+        let Translated {
+            mut unit,
+            report,
+            globals,
+        } = self.translate(&mut loaded, &options, &mut interface, waiter)?;
         drop(loaded.context);
-        unit.forget_builtins(|name| self.symbols.contains_key(name) || libraries.own(name).is_some());
+        unit.forget_builtins(|name| {
+            self.symbols.contains_key(name) || libraries.own(name).is_some()
+        });
         self.connect(&mut unit, &interface)?;
         waiter.is_there()?;
         let code = unit.into_code(libraries)?;
-        let own: BTreeMap<_, _> = globals.iter().map(|(name, memory)| (name, memory.address)).collect();
-        let given = self.symbols.iter().filter(|(name, _)| !own.contains_key(name));
-        for (name, address) in given.map(|(name, &address)| (name, address)).chain(own.clone()) {
+        let own: BTreeMap<_, _> = globals
+            .iter()
+            .map(|(name, memory)| (name, memory.address))
+            .collect();
+        let given = self
+            .symbols
+            .iter()
+            .filter(|(name, _)| !own.contains_key(name));
+        for (name, address) in given
+            .map(|(name, &address)| (name, address))
+            .chain(own.clone())
+        {
             code.register(name, address)?;
         }
         Ok(ProgramParts {
@@ -276,16 +307,39 @@ impl Compiler {
     /// # Errors
     /// As for [`compile`](Self::compile), except that external functions may stay undefined.
     pub fn emit<'a>(&self, source: impl Into<Source<'a>>, stage: Stage) -> Result<Vec<u8>> {
-        let (options, mut loaded) = (self.options(stage == Stage::Object)?, self.load(source.into().read()?)?);
-        let (mut interface, waiter) = (self.interface(loaded.context.op(loaded.module)?)?, &Waiter::default());
+        let (options, mut loaded) = (
+            self.options(stage == Stage::Object)?,
+            self.load(source.into().read()?)?,
+        );
+        let (mut interface, waiter) = (
+            self.interface(loaded.context.op(loaded.module)?)?,
+            &Waiter::default(),
+        );
         if stage == Stage::Optimized {
-            self.optimize_module(&mut loaded.module(&mut Sites::default()), &options, &interface, waiter)?;
-            return Ok(loaded.context.op(loaded.module)?.to_text(&PrintOptions::default())?.into_bytes());
+            self.optimize_module(
+                &mut loaded.module(&mut Sites::default()),
+                &options,
+                &interface,
+                waiter,
+            )?;
+            return Ok(loaded
+                .context
+                .op(loaded.module)?
+                .to_text(&PrintOptions::default())?
+                .into_bytes());
         }
-        let mut unit = self.translate(&mut loaded, &options, &mut interface, waiter)?.unit;
+        let mut unit = self
+            .translate(&mut loaded, &options, &mut interface, waiter)?
+            .unit;
         if stage == Stage::Object {
-            let exports: HashSet<_> = interface.functions.iter().map(|(name, _)| linked_name(name)).collect();
-            unit.export_only(|name| exports.contains(name.strip_prefix("_mlir_ciface_").unwrap_or(name)));
+            let exports: HashSet<_> = interface
+                .functions
+                .iter()
+                .map(|(name, _)| linked_name(name))
+                .collect();
+            unit.export_only(|name| {
+                exports.contains(name.strip_prefix("_mlir_ciface_").unwrap_or(name))
+            });
             return unit.into_standalone_object();
         }
         self.connect(&mut unit, &interface)?;
@@ -303,7 +357,12 @@ impl Compiler {
     pub fn explain<'a>(&self, source: impl Into<Source<'a>>) -> Result<Report> {
         let (options, mut loaded) = (self.options(false)?, self.load(source.into().read()?)?);
         let interface = self.interface(loaded.context.op(loaded.module)?)?;
-        self.optimize_module(&mut loaded.module(&mut Sites::default()), &options, &interface, &Waiter::default())
+        self.optimize_module(
+            &mut loaded.module(&mut Sites::default()),
+            &options,
+            &interface,
+            &Waiter::default(),
+        )
     }
 
     /// Loads the source, as the user's own passes leave it.
@@ -314,7 +373,11 @@ impl Compiler {
 
     fn later_steps(&self) -> Vec<Step> {
         let has_run = |step: &Step| step.pipeline().is_some_and(|text| self.frontend.runs(text));
-        self.steps.iter().filter(|step| !has_run(step)).cloned().collect()
+        self.steps
+            .iter()
+            .filter(|step| !has_run(step))
+            .cloned()
+            .collect()
     }
 
     fn options(&self, standalone: bool) -> Result<Options> {
@@ -376,23 +439,49 @@ impl Compiler {
         })
     }
 
-    fn optimize_module(&self, module: &mut Module<'_>, options: &Options, interface: &Interface, waiter: &Waiter) -> Result<Report> {
-        prepare(module, options, &self.later_steps(), &interface.callback_names())?;
+    fn optimize_module(
+        &self,
+        module: &mut Module<'_>,
+        options: &Options,
+        interface: &Interface,
+        waiter: &Waiter,
+    ) -> Result<Report> {
+        prepare(
+            module,
+            options,
+            &self.later_steps(),
+            &interface.callback_names(),
+        )?;
         waiter.is_there()?;
         lower::optimize(module, options)
     }
 
     /// Lowers to LLVM IR, and notes in `interface` the functions that did not survive that.
-    fn translate(&self, loaded: &mut Loaded, options: &Options, interface: &mut Interface, waiter: &Waiter) -> Result<Translated> {
+    fn translate(
+        &self,
+        loaded: &mut Loaded,
+        options: &Options,
+        interface: &mut Interface,
+        waiter: &Waiter,
+    ) -> Result<Translated> {
         let mut sites = Sites::default();
         let module = &mut loaded.module(&mut sites);
         let report = self.optimize_module(module, options, interface, waiter)?;
         waiter.is_there()?;
-        let globals = if options.standalone { Vec::new() } else { lower::take_large_globals(module)? };
+        let globals = if options.standalone {
+            Vec::new()
+        } else {
+            lower::take_large_globals(module)?
+        };
         lower::to_llvm(module, options, &interface.callback_names())?;
         waiter.is_there()?;
         let module = loaded.context.op(loaded.module)?;
-        let mut unit = Unit::translate(module, sites.into_vec(), &options.target, OPTIMIZATION_LEVEL)?;
+        let mut unit = Unit::translate(
+            module,
+            sites.into_vec(),
+            &options.target,
+            OPTIMIZATION_LEVEL,
+        )?;
         let symbols = module.symbol_table()?;
         for (name, signature) in &mut interface.functions {
             let symbol = linked_name(name);
@@ -408,7 +497,11 @@ impl Compiler {
                 *signature = Err(reason);
             }
         }
-        Ok(Translated { unit, report, globals })
+        Ok(Translated {
+            unit,
+            report,
+            globals,
+        })
     }
 
     /// Ties `unit` to this process's runtime and to the callbacks.

@@ -34,7 +34,12 @@ pub(crate) struct Target {
 
 impl Target {
     pub fn host(max_vector_bits: Option<usize>) -> Result<Self> {
-        let Host { triple, data_layout, cpu, mut features } = Host::get()?;
+        let Host {
+            triple,
+            data_layout,
+            cpu,
+            mut features,
+        } = Host::get()?;
         // LLVM also drops every feature that builds on a dropped one.
         let dropped = match max_vector_bits {
             Some(bits @ ..128) => {

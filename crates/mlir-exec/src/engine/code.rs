@@ -100,7 +100,8 @@ impl Code {
         }
         let (mut resolved, mut missing) = (Vec::new(), Vec::new());
         for (name, optional) in &self.imports {
-            let address = (pending.registered.get(name).copied()).or_else(|| self.libraries.lookup(name));
+            let address =
+                (pending.registered.get(name).copied()).or_else(|| self.libraries.lookup(name));
             match address.or(optional.then_some(0)) {
                 Some(address) => resolved.push((name.clone(), address)),
                 None => missing.push(format!("`{name}`")),

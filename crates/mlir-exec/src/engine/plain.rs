@@ -305,7 +305,9 @@ impl Engine {
             }
             let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
             let usual = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-            let mut file = tempfile::Builder::new().permissions(usual).tempfile_in(path.parent().unwrap_or(&path))?;
+            let mut file = tempfile::Builder::new()
+                .permissions(usual)
+                .tempfile_in(path.parent().unwrap_or(&path))?;
             std::io::Write::write_all(&mut file, &object)?;
             file.persist(path).map(drop).map_err(|failed| failed.error)
         };

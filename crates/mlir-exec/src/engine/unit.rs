@@ -145,7 +145,9 @@ impl Unit {
     /// A coroutine may go on after its call, whose state and memory are gone by then.
     pub fn refuse_coroutines(&self) -> Result<()> {
         match self.module.function("llvm.coro.begin") {
-            Some(_) => Err(Error::compile("a kernel cannot hold coroutines, such as `convert-async-to-llvm` makes")),
+            Some(_) => Err(Error::compile(
+                "a kernel cannot hold coroutines, such as `convert-async-to-llvm` makes",
+            )),
             None => Ok(()),
         }
     }

@@ -108,7 +108,13 @@ impl<'a> Emitter<'a> {
     pub fn groups(&self, op: &Subject) -> Result<Vec<Vec<usize>>> {
         let groups = self.ctx.op(op.id)?.attribute("reassociation");
         let groups = groups.map_or(Ok(Vec::new()), |groups| groups.to_array(self.ctx))?;
-        let axes = |group: Attribute| Ok(group.to_i64s(self.ctx)?.iter().map(|&axis| axis as usize).collect());
+        let axes = |group: Attribute| {
+            Ok(group
+                .to_i64s(self.ctx)?
+                .iter()
+                .map(|&axis| axis as usize)
+                .collect())
+        };
         groups.into_iter().map(axes).collect()
     }
 
@@ -132,17 +138,32 @@ impl<'a> Emitter<'a> {
 
     /// The offsets, sizes and strides of a slice, whose dynamic parts are the operands from `first` on.
     pub fn slice_parts(&self, op: &Subject, first: usize) -> Result<[Vec<Expr>; 3]> {
-        self.mixed_lists(op, ["static_offsets", "static_sizes", "static_strides"], first)
+        self.mixed_lists(
+            op,
+            ["static_offsets", "static_sizes", "static_strides"],
+            first,
+        )
     }
 
     /// The starts, ends and steps of an `scf.for`, `scf.parallel` or `scf.forall`.
     pub fn loop_bounds(&self, op: &Subject) -> Result<[Vec<Expr>; 3]> {
         let rank = match op.name.as_str() {
-            "scf.forall" => return self.mixed_lists(op, ["staticLowerBound", "staticUpperBound", "staticStep"], 0),
+            "scf.forall" => {
+                return self.mixed_lists(
+                    op,
+                    ["staticLowerBound", "staticUpperBound", "staticStep"],
+                    0,
+                );
+            }
             "scf.for" => 1,
             _ => self.ctx.op(op.id)?.body()?.argument_count(),
         };
-        let part = |at: usize| op.operands[at * rank..][..rank].iter().map(|&bound| self.expr(bound)).collect::<Result<_>>();
+        let part = |at: usize| {
+            op.operands[at * rank..][..rank]
+                .iter()
+                .map(|&bound| self.expr(bound))
+                .collect::<Result<_>>()
+        };
         Ok([part(0)?, part(1)?, part(2)?])
     }
 
@@ -156,14 +177,28 @@ impl<'a> Emitter<'a> {
     ) -> Result<Vec<ValueId>> {
         let (mut operands, mut segments) = (arrays.to_vec(), vec![1; arrays.len()]);
         let mut attributes = Vec::new();
-        for (name, part) in ["static_offsets", "static_sizes", "static_strides"].into_iter().zip(parts) {
-            attributes.push((name, Attribute::i64_array(self.ctx, &Self::static_parts(&part))));
+        for (name, part) in ["static_offsets", "static_sizes", "static_strides"]
+            .into_iter()
+            .zip(parts)
+        {
+            attributes.push((
+                name,
+                Attribute::i64_array(self.ctx, &Self::static_parts(&part)),
+            ));
             let dynamic = self.dynamic_parts(&part)?;
             segments.push(dynamic.len() as i32);
             operands.extend(dynamic);
         }
-        attributes.push(("operandSegmentSizes", Attribute::i32_array(self.ctx, &segments)));
-        self.values(OpSpec::new(name).operands(&operands).attributes(&attributes).results(results))
+        attributes.push((
+            "operandSegmentSizes",
+            Attribute::i32_array(self.ctx, &segments),
+        ));
+        self.values(
+            OpSpec::new(name)
+                .operands(&operands)
+                .attributes(&attributes)
+                .results(results),
+        )
     }
 
     /// Each of `parts` that is known, and [`Type::DYNAMIC`] for the others.
@@ -195,14 +230,20 @@ impl<'a> Emitter<'a> {
 
     /// The op of `array`'s own dialect that has this name, such as `dim`.
     pub fn op_for(&self, array: ValueId, name: &str) -> Result<String> {
-        let dialect = if is_memref(self.ctx.value(array)?) { "memref" } else { "tensor" };
+        let dialect = if is_memref(self.ctx.value(array)?) {
+            "memref"
+        } else {
+            "tensor"
+        };
         Ok(format!("{dialect}.{name}"))
     }
 
     pub fn rank(&mut self, array: ValueId) -> Result<Expr> {
         Ok(match self.shape(array)? {
             Some(shape) => (shape.len() as i64).into(),
-            None => (self.convert(&self.op_for(array, "rank")?, array, Type::index(self.ctx))?).into(),
+            None => {
+                (self.convert(&self.op_for(array, "rank")?, array, Type::index(self.ctx))?).into()
+            }
         })
     }
 
@@ -219,7 +260,8 @@ impl<'a> Emitter<'a> {
     /// The base buffer, offset and strides of a ranked memref.
     pub fn layout(&mut self, memref: ValueId) -> Result<(ValueId, Expr, Vec<Expr>)> {
         let (strides, offset) = self.ty(memref)?.strides_and_offset(self.ctx)?;
-        let fields = self.values(OpSpec::new("memref.extract_strided_metadata").operands(&[memref]))?;
+        let fields =
+            self.values(OpSpec::new("memref.extract_strided_metadata").operands(&[memref]))?;
         let field = |(known, &value): (i64, &ValueId)| match known {
             Type::DYNAMIC => Expr::from(value),
             known => known.into(),
@@ -237,7 +279,9 @@ impl<'a> Emitter<'a> {
         terminator: &str,
         body: impl FnOnce(&mut Emitter<'_>, &[ValueId]) -> Result<Vec<ValueId>>,
     ) -> Result<()> {
-        let block: BlockId = self.ctx.append_block(self.ctx.op(op)?.region(region)?.id(), arguments)?;
+        let block: BlockId = self
+            .ctx
+            .append_block(self.ctx.op(op)?.region(region)?.id(), arguments)?;
         let arguments: Vec<_> = self.ctx.block(block)?.arguments().map(Value::id).collect();
         let mut inside = self.at(InsertionPoint::End(block));
         let yielded = body(&mut inside, &arguments)?;
@@ -257,7 +301,12 @@ impl<'a> Emitter<'a> {
     ) -> Result<Vec<ValueId>> {
         let operands = [&self.build_all([0.into(), count, 1.into()])?, initial].concat();
         let types = self.types(&operands[2..])?;
-        let op = self.create(OpSpec::new("scf.for").operands(&operands).results(&types[1..]).regions(1))?;
+        let op = self.create(
+            OpSpec::new("scf.for")
+                .operands(&operands)
+                .results(&types[1..])
+                .regions(1),
+        )?;
         self.fill_region((op, 0), &types, "scf.yield", |emit, arguments| {
             body(emit, arguments[0], &arguments[1..])
         })?;
@@ -272,20 +321,40 @@ impl<'a> Emitter<'a> {
         then: impl FnOnce(&mut Emitter<'_>) -> Result<Vec<ValueId>>,
     ) -> Result<Vec<ValueId>> {
         let (condition, types) = ([self.build(condition)?], self.types(otherwise)?);
-        let op = self.create(OpSpec::new("scf.if").operands(&condition).results(&types).regions(2))?;
+        let op = self.create(
+            OpSpec::new("scf.if")
+                .operands(&condition)
+                .results(&types)
+                .regions(2),
+        )?;
         self.fill_region((op, 0), &[], "scf.yield", |emit, _| then(emit))?;
         self.fill_region((op, 1), &[], "scf.yield", |_, _| Ok(otherwise.to_vec()))?;
         Ok(Subject::of(self.ctx.op(op)?).results)
     }
 
     /// A `tensor.generate` of this type and these sizes, whose `element` gets the indices.
-    pub fn generate(&mut self, ty: Type, sizes: &[Expr], element: impl FnOnce(&mut Emitter<'_>, &[ValueId]) -> Result<ValueId>) -> Result<ValueId> {
+    pub fn generate(
+        &mut self,
+        ty: Type,
+        sizes: &[Expr],
+        element: impl FnOnce(&mut Emitter<'_>, &[ValueId]) -> Result<ValueId>,
+    ) -> Result<ValueId> {
         let shape = ty.shape(self.ctx)?.unwrap_or_default();
-        let open = sizes.iter().zip(shape).filter(|&(_, size)| size == Type::DYNAMIC);
+        let open = sizes
+            .iter()
+            .zip(shape)
+            .filter(|&(_, size)| size == Type::DYNAMIC);
         let open = self.build_all(open.map(|(size, _)| size.clone()))?;
-        let op = self.create(OpSpec::new("tensor.generate").operands(&open).results(&[ty]).regions(1))?;
+        let op = self.create(
+            OpSpec::new("tensor.generate")
+                .operands(&open)
+                .results(&[ty])
+                .regions(1),
+        )?;
         let indices = vec![Type::index(self.ctx); sizes.len()];
-        self.fill_region((op, 0), &indices, "tensor.yield", |emit, at| Ok(vec![element(emit, at)?]))?;
+        self.fill_region((op, 0), &indices, "tensor.yield", |emit, at| {
+            Ok(vec![element(emit, at)?])
+        })?;
         Ok(self.ctx.op(op)?.result(0)?.id())
     }
 
@@ -309,24 +378,51 @@ impl<'a> Emitter<'a> {
     }
 
     /// A constant of the LLVM dialect, with this integer type or vector of integers.
-    pub fn llvm_integer(&mut self, ty: Type, value: impl Into<mlir_core::BigInt>) -> Result<ValueId> {
+    pub fn llvm_integer(
+        &mut self,
+        ty: Type,
+        value: impl Into<mlir_core::BigInt>,
+    ) -> Result<ValueId> {
         let lane = self.lane_type(ty)?;
         let mut value = Attribute::big_integer(self.ctx, lane, &value.into())?;
         if lane != ty {
             value = Attribute::dense_from_attributes(self.ctx, ty, &[value])?;
         }
-        self.value(OpSpec::new("llvm.mlir.constant").attributes(&[("value", value)]).results(&[ty]))
+        self.value(
+            OpSpec::new("llvm.mlir.constant")
+                .attributes(&[("value", value)])
+                .results(&[ty]),
+        )
     }
 
-    pub fn call(&mut self, name: &str, operands: &[ValueId], results: &[Type]) -> Result<Vec<ValueId>> {
+    pub fn call(
+        &mut self,
+        name: &str,
+        operands: &[ValueId],
+        results: &[Type],
+    ) -> Result<Vec<ValueId>> {
         let callee = [("callee", Attribute::symbol_ref(self.ctx, name))];
-        self.values(OpSpec::new("func.call").operands(operands).attributes(&callee).results(results))
+        self.values(
+            OpSpec::new("func.call")
+                .operands(operands)
+                .attributes(&callee)
+                .results(results),
+        )
     }
 
     /// Calls a function of the runtime, with values of the LLVM dialect's types and at most one result.
-    pub fn call_runtime(&mut self, name: &str, operands: &[ValueId], results: &[Type]) -> Result<Vec<ValueId>> {
+    pub fn call_runtime(
+        &mut self,
+        name: &str,
+        operands: &[ValueId],
+        results: &[Type],
+    ) -> Result<Vec<ValueId>> {
         let text = |ty: &Type| Ok(ty.to_text(self.ctx)?);
-        let parameters = self.types(operands)?.iter().map(text).collect::<Result<Vec<_>>>()?;
+        let parameters = self
+            .types(operands)?
+            .iter()
+            .map(text)
+            .collect::<Result<Vec<_>>>()?;
         let mut declaration = format!("llvm.func @{name}({})", parameters.join(", "));
         if let Some(result) = results.first() {
             declaration += &format!(" -> {}", text(result)?);
@@ -338,14 +434,29 @@ impl<'a> Emitter<'a> {
             ("operandSegmentSizes", segments),
             ("op_bundle_sizes", Attribute::i32_array(self.ctx, &[])),
         ];
-        self.values(OpSpec::new("llvm.call").operands(operands).attributes(&attributes).results(results))
+        self.values(
+            OpSpec::new("llvm.call")
+                .operands(operands)
+                .attributes(&attributes)
+                .results(results),
+        )
     }
 
     /// Ends the call unless `ok`. The message is `parts` with the indices `values` between them.
-    pub fn require(&mut self, ok: Expr, kind: ErrorKind, parts: &[&str], values: [&Expr; 2]) -> Result<()> {
+    pub fn require(
+        &mut self,
+        ok: Expr,
+        kind: ErrorKind,
+        parts: &[&str],
+        values: [&Expr; 2],
+    ) -> Result<()> {
         let (site, i64) = (self.add_site(kind, parts)?, Type::integer(self.ctx, 64)?);
         let site = [("value", Attribute::integer(self.ctx, i64, site.into())?)];
-        let site = self.value(OpSpec::new("arith.constant").attributes(&site).results(&[i64]))?;
+        let site = self.value(
+            OpSpec::new("arith.constant")
+                .attributes(&site)
+                .results(&[i64]),
+        )?;
         let [first, second] = values.map(|value| value.convert("arith.index_cast", i64));
         let operands = self.build_all([ok, site.into(), first, second])?;
         let declaration = format!("func.func private @{}(i1, i64, i64, i64)", names::REQUIRE);
@@ -359,7 +470,12 @@ impl<'a> Emitter<'a> {
 
     /// As [`require`](Self::require), in a module that is all in the LLVM dialect. The message may
     /// show one `i64`.
-    pub fn require_in_llvm(&mut self, ok: ValueId, parts: &[&str], value: Option<ValueId>) -> Result<()> {
+    pub fn require_in_llvm(
+        &mut self,
+        ok: ValueId,
+        parts: &[&str],
+        value: Option<ValueId>,
+    ) -> Result<()> {
         let site = self.add_site(ErrorKind::Kernel, parts)?;
         let site = self.llvm_integer(Type::integer(self.ctx, 64)?, site)?;
         let operands = [ok, site, value.unwrap_or(site), site];

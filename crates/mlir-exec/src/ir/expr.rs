@@ -77,8 +77,17 @@ impl Expr {
         self.folded([name; 2], other.into(), |_, _| None)
     }
 
-    fn folded(&self, names: [&'static str; 2], other: Self, fold: fn(i64, i64) -> Option<i64>) -> Self {
-        match self.known().zip(other.known()).and_then(|(a, b)| fold(a, b)) {
+    fn folded(
+        &self,
+        names: [&'static str; 2],
+        other: Self,
+        fold: fn(i64, i64) -> Option<i64>,
+    ) -> Self {
+        match self
+            .known()
+            .zip(other.known())
+            .and_then(|(a, b)| fold(a, b))
+        {
             Some(value) => value.into(),
             None => Self(Rc::new(Node::Apply(names, vec![self.clone(), other]))),
         }
@@ -89,11 +98,15 @@ impl Expr {
     }
 
     pub fn min(&self, other: impl Into<Self>) -> Self {
-        self.folded(["arith.minsi", "arith.minimumf"], other.into(), |a, b| Some(a.min(b)))
+        self.folded(["arith.minsi", "arith.minimumf"], other.into(), |a, b| {
+            Some(a.min(b))
+        })
     }
 
     pub fn max(&self, other: impl Into<Self>) -> Self {
-        self.folded(["arith.maxsi", "arith.maximumf"], other.into(), |a, b| Some(a.max(b)))
+        self.folded(["arith.maxsi", "arith.maximumf"], other.into(), |a, b| {
+            Some(a.max(b))
+        })
     }
 
     pub fn min_unsigned(&self, other: impl Into<Self>) -> Self {
@@ -118,7 +131,10 @@ impl Expr {
     }
 
     fn compare(&self, predicates: [i64; 2], other: impl Into<Self>) -> Self {
-        Self(Rc::new(Node::Compare(predicates, vec![self.clone(), other.into()])))
+        Self(Rc::new(Node::Compare(
+            predicates,
+            vec![self.clone(), other.into()],
+        )))
     }
 
     pub fn eq(&self, other: impl Into<Self>) -> Self {
@@ -152,17 +168,25 @@ impl Expr {
 
     /// `then` where this is true, and `otherwise` elsewhere.
     pub fn select(&self, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
-        Self(Rc::new(Node::Select(self.clone(), vec![then.into(), otherwise.into()])))
+        Self(Rc::new(Node::Select(
+            self.clone(),
+            vec![then.into(), otherwise.into()],
+        )))
     }
 
     /// Whether any of `conditions` holds.
     pub fn any(conditions: impl IntoIterator<Item = Self>) -> Self {
         let never = || Self::from(0).eq(1);
-        conditions.into_iter().reduce(|a, b| a | b).unwrap_or_else(never)
+        conditions
+            .into_iter()
+            .reduce(|a, b| a | b)
+            .unwrap_or_else(never)
     }
 
     pub fn product(factors: impl IntoIterator<Item = Self>) -> Self {
-        factors.into_iter().fold(1.into(), |product, factor| product * factor)
+        factors
+            .into_iter()
+            .fold(1.into(), |product, factor| product * factor)
     }
 }
 
@@ -241,9 +265,9 @@ impl Emitter<'_> {
     /// `ty` with other elements, or `element` itself if `ty` is a scalar.
     pub fn with_element(&self, ty: Type, element: Type) -> Result<Type> {
         Ok(match ty.kind(self.ctx)? {
-            TypeKind::Vector { shape, scalable, .. } => {
-                Type::scalable_vector(self.ctx, &shape, &scalable, element)?
-            }
+            TypeKind::Vector {
+                shape, scalable, ..
+            } => Type::scalable_vector(self.ctx, &shape, &scalable, element)?,
             _ => element,
         })
     }
@@ -263,23 +287,37 @@ impl Emitter<'_> {
             Attribute::dense_from_attributes(self.ctx, ty, &[scalar])?
         };
         let (attributes, results) = ([("value", value)], [ty]);
-        self.value(OpSpec::new("arith.constant").attributes(&attributes).results(&results))
+        self.value(
+            OpSpec::new("arith.constant")
+                .attributes(&attributes)
+                .results(&results),
+        )
     }
 
     /// Zero, as a scalar or a vector of integers or floats.
     pub fn zero(&mut self, ty: Type) -> Result<ValueId> {
         let is_float = matches!(self.lane_type(ty)?.kind(self.ctx)?, TypeKind::Float(_));
-        let zero = if is_float { Expr::from(0.0) } else { Expr::from(0) };
+        let zero = if is_float {
+            Expr::from(0.0)
+        } else {
+            Expr::from(0)
+        };
         self.build_part(&zero, Some(ty), &mut Built::new())
     }
 
     /// Builds operands of one type, and gives them with that type.
-    fn build_alike(&mut self, operands: &[Expr], built: &mut Built) -> Result<(Vec<ValueId>, Type)> {
+    fn build_alike(
+        &mut self,
+        operands: &[Expr],
+        built: &mut Built,
+    ) -> Result<(Vec<ValueId>, Type)> {
         let is_number = |expr: &&Expr| matches!(*expr.0, Node::Int(_) | Node::Float(_));
         let typed = operands.iter().find(|expr| !is_number(expr));
         let typed = self.build_part(typed.unwrap_or(&operands[0]), None, built)?;
         let ty = self.ty(typed)?;
-        let values = operands.iter().map(|expr| self.build_part(expr, Some(ty), built));
+        let values = operands
+            .iter()
+            .map(|expr| self.build_part(expr, Some(ty), built));
         Ok((values.collect::<Result<_>>()?, ty))
     }
 
@@ -294,7 +332,10 @@ impl Emitter<'_> {
             Node::Value(value) => *value,
             Node::Int(value) => {
                 let ty = ty.unwrap_or(Type::index(self.ctx));
-                return self.number(ty, Attribute::integer(self.ctx, self.lane_type(ty)?, (*value).into())?);
+                return self.number(
+                    ty,
+                    Attribute::integer(self.ctx, self.lane_type(ty)?, (*value).into())?,
+                );
             }
             Node::Float(value) => {
                 let ty = ty.unwrap_or(Type::f64(self.ctx));
@@ -312,7 +353,10 @@ impl Emitter<'_> {
             Node::Compare(predicates, operands) => {
                 let (operands, ty) = self.build_alike(operands, built)?;
                 let (kind, i64) = (is_float(self, ty)?, Type::integer(self.ctx, 64)?);
-                let predicate = [("predicate", Attribute::integer(self.ctx, i64, predicates[kind].into())?)];
+                let predicate = [(
+                    "predicate",
+                    Attribute::integer(self.ctx, i64, predicates[kind].into())?,
+                )];
                 let results = [self.with_element(ty, Type::integer(self.ctx, 1)?)?];
                 let spec = OpSpec::new(["arith.cmpi", "arith.cmpf"][kind]).operands(&operands);
                 self.value(spec.attributes(&predicate).results(&results))?
@@ -320,7 +364,11 @@ impl Emitter<'_> {
             Node::Select(condition, choices) => {
                 let (mut operands, ty) = self.build_alike(choices, built)?;
                 operands.insert(0, self.build_part(condition, None, built)?);
-                self.value(OpSpec::new("arith.select").operands(&operands).results(&[ty]))?
+                self.value(
+                    OpSpec::new("arith.select")
+                        .operands(&operands)
+                        .results(&[ty]),
+                )?
             }
             Node::Convert(name, operand, element) => {
                 let operand = self.build_part(operand, None, built)?;

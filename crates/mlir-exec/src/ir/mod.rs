@@ -104,7 +104,10 @@ pub(crate) fn is_check(op: Op<'_>) -> bool {
 /// The number that `value` is, if it is a scalar integer constant.
 pub(crate) fn constant(value: Value<'_>) -> Option<i64> {
     let is_constant = |op: &Op<'_>| op.name().ends_with(".constant");
-    let number = value.defining_op().filter(is_constant)?.attribute("value")?;
+    let number = value
+        .defining_op()
+        .filter(is_constant)?
+        .attribute("value")?;
     number.to_i64(value.context()).ok()
 }
 

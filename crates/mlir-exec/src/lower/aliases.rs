@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use mlir_core::{Attribute, Builder, Context, InsertionPoint, OpId, OpSpec, ValueId};
+use mlir_core::{Attribute, Builder, Context, InsertionPoint, Op, OpId, OpSpec, Use, ValueId};
 
 use crate::Result;
 use crate::ir::find;
@@ -18,27 +18,55 @@ pub(super) fn bound(ctx: &mut Context, module: OpId) -> Result<()> {
     cut_chains(ctx, module)
 }
 
-/// Undoes the merging of equal `tensor.empty` ops, where one has many uses.
+/// Undoes the merging of equal `tensor.empty` ops, apart from uses that closely follow one another.
+/// Those may work in place, but between the others a buffer would stay alive for nothing.
 fn split_empty_tensors(ctx: &mut Context, module: OpId) -> Result<()> {
+    const LONGEST_PAUSE: usize = 3;
+    let mut count = 0;
+    let with_place = |op: Op<'_>| {
+        count += usize::from(op.region_count() > 0);
+        (op.id(), count)
+    };
+    let places: HashMap<_, _> = ctx.op(module)?.descendants().map(with_place).collect();
     for empty in find(ctx, module, |op| op.name() == "tensor.empty")? {
-        let uses = ctx.op(empty)?.result(0)?.uses();
-        let uses: Vec<_> = uses
-            .map(|each| (each.user.id(), each.operand_index))
-            .collect();
-        if uses.len() <= LARGEST_SET {
-            continue;
-        }
-        let home = ctx.op(empty)?.block().map(|block| block.id());
-        for (user, operand) in uses {
+        let home = ctx.op(empty)?.block();
+        let describe = |usage| {
+            let usage: Use<'_> = usage;
             // As late as can be without entering a loop, so that few buffers are alive at once.
-            let view = ctx.op(user)?;
-            let beside = std::iter::once(view)
-                .chain(view.ancestors())
-                .find(|op| op.block().map(|block| block.id()) == home)
-                .map_or(empty, |op| op.id());
-            let own = ctx.clone_op(empty, InsertionPoint::Before(beside))?;
-            ctx.set_operand(user, operand, ctx.op(own)?.result(0)?.id())?;
+            let beside = std::iter::once(usage.user)
+                .chain(usage.user.ancestors())
+                .find(|op| op.block() == home)?;
+            Some((
+                places[&beside.id()],
+                beside,
+                usage.user.id(),
+                usage.operand_index,
+            ))
+        };
+        let Some(mut uses) = ctx
+            .op(empty)?
+            .result(0)?
+            .uses()
+            .map(describe)
+            .collect::<Option<Vec<_>>>()
+        else {
+            continue;
+        };
+        uses.sort_by(|a, b| b.1.is_before(a.1).ok().cmp(&a.1.is_before(b.1).ok()));
+        let uses: Vec<_> = uses
+            .into_iter()
+            .map(|(place, beside, user, operand)| (place, beside.id(), user, operand))
+            .collect();
+        for run in uses
+            .chunk_by(|a, b| b.0 - a.0 <= LONGEST_PAUSE)
+            .flat_map(|run| run.chunks(LARGEST_SET))
+        {
+            let own = ctx.clone_op(empty, InsertionPoint::Before(run[0].1))?;
+            let own = ctx.op(own)?.result(0)?.id();
+            run.iter()
+                .try_for_each(|&(_, _, user, operand)| ctx.set_operand(user, operand, own))?;
         }
+        ctx.erase(empty)?;
     }
     Ok(())
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use mlir_core::{AffineExprKind, Attribute, AttributeKind, InsertionPoint, Op, OpSpec, Signedness, TypeKind};
+use mlir_core::{
+    AffineExprKind, Attribute, AttributeKind, InsertionPoint, Op, OpSpec, Signedness, TypeKind,
+};
 
 use super::aliases;
 use crate::Result;
@@ -21,8 +23,14 @@ pub(super) fn bufferize(module: &mut Module<'_>) -> Result<()> {
     }
     let one_shot = "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops \
         function-boundary-type-conversion=identity-layout-map}";
-    module.rewrite(|op| op.name() == "arith.constant" && op.results().any(is_tensor), fill_splat)?;
-    module.rewrite(|op| op.name() == "linalg.generic" && op.result_count() > 0, keep_unwritten_elements)?;
+    module.rewrite(
+        |op| op.name() == "arith.constant" && op.results().any(is_tensor),
+        fill_splat,
+    )?;
+    module.rewrite(
+        |op| op.name() == "linalg.generic" && op.result_count() > 0,
+        keep_unwritten_elements,
+    )?;
     aliases::bound(module.ctx, module.id)?;
     module.run(&[one_shot, &SIMPLIFY, "cse", &SIMPLIFY])
 }
@@ -30,31 +38,63 @@ pub(super) fn bufferize(module: &mut Module<'_>) -> Result<()> {
 /// Gives each user of a large splat a `linalg.fill` of its own, which the optimizer folds into it.
 fn fill_splat(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let (view, ctx) = (emit.ctx.op(op.id)?, &*emit.ctx);
-    let Some(AttributeKind::DenseElements(elements)) = view.attribute("value").map(|value| value.kind(ctx)).transpose()? else {
+    let Some(AttributeKind::DenseElements(elements)) = view
+        .attribute("value")
+        .map(|value| value.kind(ctx))
+        .transpose()?
+    else {
         return Ok(());
     };
     let (ty, element) = (elements.ty(), emit.element(op.results[0])?);
     let name = match element.kind(ctx)? {
         _ if !elements.is_splat() || elements.len() <= LARGEST_STORED_SPLAT => return Ok(()),
-        TypeKind::Integer { signedness: Signedness::Signless, .. } | TypeKind::Index | TypeKind::Float(_) => "arith.constant",
+        TypeKind::Integer {
+            signedness: Signedness::Signless,
+            ..
+        }
+        | TypeKind::Index
+        | TypeKind::Float(_) => "arith.constant",
         TypeKind::Complex(_) => "complex.constant",
         _ => return Ok(()),
     };
     let value = [("value", elements.get(0)?)];
     let users = view.result(0)?.uses().map(|usage| {
-        let closed = usage.user.parent().filter(|op| matches!(op.name(), "scf.forall.in_parallel" | "vector.mask"));
+        let closed = usage
+            .user
+            .parent()
+            .filter(|op| matches!(op.name(), "scf.forall.in_parallel" | "vector.mask"));
         // A body may read single elements, and must not fill the whole for each.
-        let outermost = usage.user.ancestors().filter(|op| op.name().starts_with("linalg.") || op.name().starts_with("tensor.")).last();
-        (usage.user.id(), usage.operand_index, outermost.or(closed).unwrap_or(usage.user).id())
+        let outermost = usage
+            .user
+            .ancestors()
+            .filter(|op| op.name().starts_with("linalg.") || op.name().starts_with("tensor."))
+            .last();
+        (
+            usage.user.id(),
+            usage.operand_index,
+            outermost.or(closed).unwrap_or(usage.user).id(),
+        )
     });
     for (user, position, before) in users.collect::<Vec<_>>() {
         let emit = &mut emit.at(InsertionPoint::Before(before));
         let scalar = emit.value(OpSpec::new(name).attributes(&value).results(&[element]))?;
         let operands = [scalar, emit.apply("tensor.empty", &[], ty)?];
-        let segments = [("operandSegmentSizes", Attribute::i32_array(emit.ctx, &[1, 1]))];
-        let fill = emit.create(OpSpec::new("linalg.fill").operands(&operands).attributes(&segments).results(&[ty]).regions(1))?;
-        emit.fill_region((fill, 0), &[element; 2], "linalg.yield", |_, arguments| Ok(vec![arguments[0]]))?;
-        emit.ctx.set_operand(user, position, emit.ctx.op(fill)?.result(0)?.id())?;
+        let segments = [(
+            "operandSegmentSizes",
+            Attribute::i32_array(emit.ctx, &[1, 1]),
+        )];
+        let fill = emit.create(
+            OpSpec::new("linalg.fill")
+                .operands(&operands)
+                .attributes(&segments)
+                .results(&[ty])
+                .regions(1),
+        )?;
+        emit.fill_region((fill, 0), &[element; 2], "linalg.yield", |_, arguments| {
+            Ok(vec![arguments[0]])
+        })?;
+        emit.ctx
+            .set_operand(user, position, emit.ctx.op(fill)?.result(0)?.id())?;
     }
     Ok(emit.ctx.erase(op.id)?)
 }
@@ -63,9 +103,16 @@ fn fill_splat(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 /// loops may not reach every element, the body gets a use of it, which is dropped again afterwards.
 fn keep_unwritten_elements(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let (view, ctx) = (emit.ctx.op(op.id)?, &*emit.ctx);
-    let maps = view.attribute("indexing_maps").map_or(Ok(Vec::new()), |maps| maps.to_array(ctx))?;
+    let maps = view
+        .attribute("indexing_maps")
+        .map_or(Ok(Vec::new()), |maps| maps.to_array(ctx))?;
     let (body, mut partial) = (view.body()?, Vec::new());
-    for (map, argument) in maps.into_iter().zip(body.arguments()).rev().take(op.results.len()) {
+    for (map, argument) in maps
+        .into_iter()
+        .zip(body.arguments())
+        .rev()
+        .take(op.results.len())
+    {
         let map = map.to_affine_map(ctx)?;
         let as_loop = |index: mlir_core::AffineExpr| match index.kind(ctx) {
             Ok(AffineExprKind::Dim(of)) => Some(of),
@@ -73,10 +120,15 @@ fn keep_unwritten_elements(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         };
         let indices = map.results(ctx)?;
         let loops: BTreeSet<_> = indices.iter().copied().filter_map(as_loop).collect();
-        if !argument.is_used() && (loops.len() != indices.len() || loops.len() != map.dim_count(ctx)?) {
+        if !argument.is_used()
+            && (loops.len() != indices.len() || loops.len() != map.dim_count(ctx)?)
+        {
             partial.push((argument.id(), argument.ty()));
         }
     }
     let emit = &mut emit.at(InsertionPoint::Start(body.id()));
-    (partial.into_iter()).try_for_each(|(element, ty)| emit.convert("builtin.unrealized_conversion_cast", element, ty).map(drop))
+    (partial.into_iter()).try_for_each(|(element, ty)| {
+        emit.convert("builtin.unrealized_conversion_cast", element, ty)
+            .map(drop)
+    })
 }

@@ -27,25 +27,38 @@ pub(crate) fn take_large_globals(module: &mut Module<'_>) -> Result<Vec<(String,
 
 fn contents(global: Op<'_>) -> Result<Option<GlobalMemory>> {
     let ctx = global.context();
-    let (Some(ty), Some(value)) = (global.attribute("type"), global.attribute("initial_value")) else {
+    let (Some(ty), Some(value)) = (global.attribute("type"), global.attribute("initial_value"))
+    else {
         return Ok(None);
     };
     let ty: Type = ty.to_type(ctx)?;
-    let Some((element, _)) = ty.element(ctx)?.and_then(|element| element_type(ctx, element)) else {
+    let Some((element, _)) = ty
+        .element(ctx)?
+        .and_then(|element| element_type(ctx, element))
+    else {
         return Ok(None);
     };
     let shape = ty.shape(ctx)?.unwrap_or_default();
-    let size = (shape.iter()).fold(element.size(), |size, &count| size.saturating_mul(count as usize));
+    let size = (shape.iter()).fold(element.size(), |size, &count| {
+        size.saturating_mul(count as usize)
+    });
     let pattern = match value.kind(ctx)? {
         _ if size < LARGE_BYTES => return Ok(None),
         AttributeKind::Unit => [0].as_slice().into(),
         AttributeKind::DenseElements(elements) => elements.bytes()?,
-        AttributeKind::DenseResource { bytes: Some(bytes), .. } if bytes.len() >= size => bytes.into(),
+        AttributeKind::DenseResource {
+            bytes: Some(bytes), ..
+        } if bytes.len() >= size => bytes.into(),
         _ => return Ok(None),
     };
-    let alignment = global.attribute("alignment").map_or(Ok(1), |bytes| bytes.to_i64(ctx))?;
+    let alignment = global
+        .attribute("alignment")
+        .map_or(Ok(1), |bytes| bytes.to_i64(ctx))?;
     match GlobalMemory::repeating(&pattern, size, alignment as usize) {
         Some(memory) => Ok(Some(memory)),
-        None => Err(error_at(global, format!("there is no memory for a global of {size} bytes"))),
+        None => Err(error_at(
+            global,
+            format!("there is no memory for a global of {size} bytes"),
+        )),
     }
 }

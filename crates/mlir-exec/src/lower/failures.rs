@@ -19,8 +19,14 @@ const TRANSLATABLE: &[&str] = &[
     "arm_sme",
 ];
 
-pub(super) fn locate_allocations_and_callbacks(module: &mut Module<'_>, callbacks: &[String]) -> Result<()> {
-    module.rewrite(|op| matches!(op.name(), "memref.alloc" | "memref.alloca"), require_possible_size)?;
+pub(super) fn locate_allocations_and_callbacks(
+    module: &mut Module<'_>,
+    callbacks: &[String],
+) -> Result<()> {
+    module.rewrite(
+        |op| matches!(op.name(), "memref.alloc" | "memref.alloca"),
+        require_possible_size,
+    )?;
     let callbacks: Vec<_> = callbacks.iter().map(|name| linked_name(name)).collect();
     let can_fail = |op: Op<'_>| {
         matches!(op.name(), "memref.alloc" | "memref.dealloc")
@@ -35,19 +41,33 @@ fn require_possible_size(emit: &mut Emitter<'_>, alloc: &Subject) -> Result<()> 
     const MOST_ELEMENTS: f64 = (1u64 << 52) as f64;
     let shape = emit.shape(alloc.results[0])?.unwrap_or_default();
     let dynamic = &alloc.operands[..shape.iter().filter(|&&size| size == Type::DYNAMIC).count()];
-    let known: f64 = shape.iter().filter(|&&size| size > 0).map(|&size| size as f64).product();
+    let known: f64 = shape
+        .iter()
+        .filter(|&&size| size > 0)
+        .map(|&size| size as f64)
+        .product();
     if dynamic.is_empty() && known <= MOST_ELEMENTS {
         return Ok(());
     }
-    let (mut count, mut largest) = (Expr::from(known), Expr::from(shape.iter().copied().fold(0, i64::max)));
+    let (mut count, mut largest) = (
+        Expr::from(known),
+        Expr::from(shape.iter().copied().fold(0, i64::max)),
+    );
     for &size in dynamic {
         // Read as unsigned, a negative size is too large.
         largest = largest.binary("arith.maxui", size);
-        let size = Expr::from(size).binary("arith.maxui", 1).convert("arith.index_cast", Type::integer(emit.ctx, 64)?);
+        let size = Expr::from(size)
+            .binary("arith.maxui", 1)
+            .convert("arith.index_cast", Type::integer(emit.ctx, 64)?);
         count = count * size.convert("arith.uitofp", Type::f64(emit.ctx));
     }
     let parts = ["cannot allocate an array with a dimension of ", ""];
-    emit.require(count.le(MOST_ELEMENTS), ErrorKind::Kernel, &parts, [&largest, &largest])
+    emit.require(
+        count.le(MOST_ELEMENTS),
+        ErrorKind::Kernel,
+        &parts,
+        [&largest, &largest],
+    )
 }
 
 /// The `puts` with which a lowered `cf.assert` prints before `abort`, and its text.
@@ -104,12 +124,16 @@ pub(crate) fn prepare_for_translation(module: &mut Module<'_>) -> Result<()> {
         let printed = assertion_message(module.root()?, module.ctx.op(abort)?);
         let message = printed
             .as_ref()
-            .map_or("the kernel aborted".to_owned(), |(_, text)| format!("assertion failed: {text}"));
+            .map_or("the kernel aborted".to_owned(), |(_, text)| {
+                format!("assertion failed: {text}")
+            });
         let emit = &mut module.before(abort)?;
         let never = emit.llvm_integer(Type::integer(emit.ctx, 1)?, 0)?;
         emit.require_in_llvm(never, &[&message], None)?;
         module.ctx.erase(abort)?;
-        printed.into_iter().try_for_each(|(puts, _)| module.ctx.erase(puts))?;
+        printed
+            .into_iter()
+            .try_for_each(|(puts, _)| module.ctx.erase(puts))?;
     }
     Ok(())
 }

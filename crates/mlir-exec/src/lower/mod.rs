@@ -40,7 +40,11 @@ pub(crate) fn optimize(module: &mut Module<'_>, options: &Options) -> Result<Rep
 }
 
 /// Lowers whatever is left, in the plainest way. Closures define the functions in `callbacks`.
-pub(crate) fn to_llvm(module: &mut Module<'_>, options: &Options, callbacks: &[String]) -> Result<()> {
+pub(crate) fn to_llvm(
+    module: &mut Module<'_>,
+    options: &Options,
+    callbacks: &[String],
+) -> Result<()> {
     plain::expand_reallocations(module)?;
     failures::locate_allocations_and_callbacks(module, callbacks)?;
     plain::lower(module)?;

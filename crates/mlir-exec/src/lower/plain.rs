@@ -10,12 +10,18 @@ const STRUCTURED: &[(&[&str], &str)] = &[
     (&["bufferization."], "convert-bufferization-to-memref"),
     (&["linalg."], "convert-linalg-to-loops"),
     (&["vector.mask"], "func.func(lower-vector-mask)"),
-    (&["vector.multi_reduction"], "func.func(lower-vector-multi-reduction)"),
+    (
+        &["vector.multi_reduction"],
+        "func.func(lower-vector-multi-reduction)",
+    ),
 ];
 
 const SCALARS: &[(&[&str], &str)] = &[
     // Unrolled, since the loop form puts its stack memory inside the user's loops.
-    (&["vector.transfer", "vector.print"], "convert-vector-to-scf{full-unroll}"),
+    (
+        &["vector.transfer", "vector.print"],
+        "convert-vector-to-scf{full-unroll}",
+    ),
     (&["memref.reshape", "memref.atomic_rmw"], "memref-expand"),
     (&["complex."], "convert-complex-to-standard"),
     (&["arith.scaling"], "arith-expand"),
@@ -24,14 +30,27 @@ const SCALARS: &[(&[&str], &str)] = &[
 const TO_LLVM: &[(&[&str], &str)] = &[
     (&["math.ipowi"], "convert-math-to-funcs"),
     (&["affine."], "lower-affine"),
-    (&["math."], "convert-math-to-llvm{approximate-log1p=false},convert-math-to-libm"),
-    (&["vector.", "math."], "convert-vector-to-llvm{force-32bit-vector-indices=false}"),
-    (&[""], "convert-scf-to-cf,convert-arith-to-llvm,convert-to-llvm,reconcile-unrealized-casts"),
+    (
+        &["math."],
+        "convert-math-to-llvm{approximate-log1p=false},convert-math-to-libm",
+    ),
+    (
+        &["vector.", "math."],
+        "convert-vector-to-llvm{force-32bit-vector-indices=false}",
+    ),
+    (
+        &[""],
+        "convert-scf-to-cf,convert-arith-to-llvm,convert-to-llvm,reconcile-unrealized-casts",
+    ),
 ];
 
 /// A reallocation is an allocation, which the runtime must hear of before the rest is lowered.
 pub(super) fn expand_reallocations(module: &mut Module<'_>) -> Result<()> {
-    run_needed(module.ctx, module.id, &[(&["memref.realloc"], "expand-realloc")])
+    run_needed(
+        module.ctx,
+        module.id,
+        &[(&["memref.realloc"], "expand-realloc")],
+    )
 }
 
 pub(super) fn lower(module: &mut Module<'_>) -> Result<()> {

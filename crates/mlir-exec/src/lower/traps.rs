@@ -12,7 +12,13 @@ use crate::runtime::{SMALL_STACK_BUFFER, names};
 
 /// Whether the compiler wrote `op` for its own ends, and so knows that it cannot trap.
 fn is_generated(op: Op<'_>) -> bool {
-    matches!(op.location().kind(op.context()), Ok(LocationKind::File { name: GENERATED, .. }))
+    matches!(
+        op.location().kind(op.context()),
+        Ok(LocationKind::File {
+            name: GENERATED,
+            ..
+        })
+    )
 }
 
 /// The predicates of `llvm.icmp`.
@@ -22,10 +28,23 @@ enum Compare {
     AtMost = 3,
 }
 
-fn compare(emit: &mut Emitter<'_>, left: ValueId, predicate: Compare, right: ValueId) -> Result<ValueId> {
-    let predicate = [("predicate", emit.attribute(&format!("{} : i64", predicate as u8))?)];
+fn compare(
+    emit: &mut Emitter<'_>,
+    left: ValueId,
+    predicate: Compare,
+    right: ValueId,
+) -> Result<ValueId> {
+    let predicate = [(
+        "predicate",
+        emit.attribute(&format!("{} : i64", predicate as u8))?,
+    )];
     let results = [emit.with_element(emit.ty(left)?, Type::integer(emit.ctx, 1)?)?];
-    emit.value(OpSpec::new("llvm.icmp").operands(&[left, right]).attributes(&predicate).results(&results))
+    emit.value(
+        OpSpec::new("llvm.icmp")
+            .operands(&[left, right])
+            .attributes(&predicate)
+            .results(&results),
+    )
 }
 
 fn require_all_lanes(emit: &mut Emitter<'_>, mut ok: ValueId, message: &str) -> Result<()> {
@@ -37,8 +56,14 @@ fn require_all_lanes(emit: &mut Emitter<'_>, mut ok: ValueId, message: &str) -> 
 
 pub(super) fn guard_divisions(module: &mut Module<'_>) -> Result<()> {
     let may_trap = |op: Op<'_>| {
-        matches!(op.name(), "llvm.sdiv" | "llvm.srem" | "llvm.udiv" | "llvm.urem")
-            && op.operand(1).ok().and_then(constant).is_none_or(|divisor| divisor <= 0)
+        matches!(
+            op.name(),
+            "llvm.sdiv" | "llvm.srem" | "llvm.udiv" | "llvm.urem"
+        ) && op
+            .operand(1)
+            .ok()
+            .and_then(constant)
+            .is_none_or(|divisor| divisor <= 0)
             && !is_generated(op)
     };
     module.rewrite(may_trap, |emit, op| {
@@ -49,7 +74,10 @@ pub(super) fn guard_divisions(module: &mut Module<'_>) -> Result<()> {
         };
         let nonzero = differs(emit, divisor, 0.into())?;
         require_all_lanes(emit, nonzero, "integer division by zero")?;
-        let TypeKind::Integer { width: width @ 2.., .. } = emit.element(divisor)?.kind(emit.ctx)? else {
+        let TypeKind::Integer {
+            width: width @ 2.., ..
+        } = emit.element(divisor)?.kind(emit.ctx)?
+        else {
             return Ok(());
         };
         if op.name.starts_with("llvm.s") {
@@ -65,33 +93,63 @@ pub(super) fn guard_divisions(module: &mut Module<'_>) -> Result<()> {
 }
 
 pub(super) fn guard_stack(module: &mut Module<'_>) -> Result<()> {
-    module.rewrite(|op| op.name() == "llvm.alloca" && !is_generated(op), guard_allocation)?;
-    let first_ops = recursive_functions(module.root()?).into_iter().filter_map(|function| function.body().ok()?.first_op());
+    module.rewrite(
+        |op| op.name() == "llvm.alloca" && !is_generated(op),
+        guard_allocation,
+    )?;
+    let first_ops = recursive_functions(module.root()?)
+        .into_iter()
+        .filter_map(|function| function.body().ok()?.first_op());
     for first in first_ops.map(Op::id).collect::<Vec<_>>() {
         let location = module.ctx.op(first)?.parent().map(Op::location);
-        module.ctx.set_op_location(first, location.expect("it is in a function"))?;
+        module
+            .ctx
+            .set_op_location(first, location.expect("it is in a function"))?;
         let emit = &mut module.before(first)?;
         let i8 = Type::integer(emit.ctx, 8)?;
-        let (has_room, zero) = (emit.call_runtime(names::DESCEND, &[], &[i8])?[0], emit.llvm_integer(i8, 0)?);
+        let (has_room, zero) = (
+            emit.call_runtime(names::DESCEND, &[], &[i8])?[0],
+            emit.llvm_integer(i8, 0)?,
+        );
         let ok = compare(emit, has_room, Compare::NotEqual, zero)?;
-        emit.require_in_llvm(ok, &["the calls nest too deeply for the thread's stack"], None)?;
+        emit.require_in_llvm(
+            ok,
+            &["the calls nest too deeply for the thread's stack"],
+            None,
+        )?;
     }
     Ok(())
 }
 
 fn guard_allocation(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let view = emit.ctx.op(op.id)?;
-    let runs_once = view.block().is_some_and(|block| block.region().first_block() == Some(block));
+    let runs_once = view
+        .block()
+        .is_some_and(|block| block.region().first_block() == Some(block));
     let element = view.attribute("elem_type").expect("an alloca has a type");
-    let (pointer, i64) = (Type::parse(emit.ctx, "!llvm.ptr")?, Type::integer(emit.ctx, 64)?);
+    let (pointer, i64) = (
+        Type::parse(emit.ctx, "!llvm.ptr")?,
+        Type::integer(emit.ctx, 64)?,
+    );
     let operands = [emit.apply("llvm.mlir.zero", &[], pointer)?, op.operands[0]];
     let one_dynamic_index = mlir_core::Attribute::i32_array(emit.ctx, &[i32::MIN]);
-    let attributes = [("elem_type", element), ("rawConstantIndices", one_dynamic_index)];
-    let end = emit.value(OpSpec::new("llvm.getelementptr").operands(&operands).attributes(&attributes).results(&[pointer]))?;
+    let attributes = [
+        ("elem_type", element),
+        ("rawConstantIndices", one_dynamic_index),
+    ];
+    let end = emit.value(
+        OpSpec::new("llvm.getelementptr")
+            .operands(&operands)
+            .attributes(&attributes)
+            .results(&[pointer]),
+    )?;
     let bytes = emit.convert("llvm.ptrtoint", end, i64)?;
 
     let top = emit.apply("llvm.intr.stacksave", &[], pointer)?;
-    let ends = [emit.convert("llvm.ptrtoint", top, i64)?, emit.call_runtime(names::STACK_LIMIT, &[], &[i64])?[0]];
+    let ends = [
+        emit.convert("llvm.ptrtoint", top, i64)?,
+        emit.call_runtime(names::STACK_LIMIT, &[], &[i64])?[0],
+    ];
     let room = emit.apply("llvm.sub", &ends, i64)?;
     let mut ok = compare(emit, bytes, Compare::AtMost, room)?;
     if runs_once {
@@ -99,13 +157,24 @@ fn guard_allocation(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         let either = [ok, compare(emit, bytes, Compare::AtMost, small)?];
         ok = emit.apply("llvm.or", &either, emit.ty(ok)?)?;
     }
-    emit.require_in_llvm(ok, &["the thread's stack has no room for ", " more bytes"], Some(bytes))
+    emit.require_in_llvm(
+        ok,
+        &["the thread's stack has no room for ", " more bytes"],
+        Some(bytes),
+    )
 }
 
 /// The functions from which calls may nest without end: in a cycle, or through a pointer.
 fn recursive_functions(module: Op<'_>) -> Vec<Op<'_>> {
-    let functions: Vec<_> = module.children().filter(|op| op.name() == "llvm.func").collect();
-    let indices: HashMap<_, usize> = functions.iter().map(|function| function.symbol_name()).zip(0..).collect();
+    let functions: Vec<_> = module
+        .children()
+        .filter(|op| op.name() == "llvm.func")
+        .collect();
+    let indices: HashMap<_, usize> = functions
+        .iter()
+        .map(|function| function.symbol_name())
+        .zip(0..)
+        .collect();
     // For each function, the caller of each call to it, and how many of its own calls may not end.
     let (mut callers, mut open) = (vec![Vec::new(); functions.len()], vec![0; functions.len()]);
     for (index, function) in functions.iter().enumerate() {
@@ -116,12 +185,18 @@ fn recursive_functions(module: Op<'_>) -> Vec<Op<'_>> {
             }
         }
     }
-    let mut finite: Vec<_> = (0..functions.len()).filter(|&index| open[index] == 0).collect();
+    let mut finite: Vec<_> = (0..functions.len())
+        .filter(|&index| open[index] == 0)
+        .collect();
     while let Some(index) = finite.pop() {
         for &caller in &callers[index] {
             open[caller] -= 1;
             finite.extend((open[caller] == 0).then_some(caller));
         }
     }
-    functions.into_iter().zip(open).filter_map(|(function, open)| (open > 0).then_some(function)).collect()
+    functions
+        .into_iter()
+        .zip(open)
+        .filter_map(|(function, open)| (open > 0).then_some(function))
+        .collect()
 }

@@ -139,9 +139,10 @@ pub(crate) fn loop_carried_buffers(ctx: &mut Context, module: OpId) -> Result<Ve
     if functions.is_empty() || keeps_buffers(ctx.op(module)?) {
         return Ok(freed);
     }
-    let mut passes = PassManager::parse(
-        &format!("func.func(ownership-based-buffer-deallocation,{},buffer-deallocation-simplification)", *SIMPLIFY),
-    )?;
+    let mut passes = PassManager::parse(&format!(
+        "func.func(ownership-based-buffer-deallocation,{},buffer-deallocation-simplification)",
+        *SIMPLIFY
+    ))?;
     for function in functions {
         let untouched = ctx.clone_op(function, InsertionPoint::Detached)?;
         // It refuses some valid functions, which are left to be swept.

@@ -13,14 +13,34 @@ const MOST_ELEMENTS: i64 = 8 << 10;
 /// Makes each large `memref.alloca` of static size a `memref.alloc`, which is then freed like any other.
 pub(crate) fn move_large_buffers_to_heap(module: &mut Module<'_>) -> Result<()> {
     let is_large = |buffer: Value<'_>| {
-        let shape = buffer.ty().shape(buffer.context()).ok().flatten().unwrap_or_default();
+        let shape = buffer
+            .ty()
+            .shape(buffer.context())
+            .ok()
+            .flatten()
+            .unwrap_or_default();
         shape.into_iter().fold(1, i64::saturating_mul) > MOST_ELEMENTS
     };
-    let applies = |op: Op<'_>| op.name() == "memref.alloca" && op.operand_count() == 0 && op.results().all(is_large);
+    let applies = |op: Op<'_>| {
+        op.name() == "memref.alloca" && op.operand_count() == 0 && op.results().all(is_large)
+    };
     module.rewrite(applies, |emit, op| {
-        let attributes: Vec<_> = emit.ctx.op(op.id)?.attributes().into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        let attributes: Vec<_> = attributes.iter().map(|(name, value)| (name.as_str(), *value)).collect();
-        let buffer = emit.value(OpSpec::new("memref.alloc").attributes(&attributes).results(&[emit.ty(op.results[0])?]))?;
+        let attributes: Vec<_> = emit
+            .ctx
+            .op(op.id)?
+            .attributes()
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect();
+        let attributes: Vec<_> = attributes
+            .iter()
+            .map(|(name, value)| (name.as_str(), *value))
+            .collect();
+        let buffer = emit.value(
+            OpSpec::new("memref.alloc")
+                .attributes(&attributes)
+                .results(&[emit.ty(op.results[0])?]),
+        )?;
         emit.replace(op, [buffer.into()])
     })
 }

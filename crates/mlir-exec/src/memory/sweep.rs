@@ -51,8 +51,12 @@ pub(crate) fn candidates(module: Op<'_>, standalone: bool) -> HashSet<String> {
         return HashSet::new();
     }
     let piles_up = |function: Op<'_>| {
-        let branches = function.regions().any(|body| body.blocks().nth(1).is_some());
-        let repeats = |op: Op<'_>| standalone || branches || is_called(function) || op.ancestors().any(is_loop);
+        let branches = function
+            .regions()
+            .any(|body| body.blocks().nth(1).is_some());
+        let repeats = |op: Op<'_>| {
+            standalone || branches || is_called(function) || op.ancestors().any(is_loop)
+        };
         function
             .descendants()
             .any(|op| leaves_buffer(op) && repeats(op))
@@ -65,14 +69,24 @@ pub(crate) fn candidates(module: Op<'_>, standalone: bool) -> HashSet<String> {
 }
 
 /// Sweeps at the end of each loop body in `functions` that leaves a buffer, and where they return.
-pub(crate) fn insert(module: &mut Module<'_>, functions: &HashSet<String>, standalone: bool) -> Result<()> {
-    let is_chosen = |op: Op<'_>| op.name() == "func.func" && op.symbol_name().is_some_and(|name| functions.contains(name));
+pub(crate) fn insert(
+    module: &mut Module<'_>,
+    functions: &HashSet<String>,
+    standalone: bool,
+) -> Result<()> {
+    let is_chosen = |op: Op<'_>| {
+        op.name() == "func.func"
+            && op
+                .symbol_name()
+                .is_some_and(|name| functions.contains(name))
+    };
     for function in module.find(is_chosen)? {
         let leaks = |op: Op<'_>| is_loop(op) && op.descendants().any(leaves_buffer);
         for id in find(module.ctx, function, leaks)? {
             let op = module.ctx.op(id)?;
             let body = op.regions().last().and_then(|body| body.first_block());
-            let Some((first, end)) = body.and_then(|body| body.ops().next().zip(body.terminator())) else {
+            let Some((first, end)) = body.and_then(|body| body.ops().next().zip(body.terminator()))
+            else {
                 continue;
             };
             // What one iteration hands on, a later one must free. Parallel ones hand on nothing.
@@ -82,15 +96,33 @@ pub(crate) fn insert(module: &mut Module<'_>, functions: &HashSet<String>, stand
         }
         let op = module.ctx.op(function)?;
         let blocks: Vec<_> = op.regions().flat_map(|region| region.blocks()).collect();
-        let (first, is_called) = (op.body()?.first_op().expect("a block has a terminator").id(), is_called(op));
+        let (first, is_called) = (
+            op.body()?
+                .first_op()
+                .expect("a block has a terminator")
+                .id(),
+            is_called(op),
+        );
         let ends = blocks.iter().copied().filter_map(Block::terminator);
-        let returns: Vec<_> = ends.filter(|end| end.name() == "func.return").map(handing_on).collect();
+        let returns: Vec<_> = ends
+            .filter(|end| end.name() == "func.return")
+            .map(handing_on)
+            .collect();
         let back_edges = back_edges(&blocks);
         if !back_edges.is_empty() {
             sweep_between(module, first, back_edges, names::SWEEP)?;
         }
         if is_called || standalone {
-            sweep_between(module, first, returns, if is_called { names::SWEEP } else { names::LEAVE })?;
+            sweep_between(
+                module,
+                first,
+                returns,
+                if is_called {
+                    names::SWEEP
+                } else {
+                    names::LEAVE
+                },
+            )?;
         }
     }
     Ok(())
@@ -107,26 +139,45 @@ fn handing_on(end: Op<'_>) -> End {
 /// The branches to an earlier block, one of which is in every loop of `blocks`.
 fn back_edges(blocks: &[Block<'_>]) -> Vec<End> {
     let places: HashMap<_, usize> = blocks.iter().map(|block| block.id()).zip(0..).collect();
-    let goes_back = |(place, block): &(usize, &Block<'_>)| block.successors().any(|next| places[&next.id()] <= *place);
+    let goes_back = |(place, block): &(usize, &Block<'_>)| {
+        block.successors().any(|next| places[&next.id()] <= *place)
+    };
     let mut ends: Vec<_> = (blocks.iter().enumerate().filter(goes_back))
         .filter_map(|(place, block)| Some((place, handing_on(block.terminator()?))))
         .collect();
     let mut predecessors = vec![Vec::new(); blocks.len()];
     for (place, block) in blocks.iter().enumerate() {
-        block.successors().for_each(|next| predecessors[places[&next.id()]].push(place));
+        block
+            .successors()
+            .for_each(|next| predecessors[places[&next.id()]].push(place));
     }
     // Later blocks may also use a buffer by its name. It is alive on every path back from a use.
-    for (home, block) in blocks.iter().enumerate().filter(|_| !ends.is_empty()).collect::<Vec<_>>() {
+    for (home, block) in blocks
+        .iter()
+        .enumerate()
+        .filter(|_| !ends.is_empty())
+        .collect::<Vec<_>>()
+    {
         let defined = block.arguments().chain(block.ops().flat_map(Op::results));
         for buffer in defined.filter(|&value| is_memref(value)) {
-            let place_of = |user: Op<'_>| std::iter::once(user).chain(user.ancestors()).find_map(|op| places.get(&op.block()?.id()).copied());
-            let mut pending: Vec<_> = buffer.uses().filter_map(|usage| place_of(usage.user)).collect();
+            let place_of = |user: Op<'_>| {
+                std::iter::once(user)
+                    .chain(user.ancestors())
+                    .find_map(|op| places.get(&op.block()?.id()).copied())
+            };
+            let mut pending: Vec<_> = buffer
+                .uses()
+                .filter_map(|usage| place_of(usage.user))
+                .collect();
             let mut alive_after = HashSet::new();
             while let Some(place) = pending.pop() {
                 let before = predecessors[place].iter().filter(|_| place != home);
                 pending.extend(before.filter(|&&before| alive_after.insert(before)));
             }
-            for (_, (_, kept)) in ends.iter_mut().filter(|(place, _)| alive_after.contains(place)) {
+            for (_, (_, kept)) in ends
+                .iter_mut()
+                .filter(|(place, _)| alive_after.contains(place))
+            {
                 kept.push(buffer.id());
             }
         }
@@ -136,10 +187,17 @@ fn back_edges(blocks: &[Block<'_>]) -> Vec<End> {
 
 /// Before each of `ends`, calls `sweep` to free what was allocated since `start` and is not kept.
 fn sweep_between(module: &mut Module<'_>, start: OpId, ends: Vec<End>, sweep: &str) -> Result<()> {
-    let (word, pointer) = (Type::integer(module.ctx, 64)?, Type::parse(module.ctx, "!llvm.ptr")?);
-    let mark = module.before(start)?.call_runtime(names::MARK, &[], &[word])?;
+    let (word, pointer) = (
+        Type::integer(module.ctx, 64)?,
+        Type::parse(module.ctx, "!llvm.ptr")?,
+    );
+    let mark = module
+        .before(start)?
+        .call_runtime(names::MARK, &[], &[word])?;
     for (end, kept) in ends {
-        let kept = kept.into_iter().map(|buffer| with_descriptor(module.ctx.value(buffer).ok()?));
+        let kept = kept
+            .into_iter()
+            .map(|buffer| with_descriptor(module.ctx.value(buffer).ok()?));
         let Some(kept) = kept.collect::<Option<Vec<_>>>() else {
             continue;
         };
@@ -147,7 +205,12 @@ fn sweep_between(module: &mut Module<'_>, start: OpId, ends: Vec<End>, sweep: &s
         for (buffer, ty) in kept {
             let descriptor = emit.convert("builtin.unrealized_conversion_cast", buffer, ty)?;
             let position = [("position", emit.attribute("array<i64: 0>")?)];
-            let allocated = emit.value(OpSpec::new("llvm.extractvalue").operands(&[descriptor]).attributes(&position).results(&[pointer]))?;
+            let allocated = emit.value(
+                OpSpec::new("llvm.extractvalue")
+                    .operands(&[descriptor])
+                    .attributes(&position)
+                    .results(&[pointer]),
+            )?;
             emit.call_runtime(names::KEEP, &[allocated], &[])?;
         }
         emit.call_runtime(sweep, &mark, &[])?;

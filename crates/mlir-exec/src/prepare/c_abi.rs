@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use mlir_core::{Attribute, AttributeKind, InsertionPoint, Op, OpId, OpSpec, Signedness, Type, TypeKind, ValueId};
+use mlir_core::{
+    Attribute, AttributeKind, InsertionPoint, Op, OpId, OpSpec, Signedness, Type, TypeKind, ValueId,
+};
 
 use crate::ir::{Emitter, Module, error_at, is_public_function};
 use crate::source::symbols_used_by;
@@ -12,35 +14,61 @@ use crate::{Result, Target};
 const FLOAT_REGISTERS: usize = 8;
 
 /// Adapts the functions that the module only declares, apart from `callbacks`.
-pub(super) fn adapt_imports(module: &mut Module<'_>, target: &Target, callbacks: &[String]) -> Result<()> {
+pub(super) fn adapt_imports(
+    module: &mut Module<'_>,
+    target: &Target,
+    callbacks: &[String],
+) -> Result<()> {
     let is_import = |op: Op<'_>| {
         op.name() == "func.func"
             && op.body().is_err()
             && !callbacks.iter().any(|name| op.symbol_name() == Some(name))
     };
-    (module.find(is_import)?.into_iter()).try_for_each(|function| adapt(module, target, function, false))
+    (module.find(is_import)?.into_iter())
+        .try_for_each(|function| adapt(module, target, function, false))
 }
 
 /// Adapts the public functions, for a module that becomes an object file.
 ///
 /// The module's own calls go to a private copy, which no other library can stand in for.
 pub(super) fn adapt_exports(module: &mut Module<'_>, target: &Target) -> Result<()> {
-    let used: HashSet<_> = symbols_used_by(module.root()?)?.into_iter().map(str::to_owned).collect();
+    let used: HashSet<_> = symbols_used_by(module.root()?)?
+        .into_iter()
+        .map(str::to_owned)
+        .collect();
     for function in module.find(|op| op.name() == "func.func" && is_public_function(op))? {
-        let is_called = module.ctx.op(function)?.symbol_name().is_some_and(|name| used.contains(name));
+        let is_called = module
+            .ctx
+            .op(function)?
+            .symbol_name()
+            .is_some_and(|name| used.contains(name));
         adapt(module, target, function, is_called)?;
     }
     Ok(())
 }
 
-fn adapt(module: &mut Module<'_>, target: &Target, function: OpId, must_bridge: bool) -> Result<()> {
+fn adapt(
+    module: &mut Module<'_>,
+    target: &Target,
+    function: OpId,
+    must_bridge: bool,
+) -> Result<()> {
     let (op, ctx) = (module.ctx.op(function)?, &*module.ctx);
-    let ty = op.attribute("function_type").map(|ty| ty.to_type(ctx)?.kind(ctx)).transpose()?;
-    let Some(TypeKind::Function { inputs, results, .. }) = ty else {
+    let ty = op
+        .attribute("function_type")
+        .map(|ty| ty.to_type(ctx)?.kind(ctx))
+        .transpose()?;
+    let Some(TypeKind::Function {
+        inputs, results, ..
+    }) = ty
+    else {
         return Ok(());
     };
     let is_x86 = target.triple.starts_with("x86_64");
-    let (single, double) = (Type::complex(ctx, Type::f32(ctx))?, Type::complex(ctx, Type::f64(ctx))?);
+    let (single, double) = (
+        Type::complex(ctx, Type::f32(ctx))?,
+        Type::complex(ctx, Type::f64(ctx))?,
+    );
     let mut registers = 0;
     for &input in inputs.iter().filter(|_| is_x86) {
         if input == double && registers == FLOAT_REGISTERS - 1 {
@@ -54,9 +82,15 @@ fn adapt(module: &mut Module<'_>, target: &Target, function: OpId, must_bridge: 
     let returns_in_register = results.len() == 1 && op.attribute("llvm.emit_c_interface").is_none();
     let packed = Type::vector(ctx, &[2], Type::f32(ctx))?;
     let pack = |types: &[Type], applies: bool| -> Vec<_> {
-        (types.iter().map(|&ty| if applies && ty == single { packed } else { ty })).collect()
+        (types
+            .iter()
+            .map(|&ty| if applies && ty == single { packed } else { ty }))
+        .collect()
     };
-    let in_c = (pack(&inputs, is_x86), pack(&results, is_x86 && returns_in_register));
+    let in_c = (
+        pack(&inputs, is_x86),
+        pack(&results, is_x86 && returns_in_register),
+    );
     let is_import = op.body().is_err();
     let mut outer = function;
     if must_bridge || in_c != (inputs.clone(), results.clone()) {
@@ -70,20 +104,43 @@ fn adapt(module: &mut Module<'_>, target: &Target, function: OpId, must_bridge: 
     }
 }
 
-fn widen_narrow_integers(module: &mut Module<'_>, function: OpId, list: &str, types: &[Type]) -> Result<()> {
+fn widen_narrow_integers(
+    module: &mut Module<'_>,
+    function: OpId,
+    list: &str,
+    types: &[Type],
+) -> Result<()> {
     let ctx = &*module.ctx;
-    let old = ctx.op(function)?.attribute(list).map_or(Ok(Vec::new()), |old| old.to_array(ctx))?;
+    let old = ctx
+        .op(function)?
+        .attribute(list)
+        .map_or(Ok(Vec::new()), |old| old.to_array(ctx))?;
     let (mut new, mut changed) = (Vec::new(), false);
     for (index, ty) in types.iter().enumerate() {
-        let mut entries = match old.get(index).map(|entries| entries.kind(ctx)).transpose()? {
+        let mut entries = match old
+            .get(index)
+            .map(|entries| entries.kind(ctx))
+            .transpose()?
+        {
             Some(AttributeKind::Dictionary(entries)) => entries,
             _ => Vec::new(),
         };
-        if let TypeKind::Integer { width: width @ ..32, signedness, .. } = ty.kind(ctx)?
+        if let TypeKind::Integer {
+            width: width @ ..32,
+            signedness,
+            ..
+        } = ty.kind(ctx)?
             && !entries.iter().any(|(name, _)| name.ends_with("ext"))
         {
             let is_unsigned = width == 1 || signedness == Signedness::Unsigned;
-            entries.push((if is_unsigned { "llvm.zeroext" } else { "llvm.signext" }, Attribute::unit(ctx)));
+            entries.push((
+                if is_unsigned {
+                    "llvm.zeroext"
+                } else {
+                    "llvm.signext"
+                },
+                Attribute::unit(ctx),
+            ));
             changed = true;
         }
         new.push(Attribute::dictionary(ctx, &entries)?);
@@ -101,19 +158,35 @@ type Types = (Vec<Type>, Vec<Type>);
 /// own calls go to a private function with the old types. One of the two calls the other.
 fn bridge(module: &mut Module<'_>, function: OpId, own: Types, in_c: Types) -> Result<OpId> {
     let op = module.ctx.op(function)?;
-    let (name, is_import) = (op.symbol_name().unwrap_or_default().to_owned(), op.body().is_err());
-    let (private, interface) = (format!("mlir_exec.private.{name}"), op.attribute("llvm.emit_c_interface"));
+    let (name, is_import) = (
+        op.symbol_name().unwrap_or_default().to_owned(),
+        op.body().is_err(),
+    );
+    let (private, interface) = (
+        format!("mlir_exec.private.{name}"),
+        op.attribute("llvm.emit_c_interface"),
+    );
     module.ctx.replace_symbol_uses(module.id, &name, &private)?;
-    module.ctx.remove_attribute(function, "llvm.emit_c_interface")?;
+    module
+        .ctx
+        .remove_attribute(function, "llvm.emit_c_interface")?;
     let mut emit = module.before(function)?;
     let [hidden, renamed] = ["private", &private].map(|text| Attribute::string(emit.ctx, text));
     emit.ctx.set_attribute(function, "sym_name", renamed)?;
     emit.ctx.set_attribute(function, "sym_visibility", hidden)?;
     let ty = Attribute::of_type(emit.ctx, Type::function(emit.ctx, &in_c.0, &in_c.1)?)?;
-    let mut attributes = vec![("sym_name", Attribute::string(emit.ctx, &name)), ("function_type", ty)];
+    let mut attributes = vec![
+        ("sym_name", Attribute::string(emit.ctx, &name)),
+        ("function_type", ty),
+    ];
     attributes.extend(is_import.then_some(("sym_visibility", hidden)));
     attributes.extend(interface.map(|unit| ("llvm.emit_c_interface", unit)));
-    let outer = emit.create(OpSpec::new("func.func").attributes(&attributes).results(&[]).regions(1))?;
+    let outer = emit.create(
+        OpSpec::new("func.func")
+            .attributes(&attributes)
+            .results(&[])
+            .regions(1),
+    )?;
     let ((caller, from), (callee, to)) = match is_import {
         true => ((function, own), (name, in_c)),
         false => ((outer, in_c), (private, own)),
@@ -133,11 +206,18 @@ fn repack(emit: &mut Emitter<'_>, values: &[ValueId], types: &[Type]) -> Result<
     let one = |(&value, &ty): (&ValueId, &Type)| match ty.kind(emit.ctx)? {
         _ if emit.ty(value)? == ty => Ok(value),
         TypeKind::Complex(_) => {
-            let parts = emit.values(OpSpec::new("vector.to_elements").operands(&[value]).results(&[f32; 2]))?;
+            let parts = emit.values(
+                OpSpec::new("vector.to_elements")
+                    .operands(&[value])
+                    .results(&[f32; 2]),
+            )?;
             emit.apply("complex.create", &parts, ty)
         }
         _ => {
-            let parts = [emit.convert("complex.re", value, f32)?, emit.convert("complex.im", value, f32)?];
+            let parts = [
+                emit.convert("complex.re", value, f32)?,
+                emit.convert("complex.im", value, f32)?,
+            ];
             emit.apply("vector.from_elements", &parts, ty)
         }
     };

@@ -34,9 +34,7 @@ pub(super) fn inline(ctx: &mut Context, module: OpId) -> Result<()> {
 }
 
 fn own_weight(op: Op<'_>) -> usize {
-    let gives_tensors = op
-        .results()
-        .any(is_tensor);
+    let gives_tensors = op.results().any(is_tensor);
     let loops = op.regions().next().is_some() || gives_tensors;
     if loops { LOOP_WEIGHT } else { 1 }
 }

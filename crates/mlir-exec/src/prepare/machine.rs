@@ -12,7 +12,12 @@ fn processor_and_system(triple: &str) -> (&str, Option<&'static str>) {
         "amd64" => "x86_64",
         other => other,
     };
-    let systems = [("linux", "linux"), ("darwin", "apple"), ("macos", "apple"), ("windows", "windows")];
+    let systems = [
+        ("linux", "linux"),
+        ("darwin", "apple"),
+        ("macos", "apple"),
+        ("windows", "windows"),
+    ];
     let system = systems.into_iter().find(|(word, _)| triple.contains(word));
     (processor, system.map(|(_, system)| system))
 }
@@ -34,12 +39,22 @@ pub(crate) fn adopt_machine(module: &mut Module<'_>, target: &Target) -> Result<
     let (root, ctx) = (module.root()?, &*module.ctx);
     let text = |name| root.attribute(name).map_or(Ok(""), |text| text.to_str(ctx));
     let (triple, layout) = (text(TRIPLE)?, text(LAYOUT)?);
-    let (theirs, ours) = (processor_and_system(triple), processor_and_system(&target.triple));
-    let spec = root.attribute("dlti.dl_spec").map_or(Ok(String::new()), |spec| spec.to_text(ctx))?;
+    let (theirs, ours) = (
+        processor_and_system(triple),
+        processor_and_system(&target.triple),
+    );
+    let spec = root
+        .attribute("dlti.dl_spec")
+        .map_or(Ok(String::new()), |spec| spec.to_text(ctx))?;
     let has_narrow_index = spec.split(['<', ',']).any(|entry| {
-        entry.trim().strip_prefix("index = ").is_some_and(|bits| !bits.starts_with("64"))
+        entry
+            .trim()
+            .strip_prefix("index = ")
+            .is_some_and(|bits| !bits.starts_with("64"))
     });
-    let foreign = if !triple.is_empty() && (theirs.0 != ours.0 || theirs.1.is_some_and(|system| Some(system) != ours.1)) {
+    let foreign = if !triple.is_empty()
+        && (theirs.0 != ours.0 || theirs.1.is_some_and(|system| Some(system) != ours.1))
+    {
         format!("the target triple {triple}")
     } else if !suits_us(layout) {
         format!("the data layout {layout}")
@@ -47,7 +62,9 @@ pub(crate) fn adopt_machine(module: &mut Module<'_>, target: &Target) -> Result<
         format!("the data layout {spec}")
     } else {
         for (name, text) in [(TRIPLE, &target.triple), (LAYOUT, &target.data_layout)] {
-            module.ctx.set_attribute(module.id, name, Attribute::string(module.ctx, text))?;
+            module
+                .ctx
+                .set_attribute(module.id, name, Attribute::string(module.ctx, text))?;
         }
         return Ok(());
     };

@@ -36,19 +36,16 @@ pub(crate) fn prepare(
     // A schedule finds its ops by the shape of the source, so calls are inlined only after it.
     let mut is_lowering = false;
     for step in steps {
-        secure_shapes(module, options)?;
         // Until then, checks in a loop would only be in the way of the user's passes.
-        if !is_lowering && step.may_reach_llvm()? {
-            secure_elements(module, options)?;
-            is_lowering = true;
-        }
+        let starts_lowering = !is_lowering && step.may_reach_llvm()?;
+        secure(module, options, starts_lowering)?;
+        is_lowering |= starts_lowering;
         step.run(module.ctx, module.id)?;
     }
     inline::inline(module.ctx, module.id)?;
     legalize::high_level(module)?;
     decompose::decompose(module.ctx, module.id)?;
-    secure_shapes(module, options)?;
-    secure_elements(module, options)?;
+    secure(module, options, true)?;
     module.run(&[&SIMPLIFY, "cse"])?;
     checks::remove_proven(module)?;
     if options.standalone {
@@ -58,27 +55,30 @@ pub(crate) fn prepare(
     symbols::mark_entries(module.ctx, module.id)
 }
 
-/// Checks the sizes and views of the ops that have had no check yet.
-fn secure_shapes(module: &mut Module<'_>, options: &Options) -> Result<()> {
-    legalize::elementwise(module)?;
-    if checks::guard_shapes(module, options.checked)? {
-        legalize::before_folding(module)?;
-        checks::hoist_sizes(module)?;
-    }
-    Ok(())
-}
-
-/// Leaves only ops that MLIR lowers rightly, and checks each load and store.
-fn secure_elements(module: &mut Module<'_>, options: &Options) -> Result<()> {
+/// Checks the ops that have had no check yet. For the last time before they are lowered, it also
+/// leaves only ops that MLIR lowers rightly, and checks each load and store.
+fn secure(module: &mut Module<'_>, options: &Options, is_last: bool) -> Result<()> {
     const PASSES: &[(&[&str], &str)] = &[
-        (&["affine.delinearize", "affine.linearize"], "affine-expand-index-ops"),
+        (
+            &["affine.delinearize", "affine.linearize"],
+            "affine-expand-index-ops",
+        ),
         (&["affine."], "lower-affine"),
     ];
-    legalize::before_folding(module)?;
-    run_needed(module.ctx, module.id, PASSES)?;
-    legalize::before_lowering(module)?;
-    if options.checked {
-        checks::guard_elements(module)?;
+    legalize::elementwise(module)?;
+    let has_new_checks = checks::guard_shapes(module, options.checked)?;
+    if has_new_checks || is_last {
+        legalize::before_folding(module)?;
+    }
+    if is_last {
+        run_needed(module.ctx, module.id, PASSES)?;
+        legalize::before_lowering(module)?;
+        if options.checked {
+            checks::guard_elements(module)?;
+        }
+    }
+    if has_new_checks {
+        checks::hoist_sizes(module)?;
     }
     Ok(())
 }

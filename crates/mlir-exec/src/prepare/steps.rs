@@ -67,7 +67,9 @@ fn manager(pipeline: &str) -> Result<PassManager<'static>> {
 
 /// The anchor and the contents of `anchor(...)`.
 fn nested(item: &str) -> Option<(&str, &str)> {
-    let (anchor, rest) = item.split_once('(').filter(|(anchor, _)| !anchor.contains('{'))?;
+    let (anchor, rest) = item
+        .split_once('(')
+        .filter(|(anchor, _)| !anchor.contains('{'))?;
     Some((anchor.trim(), rest.strip_suffix(')')?))
 }
 
@@ -84,9 +86,15 @@ fn single_passes(pipeline: &str) -> Vec<String> {
         }
         character == ',' && depth == 0 && quote.is_none()
     };
-    let items = pipeline.split(ends_item).map(str::trim).filter(|item| !item.is_empty());
+    let items = pipeline
+        .split(ends_item)
+        .map(str::trim)
+        .filter(|item| !item.is_empty());
     let passes = |item: &str| match nested(item) {
-        Some((anchor, inside)) => (single_passes(inside).iter().map(|pass| format!("{anchor}({pass})"))).collect(),
+        Some((anchor, inside)) => (single_passes(inside)
+            .iter()
+            .map(|pass| format!("{anchor}({pass})")))
+        .collect(),
         None => vec![item.to_owned()],
     };
     items.flat_map(passes).collect()
@@ -116,13 +124,20 @@ pub(super) fn take_embedded(ctx: &mut Context, module: OpId) -> Result<Option<St
         op.name().starts_with("transform.")
             || (op.is_module() && op.attribute(HOLDS_SEQUENCES).is_some())
     };
-    let parts: Vec<_> = ctx.op(module)?.children().filter(is_schedule).map(Op::id).collect();
+    let parts: Vec<_> = ctx
+        .op(module)?
+        .children()
+        .filter(is_schedule)
+        .map(Op::id)
+        .collect();
     if parts.is_empty() {
         return Ok(None);
     }
     let library = ctx.parse_module(format!("module attributes {{{HOLDS_SEQUENCES}}} {{}}"))?;
     let end = InsertionPoint::End(ctx.op(library)?.body()?.id());
-    parts.into_iter().try_for_each(|part| ctx.move_op(part, end))?;
+    parts
+        .into_iter()
+        .try_for_each(|part| ctx.move_op(part, end))?;
     let mut options = PrintOptions::default();
     options.locations = true;
     let text = ctx.op(library)?.to_text(&options)?;

@@ -11,7 +11,9 @@ impl FloatMode {
         const STATUS_FLAGS: u32 = 0x3F;
         let mut register = 0_u32;
         // SAFETY: it stores four bytes, to a place of ours.
-        unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut register, options(nostack, preserves_flags)) };
+        unsafe {
+            asm!("stmxcsr [{}]", in(reg) &raw mut register, options(nostack, preserves_flags))
+        };
         Self((register & !STATUS_FLAGS).into())
     }
 
@@ -19,7 +21,9 @@ impl FloatMode {
     pub fn current() -> Self {
         let register;
         // SAFETY: it only reads a register.
-        unsafe { asm!("mrs {}, fpcr", out(reg) register, options(nomem, nostack, preserves_flags)) };
+        unsafe {
+            asm!("mrs {}, fpcr", out(reg) register, options(nomem, nostack, preserves_flags))
+        };
         Self(register)
     }
 

@@ -25,9 +25,16 @@ static POLLED: AtomicBool = AtomicBool::new(false);
 /// Runs `check`. Its error, or its panic, is that of a callback.
 pub(crate) fn ask(check: &InterruptCheck) -> Result<()> {
     let outcome = catch_unwind(AssertUnwindSafe(|| {
-        check().map_err(|cause| Error::new(ErrorKind::Callback, format!("interrupted: {cause}")).caused_by(cause))
+        check().map_err(|cause| {
+            Error::new(ErrorKind::Callback, format!("interrupted: {cause}")).caused_by(cause)
+        })
     }));
-    outcome.unwrap_or_else(|_| Err(Error::new(ErrorKind::Callback, "the interrupt check panicked")))
+    outcome.unwrap_or_else(|_| {
+        Err(Error::new(
+            ErrorKind::Callback,
+            "the interrupt check panicked",
+        ))
+    })
 }
 
 fn keep_ticking() {
@@ -72,5 +79,9 @@ pub(super) extern "C" fn poll() -> u8 {
 }
 
 pub(super) fn symbols() -> Vec<(&'static str, usize)> {
-    [symbols![names::POLL => poll], vec![(names::TICK, TICK.as_ptr().expose_provenance())]].concat()
+    [
+        symbols![names::POLL => poll],
+        vec![(names::TICK, TICK.as_ptr().expose_provenance())],
+    ]
+    .concat()
 }

@@ -136,7 +136,9 @@ impl GlobalMemory {
         let padded = size.checked_add(alignment)?;
         // SAFETY: `calloc` takes any size. It touches no page of a large block.
         let start = NonNull::new(unsafe { libc::calloc(padded, 1) }.cast::<u8>())?;
-        let first = start.as_ptr().map_addr(|address| address.next_multiple_of(alignment));
+        let first = start
+            .as_ptr()
+            .map_addr(|address| address.next_multiple_of(alignment));
         // SAFETY: the block has `size` initialized bytes after `first`, and is ours.
         let bytes = unsafe { std::slice::from_raw_parts_mut(first, size) };
         if pattern.iter().any(|&byte| byte != 0) {
@@ -145,7 +147,10 @@ impl GlobalMemory {
             }
         }
         Some(Self {
-            _allocation: Allocation { start, size: padded },
+            _allocation: Allocation {
+                start,
+                size: padded,
+            },
             address: first.expose_provenance(),
         })
     }

@@ -100,18 +100,15 @@ fn run(count: usize, cycles: u64, task: &Task<'_>) {
     };
     if threads == 1 {
         let longest = longest_piece(count, cycles);
-        _ = (0..count).step_by(longest).all(|start| task(start..count.min(start.saturating_add(longest))));
+        _ = (0..count)
+            .step_by(longest)
+            .all(|start| task(start..count.min(start.saturating_add(longest))));
         return;
     }
     // SAFETY: only the lifetime changes. The task is called only for a claimed piece, and this
     // function returns only after every piece is finished.
     let task = unsafe { std::mem::transmute::<&Task<'_>, *const Task<'static>>(task) };
-    let job = Arc::new(Job::new(
-        task,
-        count,
-        cycles,
-        threads,
-    ));
+    let job = Arc::new(Job::new(task, count, cycles, threads));
     if is_in_pool() {
         invite(&job, threads - 1);
     } else {
@@ -206,12 +203,7 @@ unsafe impl Send for Job {}
 unsafe impl Sync for Job {}
 
 impl Job {
-    fn new(
-        task: *const Task<'static>,
-        count: usize,
-        cycles: u64,
-        threads: usize,
-    ) -> Self {
+    fn new(task: *const Task<'static>, count: usize, cycles: u64, threads: usize) -> Self {
         let grain = ((PIECE_CYCLES / cycles) as usize).max(count.div_ceil(u32::MAX as usize));
         let edge = |seat: usize| count.div_ceil(grain) as u64 * seat as u64 / threads as u64;
         let share = |seat| Share::new(edge(seat), edge(seat + 1));
@@ -231,7 +223,13 @@ impl Job {
     /// Empties the share at `seat`, then the others. Returns whether that finished the job.
     fn work(&self, seat: usize) -> bool {
         let (before, after) = self.shares.split_at(seat);
-        let most = |job: &Self| if job.cancelled.load(Relaxed) { u64::MAX } else { job.most_grains };
+        let most = |job: &Self| {
+            if job.cancelled.load(Relaxed) {
+                u64::MAX
+            } else {
+                job.most_grains
+            }
+        };
         let mut done = 0;
         for (turn, share) in after.iter().chain(before).enumerate() {
             while let Some(grains) = share.claim(turn == 0, most(self)) {

@@ -130,7 +130,9 @@ impl CallState {
 
     /// The host's check, if this is the thread that made the call.
     pub fn interrupt_check(&self) -> Option<&InterruptCheck> {
-        let (check, _) = self.interrupt.filter(|&(_, thread)| thread == this_thread())?;
+        let (check, _) = self
+            .interrupt
+            .filter(|&(_, thread)| thread == this_thread())?;
         // SAFETY: the check outlives the state.
         Some(unsafe { check.as_ref() })
     }

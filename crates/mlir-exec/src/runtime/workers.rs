@@ -17,7 +17,9 @@ impl Workers {
     /// rayon gives up for good if one thread fails to start. So the threads start first, and wait.
     pub fn start(is_forked: bool) -> Option<Self> {
         let cores = Cores::of_process();
-        let asked = std::env::var("RAYON_NUM_THREADS").ok().and_then(|text| text.parse().ok());
+        let asked = std::env::var("RAYON_NUM_THREADS")
+            .ok()
+            .and_then(|text| text.parse().ok());
         let wanted = match asked.filter(|&count| count > 0) {
             Some(count) => rayon::max_num_threads().min(count),
             // The caller may be pinned only for the moment.
@@ -31,10 +33,12 @@ impl Workers {
                 drop(thread.join());
             }
         }
-        let builder = ThreadPoolBuilder::new().num_threads(Some(waiting.len()).filter(|&count| count > 0)?);
+        let builder =
+            ThreadPoolBuilder::new().num_threads(Some(waiting.len()).filter(|&count| count > 0)?);
         let builder = builder.spawn_handler(|worker| {
             let (seat, _) = waiting.pop().expect("a thread waits for each worker");
-            seat.send(worker).map_err(|_| std::io::ErrorKind::BrokenPipe.into())
+            seat.send(worker)
+                .map_err(|_| std::io::ErrorKind::BrokenPipe.into())
         });
         if is_forked {
             return builder.build().ok().map(Self::Own);
@@ -65,8 +69,8 @@ fn waiting_thread(cores: Cores) -> Option<(Sender<ThreadBuilder>, thread::JoinHa
     let run = move || {
         cores.adopt();
         if let Ok(worker) = worker.recv() {
- worker.run();
-}
+            worker.run();
+        }
     };
     Some((seat, thread::Builder::new().spawn(run).ok()?))
 }
@@ -88,7 +92,10 @@ impl Cores {
     }
 
     fn of_process() -> Self {
-        let (Self(mut set), Self(first)) = (Self::of_thread(0), Self::of_thread(std::process::id() as libc::pid_t));
+        let (Self(mut set), Self(first)) = (
+            Self::of_thread(0),
+            Self::of_thread(std::process::id() as libc::pid_t),
+        );
         for core in 0..8 * size_of_val(&set) {
             // SAFETY: the number is within the sets.
             unsafe {

@@ -79,7 +79,11 @@ impl<'a> Source<'a> {
 
 impl Loaded {
     pub fn module<'a>(&'a mut self, sites: &'a mut Sites) -> Module<'a> {
-        Module { ctx: &mut self.context, id: self.module, sites }
+        Module {
+            ctx: &mut self.context,
+            id: self.module,
+            sites,
+        }
     }
 }
 

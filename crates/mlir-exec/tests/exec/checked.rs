@@ -1,5 +1,5 @@
 use mlir_exec::{Compiler, ErrorKind};
-use ndarray::{Array1, array};
+use ndarray::{Array1, Array2, Array3, arr0, array};
 
 use crate::support::*;
 
@@ -79,7 +79,7 @@ fn each_kind_of_access_is_refused_just_past_its_bounds() {
     };
     let source = "!m = memref<?xi32>\n!t = tensor<?xi32>\n!v = vector<4xi32>\n".to_owned()
         + &bodies.iter().enumerate().map(function).collect::<String>();
-    let program = compile_with(Compiler::new().checked(true), &source);
+    let program = compile(&source);
     let (mut memref, tensor) = (Array1::<i32>::zeros(8), Array1::<i32>::zeros(8));
     for (index, (last, body)) in bodies.into_iter().enumerate() {
         let kernel = program.kernel(&format!("f{index}")).unwrap();
@@ -103,8 +103,7 @@ fn each_kind_of_access_is_refused_just_past_its_bounds() {
 
 #[test]
 fn divisions_and_parallel_loops_are_checked() {
-    let program = compile_with(
-        Compiler::new().checked(true),
+    let program = compile(
         "!t = tensor<?xi32>
          func.func @scalar(%a: i32, %b: i32) -> i32 {
            %q = arith.divsi %a, %b : i32
@@ -175,4 +174,274 @@ fn divisions_and_parallel_loops_are_checked() {
     );
     kernel("fill").call((&mut large, 1usize << 20)).unwrap();
     assert_eq!(large.sum(), 1 << 20);
+}
+
+#[test]
+fn a_check_that_leaves_its_loops_is_exact() {
+    // `a[i * pitch + j + shift]` for `i < rows` and `j < columns`.
+    let sum = kernel(
+        "func.func @sum(%a: memref<?xi64>, %rows: index, %columns: index, %pitch: index, %shift: index) -> i64 {
+           %zero = arith.constant 0 : i64
+           %sum = affine.for %i = 0 to %rows iter_args(%outer = %zero) -> i64 {
+             %row = affine.for %j = 0 to %columns iter_args(%inner = %outer) -> i64 {
+               %start = arith.muli %i, %pitch : index
+               %near = arith.addi %start, %j : index
+               %at = arith.addi %near, %shift : index
+               %x = memref.load %a[%at] : memref<?xi64>
+               %next = arith.addi %inner, %x : i64
+               affine.yield %next : i64
+             }
+             affine.yield %row : i64
+           }
+           return %sum : i64
+         }",
+    );
+    let a = Array1::from_iter(0..12_i64);
+    let edges = [
+        i64::MIN,
+        -(1 << 62),
+        -4,
+        -1,
+        0,
+        1,
+        4,
+        5,
+        8,
+        1 << 62,
+        i64::MAX,
+    ];
+    for (rows, columns) in [(0, 9), (9, 0), (1, 1), (3, 4), (5, 2)] {
+        for (pitch, shift) in edges.into_iter().flat_map(|a| edges.map(|b| (a, b))) {
+            let at = |(i, j): (i64, i64)| i.wrapping_mul(pitch).wrapping_add(j).wrapping_add(shift);
+            let places = (0..rows)
+                .flat_map(|i| (0..columns).map(move |j| (i, j)))
+                .map(at);
+            let expected: Option<i64> = places.map(|at| a.get(at as usize)).sum();
+            let found = sum.call_as::<i64>((&a, rows, columns, pitch, shift));
+            assert_eq!(found.ok(), expected, "{rows} {columns} {pitch} {shift}");
+        }
+    }
+}
+
+#[test]
+fn a_lookup_stays_vectorized_and_names_its_bad_index() {
+    let program = compile(
+        "func.func @lookup(%table: tensor<?xf32>, %ids: tensor<?xindex>, %out: tensor<?xf32>) -> tensor<?xf32> {
+           %r = linalg.map ins(%ids : tensor<?xindex>) outs(%out : tensor<?xf32>) (%i: index, %o: f32) {
+             %v = tensor.extract %table[%i] : tensor<?xf32>
+             linalg.yield %v : f32
+           }
+           return %r : tensor<?xf32>
+         }",
+    );
+    assert!(program.explain().to_string().contains("vectorized"));
+    let (lookup, table) = (program.kernel("lookup").unwrap(), array![5.0_f32, 6.0, 7.0]);
+    let (mut ids, out) = (
+        Array1::from_iter((0..100_001_usize).map(|i| i % 3)),
+        Array1::<f32>::zeros(100_001),
+    );
+    assert_eq!(
+        lookup.call_as::<Array1<f32>>((&table, &ids, &out)).unwrap(),
+        ids.map(|&i| table[i])
+    );
+    for at in [0, 77_777, 100_000] {
+        let old = std::mem::replace(&mut ids[at], 9);
+        refused(
+            lookup.call((&table, &ids, &out)),
+            ErrorKind::Kernel,
+            &["tensor.extract", "index 9", "size 3", ":3:"],
+        );
+        ids[at] = old;
+    }
+}
+
+#[test]
+fn dimensions_casts_steps_and_atomic_divisions_are_checked() {
+    let program = compile(
+        "func.func @dim(%a: memref<?x?xf32>, %axis: index) -> index {
+           %n = memref.dim %a, %axis : memref<?x?xf32>
+           return %n : index
+         }
+         func.func @cast(%a: memref<?x?xf32>) -> f32 {
+           %any = memref.cast %a : memref<?x?xf32> to memref<*xf32>
+           %m = memref.cast %any : memref<*xf32> to memref<f32>
+           %v = memref.load %m[] : memref<f32>
+           return %v : f32
+         }
+         func.func @step(%a: memref<?x?xf32>, %step: index) {
+           %one = arith.constant 1.0 : f32
+           scf.forall (%i) = (0) to (2) step (%step) { memref.store %one, %a[%i, %i] : memref<?x?xf32> }
+           return
+         }
+         func.func @reinterpret(%a: memref<?x?xf32>, %n: index) -> memref<?xf32> {
+           %flat = memref.reinterpret_cast %a to offset: [0], sizes: [%n], strides: [1] : memref<?x?xf32> to memref<?xf32>
+           return %flat : memref<?xf32>
+         }
+         func.func @shrink(%count: memref<i32>, %by: i32) {
+           %old = memref.generic_atomic_rmw %count[] : memref<i32> {
+           ^bb0(%v: i32):
+             %r = arith.ceildivsi %v, %by : i32
+             memref.atomic_yield %r : i32
+           }
+           return
+         }",
+    );
+    let (kernel, mut a) = (
+        |name| program.kernel(name).unwrap(),
+        Array2::<f32>::zeros((2, 3)),
+    );
+    assert_eq!(kernel("dim").call_as::<usize>((&a, 1_i64)).unwrap(), 3);
+    for axis in [2, -1, 1_i64 << 40] {
+        refused(
+            kernel("dim").call((&a, axis)),
+            ErrorKind::Kernel,
+            &["rank 2"],
+        );
+    }
+    refused(kernel("cast").call((&a,)), ErrorKind::Shape, &["rank 0"]);
+    refused(
+        kernel("step").call((&mut a, 0_i64)),
+        ErrorKind::Kernel,
+        &["step 0"],
+    );
+    kernel("reinterpret").call((&a, 6_i64)).unwrap();
+    refused(
+        kernel("reinterpret").call((&a, 7_i64)),
+        ErrorKind::Kernel,
+        &["index 6"],
+    );
+    refused(
+        kernel("shrink").call((&mut arr0(7), 0)),
+        ErrorKind::Kernel,
+        &["division by zero"],
+    );
+}
+
+#[test]
+fn sizes_are_checked_beside_dynamic_ones_through_mod_and_after_any_pass() {
+    let mixed = "func.func @f(%a: memref<?x3xf32>, %b: memref<4x5xf32>, %c: memref<?x5xf32>) {
+        linalg.matmul ins(%a, %b : memref<?x3xf32>, memref<4x5xf32>) outs(%c : memref<?x5xf32>)
+        return
+      }";
+    refused(
+        unsafe { Compiler::new().compile(mixed) },
+        ErrorKind::Compile,
+        &["is 3", "is 4"],
+    );
+
+    let fold = kernel(
+        r#"func.func @fold(%x: memref<?xi32>, %bins: memref<?xi32>) {
+             linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> ((i + 1) mod 8)>], iterator_types = ["reduction"]}
+                 ins(%x : memref<?xi32>) outs(%bins : memref<?xi32>) {
+             ^bb0(%value: i32, %sum: i32):
+               linalg.yield %value : i32
+             }
+             return
+           }"#,
+    );
+    let mut bins = Array1::<i32>::zeros(3);
+    refused(
+        fold.call((&array![1, 2, 3], &mut bins)),
+        ErrorKind::Shape,
+        &["at least 4"],
+    );
+    assert_eq!(bins, array![0, 0, 0]);
+    fold.call((&array![1, 2], &mut bins)).unwrap();
+    assert_eq!(bins, array![0, 1, 2]);
+
+    let tosa = r#"!t = tensor<1x?x?xf32>
+        func.func @f(%a: !t, %b: !t) -> !t {
+          %zero = "tosa.const"() {values = dense<0.0> : tensor<1xf32>} : () -> tensor<1xf32>
+          %p = tosa.matmul %a, %b, %zero, %zero : (!t, !t, tensor<1xf32>, tensor<1xf32>) -> !t
+          return %p : !t
+        }"#;
+    let to_loops = "func.func(tosa-to-linalg-named, tosa-to-arith, canonicalize), \
+        one-shot-bufferize{bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map}, convert-linalg-to-loops";
+    let product = compile_with(Compiler::new().pipeline(to_loops), tosa)
+        .kernel("f")
+        .unwrap();
+    let ones = |rows, columns| Array3::<f32>::ones((1, rows, columns));
+    assert_eq!(
+        product
+            .call_as::<Array3<f32>>((&ones(2, 3), &ones(3, 4)))
+            .unwrap(),
+        ones(2, 4) * 3.0
+    );
+    refused(
+        product.call((&ones(2, 3), &ones(5, 4))),
+        ErrorKind::Shape,
+        &["equal sizes"],
+    );
+}
+
+#[test]
+fn the_stack_does_not_overflow() {
+    let program = compile(
+        "func.func @depth(%n: i64) -> f64 {
+           %zero = arith.constant 0 : i64
+           %one = arith.constant 1 : i64
+           %last = arith.cmpi eq, %n, %zero : i64
+           %r = scf.if %last -> f64 {
+             %start = arith.constant 16.0 : f64
+             scf.yield %start : f64
+           } else {
+             %less = arith.subi %n, %one : i64
+             %inner = func.call @depth(%less) : (i64) -> f64
+             %root = math.sqrt %inner : f64
+             scf.yield %root : f64
+           }
+           return %r : f64
+         }
+         func.func private @touch(%a: memref<?xi8>) {
+           %c0 = arith.constant 0 : index
+           memref.prefetch %a[%c0], read, locality<3>, data : memref<?xi8>
+           return
+         }
+         func.func @dynamic(%n: index) {
+           %buffer = memref.alloca(%n) : memref<?xi8>
+           func.call @touch(%buffer) : (memref<?xi8>) -> ()
+           return
+         }
+         func.func @fixed() {
+           %buffer = memref.alloca() : memref<100000000xi8>
+           %any = memref.cast %buffer : memref<100000000xi8> to memref<?xi8>
+           func.call @touch(%any) : (memref<?xi8>) -> ()
+           return
+         }",
+    );
+    let kernel = |name| program.kernel(name).unwrap();
+    refused(
+        kernel("depth").call((100_000_000_i64,)),
+        ErrorKind::Kernel,
+        &["stack", ":1:"],
+    );
+    assert_eq!(kernel("depth").call_as::<f64>((2_i64,)).unwrap(), 2.0);
+    kernel("dynamic").call((10_000_usize,)).unwrap();
+    refused(
+        kernel("dynamic").call((1_usize << 30,)),
+        ErrorKind::Kernel,
+        &["stack", "1073741824"],
+    );
+    kernel("fixed").call(()).unwrap();
+}
+
+#[test]
+fn without_checks_the_source_is_trusted() {
+    let source = "func.func @f(%a: memref<?xf32>, %i: index) -> f32 {
+        %v = memref.load %a[%i] : memref<?xf32>
+        return %v : f32
+      }";
+    let (all, unchecked) = (
+        array![1.0_f32, 2.0],
+        compile_with(Compiler::new().checked(false), source),
+    );
+    let first = all.slice(ndarray::s![..1]);
+    assert_eq!(
+        unchecked
+            .kernel("f")
+            .unwrap()
+            .call_as::<f32>((first, 1_usize))
+            .unwrap(),
+        2.0
+    );
 }

@@ -92,7 +92,7 @@ fn scalar_ops_of_every_dialect_run() {
         (
             64,
             2,
-            (x * x) * (x * x),
+            f64::powf(x, 4.0),
             x,
             2,
             Complex64::new(0.0, 2.0),

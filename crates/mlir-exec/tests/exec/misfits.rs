@@ -97,22 +97,6 @@ fn checked_covers_affine_divisions_and_masked_transfers() {
 }
 
 #[test]
-fn a_vector_of_bits_is_not_stored_over_booleans() {
-    let source = "
-        func.func @f(%out: memref<8xi1>) {
-          %c0 = arith.constant 0 : index
-          %all = arith.constant dense<true> : vector<8xi1>
-          vector.store %all, %out[%c0] : memref<8xi1>, vector<8xi1>
-          return
-        }";
-    refused(
-        unsafe { Compiler::new().compile(source) },
-        ErrorKind::Compile,
-        &["vector.store", "i8"],
-    );
-}
-
-#[test]
 fn names_that_llvm_knows_keep_their_own_meaning() {
     let source = "
         func.func private @labs(i64) -> i64

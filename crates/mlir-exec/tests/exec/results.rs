@@ -80,7 +80,7 @@ fn every_kind_of_returned_buffer_becomes_an_owning_array() {
     refused(
         kernel("view").call((0i64, -1i64, 1i64)),
         ErrorKind::Kernel,
-        &["[-1]"],
+        &["-1 is negative"],
     );
     let mut grid = Array2::from_shape_fn((2, 3), |(i, j)| (3 * i + j) as f64);
     let same: ArrayD<f64> = kernel("same")

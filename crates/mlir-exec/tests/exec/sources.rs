@@ -124,7 +124,7 @@ fn a_users_pipeline_runs_first_and_may_lower_all_the_way() {
     assert!(
         String::from_utf8(loops.emit(ADD, Stage::Optimized).unwrap())
             .unwrap()
-            .contains("affine.for")
+            .contains("scf.for")
     );
     assert_adds(&compile_with(loops, ADD));
     let whole = "builtin.module(convert-linalg-to-loops,convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts)";

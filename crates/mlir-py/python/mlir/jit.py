@@ -15,6 +15,9 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeAlias, final
 
+# A call needs NumPy, and cannot report a Ctrl-C that comes while it is being imported.
+import numpy  # noqa: F401
+
 from . import _frontend, _globals, _native, _pickling, ir
 from ._native import Kernel
 from ._settings import Settings

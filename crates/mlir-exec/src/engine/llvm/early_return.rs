@@ -9,7 +9,8 @@ use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 use llvm_sys::target::{LLVMABISizeOfType, LLVMGetModuleDataLayout};
 use llvm_sys::{
-    LLVMAttributeFunctionIndex, LLVMAttributeReturnIndex, LLVMIntPredicate, LLVMTailCallKind, LLVMTypeKind,
+    LLVMAttributeFunctionIndex, LLVMAttributeReturnIndex, LLVMIntPredicate, LLVMTailCallKind,
+    LLVMTypeKind,
 };
 
 use super::{Global, Module, c_name, chain};
@@ -144,7 +145,8 @@ fn calls_in(function: Global<'_>) -> Vec<Call> {
             Call {
                 raw,
                 callee,
-                uses_pointer: passes_function || !is_function(callee) && LLVMIsAInlineAsm(callee).is_null(),
+                uses_pointer: passes_function
+                    || !is_function(callee) && LLVMIsAInlineAsm(callee).is_null(),
             }
         })
     };
@@ -200,7 +202,11 @@ impl<'m> Rewriter<'m> {
                     LLVMRemoveCallSiteEnumAttribute(call, LLVMAttributeFunctionIndex, kind)
                 });
                 if signal == Signal::Poll {
-                    self.poll_after_tick(call, *last_tick.get_or_insert_with(|| self.add_last_tick(function)), exit);
+                    self.poll_after_tick(
+                        call,
+                        *last_tick.get_or_insert_with(|| self.add_last_tick(function)),
+                        exit,
+                    );
                 } else if LLVMGetTailCallKind(call) != LLVMTailCallKind::LLVMTailCallKindMustTail {
                     self.branch_on_failure(call, signal, exit);
                 }
@@ -219,11 +225,15 @@ impl<'m> Rewriter<'m> {
         // SAFETY: an allocation of constant size depends on nothing, so it may come first.
         unsafe {
             let entry = LLVMGetEntryBasicBlock(function.raw);
-            let limit = self.module.function(names::STACK_LIMIT).map(|limit| limit.raw);
+            let limit = self
+                .module
+                .function(names::STACK_LIMIT)
+                .map(|limit| limit.raw);
             let mut is_after_limit = false;
             for instruction in chain(LLVMGetFirstInstruction(entry), LLVMGetNextInstruction) {
                 // A large buffer must wait for its check.
-                is_after_limit |= !LLVMIsACallInst(instruction).is_null() && Some(LLVMGetCalledValue(instruction)) == limit;
+                is_after_limit |= !LLVMIsACallInst(instruction).is_null()
+                    && Some(LLVMGetCalledValue(instruction)) == limit;
                 if !LLVMIsAAllocaInst(instruction).is_null()
                     && !LLVMIsAConstantInt(LLVMGetOperand(instruction, 0)).is_null()
                     && (self.is_small(instruction) || !is_after_limit)
@@ -242,7 +252,10 @@ impl<'m> Rewriter<'m> {
         // SAFETY: it is an allocation of this module, whose type has a size.
         let (count, size) = unsafe {
             let layout = LLVMGetModuleDataLayout(self.module.raw);
-            (LLVMConstIntGetZExtValue(LLVMGetOperand(alloca, 0)), LLVMABISizeOfType(layout, LLVMGetAllocatedType(alloca)))
+            (
+                LLVMConstIntGetZExtValue(LLVMGetOperand(alloca, 0)),
+                LLVMABISizeOfType(layout, LLVMGetAllocatedType(alloca)),
+            )
         };
         count.saturating_mul(size) <= SMALL_STACK_BUFFER
     }
@@ -252,7 +265,12 @@ impl<'m> Rewriter<'m> {
     unsafe fn load_word(&self, address: LLVMValueRef) -> LLVMValueRef {
         // SAFETY: the caller's promise is the one that this needs.
         unsafe {
-            let word = LLVMBuildLoad2(self.builder, LLVMInt32TypeInContext(self.module.context), address, UNNAMED);
+            let word = LLVMBuildLoad2(
+                self.builder,
+                LLVMInt32TypeInContext(self.module.context),
+                address,
+                UNNAMED,
+            );
             LLVMSetVolatile(word, 1);
             word
         }
@@ -266,7 +284,12 @@ impl<'m> Rewriter<'m> {
         // SAFETY: both are addresses of an `i32`.
         unsafe {
             let now = self.load_word(tick);
-            let running = LLVMBuildAnd(self.builder, now, LLVMConstInt(LLVMTypeOf(now), !1_u32 as u64, 0), UNNAMED);
+            let running = LLVMBuildAnd(
+                self.builder,
+                now,
+                LLVMConstInt(LLVMTypeOf(now), !1_u32 as u64, 0),
+                UNNAMED,
+            );
             LLVMBuildStore(self.builder, running, last);
         }
     }
@@ -284,7 +307,10 @@ impl<'m> Rewriter<'m> {
             if tick.is_null() {
                 tick = LLVMAddGlobal(self.module.raw, word, name.as_ptr());
             }
-            LLVMPositionBuilderBefore(self.builder, LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function.raw)));
+            LLVMPositionBuilderBefore(
+                self.builder,
+                LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function.raw)),
+            );
             let places = [tick, LLVMBuildAlloca(self.builder, word, UNNAMED)];
             self.note_tick(places);
             places
@@ -295,7 +321,12 @@ impl<'m> Rewriter<'m> {
     ///
     /// # Safety
     /// `poll` returns an integer, and `places` and `exit` are its function's.
-    unsafe fn poll_after_tick(&self, poll: LLVMValueRef, places: [LLVMValueRef; 2], exit: LLVMBasicBlockRef) {
+    unsafe fn poll_after_tick(
+        &self,
+        poll: LLVMValueRef,
+        places: [LLVMValueRef; 2],
+        exit: LLVMBasicBlockRef,
+    ) {
         let (builder, context) = (self.builder, self.module.context);
         // SAFETY: each instruction is built from values that dominate it, with the types it needs.
         unsafe {
@@ -304,11 +335,27 @@ impl<'m> Rewriter<'m> {
             LLVMInstructionRemoveFromParent(poll);
             LLVMPositionBuilderAtEnd(builder, head);
             let [now, last] = places.map(|place| self.load_word(place));
-            let branch = LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntPredicate::LLVMIntEQ, now, last, UNNAMED), tail, ticked);
+            let branch = LLVMBuildCondBr(
+                builder,
+                LLVMBuildICmp(builder, LLVMIntPredicate::LLVMIntEQ, now, last, UNNAMED),
+                tail,
+                ticked,
+            );
             let weight = |weight| LLVMValueAsMetadata(LLVMConstInt(LLVMTypeOf(now), weight, 0));
-            let mut weights = [LLVMMDStringInContext2(context, c"branch_weights".as_ptr(), 14), weight(1 << 20), weight(1)];
-            let weights = LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, weights.as_mut_ptr(), 3));
-            LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(context, c"prof".as_ptr(), 4), weights);
+            let mut weights = [
+                LLVMMDStringInContext2(context, c"branch_weights".as_ptr(), 14),
+                weight(1 << 20),
+                weight(1),
+            ];
+            let weights = LLVMMetadataAsValue(
+                context,
+                LLVMMDNodeInContext2(context, weights.as_mut_ptr(), 3),
+            );
+            LLVMSetMetadata(
+                branch,
+                LLVMGetMDKindIDInContext(context, c"prof".as_ptr(), 4),
+                weights,
+            );
             LLVMPositionBuilderAtEnd(builder, ticked);
             LLVMInsertIntoBuilder(builder, poll);
             self.note_tick(places);

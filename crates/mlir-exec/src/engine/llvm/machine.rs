@@ -45,8 +45,17 @@ impl Host {
     pub fn get() -> Result<Self> {
         static HOST: LazyLock<Result<Host, String>> = LazyLock::new(|| {
             // SAFETY: the strings are ours to dispose of.
-            let [triple, cpu, features] = [LLVMGetDefaultTargetTriple, LLVMGetHostCPUName, LLVMGetHostCPUFeatures].map(|ask| unsafe { take_message(ask()) });
-            let machine = create([&triple, &cpu, ""], LLVMCodeGenOptLevel::LLVMCodeGenLevelNone, LLVMRelocMode::LLVMRelocPIC);
+            let [triple, cpu, features] = [
+                LLVMGetDefaultTargetTriple,
+                LLVMGetHostCPUName,
+                LLVMGetHostCPUFeatures,
+            ]
+            .map(|ask| unsafe { take_message(ask()) });
+            let machine = create(
+                [&triple, &cpu, ""],
+                LLVMCodeGenOptLevel::LLVMCodeGenLevelNone,
+                LLVMRelocMode::LLVMRelocPIC,
+            );
             let machine = machine.map_err(|error| error.to_string())?;
             // SAFETY: the machine, the layout and its text are ours.
             let data_layout = unsafe {
@@ -56,23 +65,43 @@ impl Host {
                 LLVMDisposeTargetMachine(machine);
                 text
             };
-            Ok(Host { triple, data_layout, cpu, features })
+            Ok(Host {
+                triple,
+                data_layout,
+                cpu,
+                features,
+            })
         });
         HOST.clone().map_err(Error::compile)
     }
 }
 
-fn create(names: [&str; 3], effort: LLVMCodeGenOptLevel, relocation: LLVMRelocMode) -> Result<LLVMTargetMachineRef> {
+fn create(
+    names: [&str; 3],
+    effort: LLVMCodeGenOptLevel,
+    relocation: LLVMRelocMode,
+) -> Result<LLVMTargetMachineRef> {
     initialize();
     let [triple, cpu, features] = [c_name(names[0])?, c_name(names[1])?, c_name(names[2])?];
     let (mut backend, mut message) = (null_mut(), null_mut());
     // SAFETY: both results have a place, the message is ours, and the strings are copied.
     unsafe {
         if LLVMGetTargetFromTriple(triple.as_ptr(), &mut backend, &mut message) != 0 {
-            return Err(Error::compile(format!("LLVM cannot generate code for this machine: {}", take_message(message))));
+            return Err(Error::compile(format!(
+                "LLVM cannot generate code for this machine: {}",
+                take_message(message)
+            )));
         }
         let model = LLVMCodeModel::LLVMCodeModelDefault;
-        Ok(LLVMCreateTargetMachine(backend, triple.as_ptr(), cpu.as_ptr(), features.as_ptr(), effort, relocation, model))
+        Ok(LLVMCreateTargetMachine(
+            backend,
+            triple.as_ptr(),
+            cpu.as_ptr(),
+            features.as_ptr(),
+            effort,
+            relocation,
+            model,
+        ))
     }
 }
 
@@ -97,7 +126,11 @@ impl Machine {
         } else {
             LLVMRelocMode::LLVMRelocDefault
         };
-        let raw = create([&target.triple, &target.cpu, &target.features], effort, relocation)?;
+        let raw = create(
+            [&target.triple, &target.cpu, &target.features],
+            effort,
+            relocation,
+        )?;
         Ok(Self {
             raw,
             level,
@@ -122,7 +155,9 @@ impl Machine {
         unsafe {
             let options = LLVMCreatePassBuilderOptions();
             LLVMPassBuilderOptionsSetSLPVectorization(options, (self.level > 1).into());
-            module.survive(|| error = LLVMRunPasses(module.raw, pipeline.as_ptr(), self.raw, options))?;
+            module.survive(|| {
+                error = LLVMRunPasses(module.raw, pipeline.as_ptr(), self.raw, options)
+            })?;
             LLVMDisposePassBuilderOptions(options);
             take_error(error).map_err(Error::compile)?;
         }
@@ -143,7 +178,13 @@ impl Machine {
         let (failed, message, bytes) = unsafe {
             let mut failed = 0;
             module.survive(|| {
-                failed = LLVMTargetMachineEmitToMemoryBuffer(self.raw, module.raw, format, &mut message, &mut buffer)
+                failed = LLVMTargetMachineEmitToMemoryBuffer(
+                    self.raw,
+                    module.raw,
+                    format,
+                    &mut message,
+                    &mut buffer,
+                )
             })?;
             (failed != 0, take_message(message), take_bytes(buffer))
         };

@@ -21,8 +21,8 @@ use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage
 use llvm_sys::prelude::LLVMMemoryBufferRef;
 
 pub(super) use jit::{Jit, undefined_symbols};
-pub(super) use machine::Machine;
 pub(crate) use machine::Host;
+pub(super) use machine::Machine;
 pub(super) use module::Global;
 pub(crate) use module::Module;
 pub(super) use native::mlirExecRunLoadHook;

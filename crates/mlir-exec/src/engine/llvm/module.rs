@@ -131,16 +131,27 @@ impl Module {
     }
 
     /// A function of the runtime that takes `parameters` of 64 bits, and returns an integer or nothing.
-    pub(super) fn runtime_function(&self, name: &str, result_bits: Option<u32>, parameters: u32) -> Result<LLVMValueRef> {
+    pub(super) fn runtime_function(
+        &self,
+        name: &str,
+        result_bits: Option<u32>,
+        parameters: u32,
+    ) -> Result<LLVMValueRef> {
         if let Some(declared) = self.function(name) {
             return Ok(declared.raw);
         }
         let name = c_name(name)?;
         // SAFETY: the module and its context are live, and there are that many types.
         unsafe {
-            let result = result_bits.map_or(LLVMVoidTypeInContext(self.context), |bits| LLVMIntTypeInContext(self.context, bits));
+            let result = result_bits.map_or(LLVMVoidTypeInContext(self.context), |bits| {
+                LLVMIntTypeInContext(self.context, bits)
+            });
             let mut types = vec![LLVMInt64TypeInContext(self.context); parameters as usize];
-            Ok(LLVMAddFunction(self.raw, name.as_ptr(), LLVMFunctionType(result, types.as_mut_ptr(), parameters, 0)))
+            Ok(LLVMAddFunction(
+                self.raw,
+                name.as_ptr(),
+                LLVMFunctionType(result, types.as_mut_ptr(), parameters, 0),
+            ))
         }
     }
 
@@ -149,9 +160,15 @@ impl Module {
         for instruction in self.functions().into_iter().flat_map(Global::instructions) {
             // SAFETY: the instruction is live, and each question fits the answer before it.
             unsafe {
-                if !LLVMIsACallInst(instruction).is_null() && !LLVMIsAInlineAsm(LLVMGetCalledValue(instruction)).is_null() {
-                    take_error(native::mlirExecVerifyInlineAsm(LLVMGetCalledValue(instruction)))
-                        .map_err(|reason| Error::compile(format!("inline assembly has bad constraints: {reason}")))?;
+                if !LLVMIsACallInst(instruction).is_null()
+                    && !LLVMIsAInlineAsm(LLVMGetCalledValue(instruction)).is_null()
+                {
+                    take_error(native::mlirExecVerifyInlineAsm(LLVMGetCalledValue(
+                        instruction,
+                    )))
+                    .map_err(|reason| {
+                        Error::compile(format!("inline assembly has bad constraints: {reason}"))
+                    })?;
                 }
             }
         }

@@ -6,7 +6,12 @@ use llvm_sys::error::LLVMErrorRef;
 use llvm_sys::prelude::LLVMValueRef;
 
 unsafe extern "C" {
-    fn mlirExecRecover(work: unsafe extern "C" fn(*mut c_void), job: *mut c_void, reason: *mut c_char, room: usize) -> bool;
+    fn mlirExecRecover(
+        work: unsafe extern "C" fn(*mut c_void),
+        job: *mut c_void,
+        reason: *mut c_char,
+        room: usize,
+    ) -> bool;
 
     /// Whether the constraints of an inline assembly value fit its type.
     pub fn mlirExecVerifyInlineAsm(code: LLVMValueRef) -> LLVMErrorRef;
@@ -14,7 +19,12 @@ unsafe extern "C" {
     /// Runs a library's `__mlir_execution_engine_init`, and calls `define` with each symbol that it exports.
     pub fn mlirExecRunLoadHook(
         hook: *const c_void,
-        define: unsafe extern "C" fn(table: *mut c_void, name: *const u8, length: usize, address: usize),
+        define: unsafe extern "C" fn(
+            table: *mut c_void,
+            name: *const u8,
+            length: usize,
+            address: usize,
+        ),
         table: *mut c_void,
     );
 }
@@ -31,8 +41,18 @@ pub(super) unsafe fn recovering<F: FnMut()>(mut work: F) -> Result<(), String> {
     }
     let mut reason = [0_u8; 1024];
     // SAFETY: the buffer has that much room, and the caller vouches for the jump.
-    if unsafe { mlirExecRecover(run::<F>, (&raw mut work).cast(), reason.as_mut_ptr().cast(), reason.len()) } {
+    if unsafe {
+        mlirExecRecover(
+            run::<F>,
+            (&raw mut work).cast(),
+            reason.as_mut_ptr().cast(),
+            reason.len(),
+        )
+    } {
         return Ok(());
     }
-    Err(CStr::from_bytes_until_nul(&reason).unwrap_or_default().to_string_lossy().into_owned())
+    Err(CStr::from_bytes_until_nul(&reason)
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned())
 }

@@ -16,8 +16,14 @@ const ENDS_SOON: &[u8] = b"llvm.loop.licm_versioning.disable";
 
 impl Module {
     pub fn add_polls(&mut self) -> Result<()> {
-        let functions = self.functions().into_iter().filter(|function| !function.is_declaration());
-        let latches: Vec<_> = functions.flat_map(back_edges).filter(|&branch| !self.ends_soon(branch)).collect();
+        let functions = self
+            .functions()
+            .into_iter()
+            .filter(|function| !function.is_declaration());
+        let latches: Vec<_> = functions
+            .flat_map(back_edges)
+            .filter(|&branch| !self.ends_soon(branch))
+            .collect();
         if latches.is_empty() {
             return Ok(());
         }
@@ -27,7 +33,14 @@ impl Module {
             let builder = LLVMCreateBuilderInContext(self.context);
             for branch in latches {
                 LLVMPositionBuilderBefore(builder, branch);
-                LLVMBuildCall2(builder, LLVMGlobalGetValueType(poll), poll, null_mut(), 0, c"".as_ptr());
+                LLVMBuildCall2(
+                    builder,
+                    LLVMGlobalGetValueType(poll),
+                    poll,
+                    null_mut(),
+                    0,
+                    c"".as_ptr(),
+                );
             }
             LLVMDisposeBuilder(builder);
         }
@@ -47,11 +60,21 @@ impl Module {
         // SAFETY: the value is live, and its text, if it has any, has the length that LLVM reports.
         let is_hint = |value: LLVMValueRef| unsafe {
             let mut length = 0;
-            let text = if value.is_null() { std::ptr::null() } else { LLVMGetMDString(value, &mut length) };
-            !text.is_null() && std::slice::from_raw_parts(text.cast::<u8>(), length as usize) == ENDS_SOON
+            let text = if value.is_null() {
+                std::ptr::null()
+            } else {
+                LLVMGetMDString(value, &mut length)
+            };
+            !text.is_null()
+                && std::slice::from_raw_parts(text.cast::<u8>(), length as usize) == ENDS_SOON
         };
         // SAFETY: the branch is an instruction, and the name has that length.
-        let hints = unsafe { LLVMGetMetadata(branch, LLVMGetMDKindIDInContext(self.context, c"llvm.loop".as_ptr(), 9)) };
+        let hints = unsafe {
+            LLVMGetMetadata(
+                branch,
+                LLVMGetMDKindIDInContext(self.context, c"llvm.loop".as_ptr(), 9),
+            )
+        };
         operands(hints).into_iter().flat_map(operands).any(is_hint)
     }
 }
@@ -61,7 +84,8 @@ fn back_edges(function: Global<'_>) -> Vec<LLVMValueRef> {
     // SAFETY: the function has a body, whose every block has a terminator with that many successors.
     unsafe {
         let entry = LLVMGetEntryBasicBlock(function.raw);
-        let (mut path, mut is_on_path, mut found) = (vec![(entry, 0)], HashMap::from([(entry, true)]), Vec::new());
+        let (mut path, mut is_on_path, mut found) =
+            (vec![(entry, 0)], HashMap::from([(entry, true)]), Vec::new());
         while let Some((block, next)) = path.pop() {
             let branch = LLVMGetBasicBlockTerminator(block);
             if next == LLVMGetNumSuccessors(branch) {

@@ -4,7 +4,8 @@ use super::{Emitter, Operand, Value, join, names, types};
 use crate::optimize::model::Ty;
 
 /// Schedules choose their own unrolling and vectors. LLVM's would only add compile time.
-const AS_WRITTEN: &str = "vectorize = <disable = true>, interleave = <count = 1 : i32>, unroll = <disable = true>";
+const AS_WRITTEN: &str =
+    "vectorize = <disable = true>, interleave = <count = 1 : i32>, unroll = <disable = true>";
 /// Spares a loop the test for an interrupt. LLVM keeps this hint, and never adds it itself.
 const ENDS_SOON: &str = ", licm = <versioningDisable = true>";
 /// How many of the innermost loops of a bounded nest are spared.
@@ -96,7 +97,11 @@ impl Emitter {
         let (body, ()) = self.region(|| self.yield_like(&body(counter, &carried), initial));
         let height = self.height.get() + u32::from(!is_unrolled);
         self.height.set(outer.max(height));
-        let hint = if self.is_bounded && height <= SPARED_LOOPS { ENDS_SOON } else { "" };
+        let hint = if self.is_bounded && height <= SPARED_LOOPS {
+            ENDS_SOON
+        } else {
+            ""
+        };
         let annotation = match is_unrolled {
             true => String::new(),
             false => format!("{{loop_annotation = #llvm.loop_annotation<{AS_WRITTEN}{hint}>}}"),

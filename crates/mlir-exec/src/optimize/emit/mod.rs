@@ -183,7 +183,9 @@ impl Emitter {
     /// Ends the call. The `details` are the site and the two values for its message.
     pub fn fail<'e>(&'e self, details: &[Value<'e>]) {
         let (never, details) = (self.flag(false), names(details));
-        self.line(&format!("func.call @{REQUIRE}({never}, {details}) : (i1, i64, i64, i64) -> ()"));
+        self.line(&format!(
+            "func.call @{REQUIRE}({never}, {details}) : (i1, i64, i64, i64) -> ()"
+        ));
     }
 
     pub fn int(&self, value: i64) -> Value<'_> {

@@ -176,9 +176,15 @@ impl<'e> Value<'e> {
 
     /// The first lane for which `condition` holds. There is one.
     pub fn first_where(self, condition: Self) -> Self {
-        let places = condition.select(self.emitter.lane_numbers(Ty::I32, self.lanes), i64::from(i32::MAX));
+        let places = condition.select(
+            self.emitter.lane_numbers(Ty::I32, self.lanes),
+            i64::from(i32::MAX),
+        );
         let first = places.halved_to(1, &|a, b| a.min(b));
-        let text = format!("llvm.extractelement {self}[{first} : i32] : {}", self.type_text());
+        let text = format!(
+            "llvm.extractelement {self}[{first} : i32] : {}",
+            self.type_text()
+        );
         self.emitter.define(self.ty, 1, &text)
     }
 

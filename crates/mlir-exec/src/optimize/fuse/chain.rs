@@ -84,7 +84,10 @@ impl Series<'_> {
                     // A nest has no loop over a dimension that it knows to be of size one, which
                     // another may not know.
                     let dims: Vec<_> = rows.iter().map(|&of| access.dim_of(of)).collect();
-                    let mut before = by_row[..earlier].iter().filter(|(buffer, _)| *buffer == access.buffer).peekable();
+                    let mut before = by_row[..earlier]
+                        .iter()
+                        .filter(|(buffer, _)| *buffer == access.buffer)
+                        .peekable();
                     connected |= before.peek().is_some();
                     before.all(|(_, known)| *known == dims).then_some(())?;
                     by_row.push((access.buffer, dims));

@@ -111,7 +111,8 @@ impl Series<'_> {
             let mut outputs = this.nest.outputs.clone();
             outputs.retain(|output| output.accumulator.is_some() || !is_dead(output.access.buffer));
             self.steps[at].nest.outputs = outputs;
-            if self.steps[at].nest.buffers_written().is_empty() {
+            if self.steps[at].nest.buffers_written().is_empty() && !self.steps[at].nest.has_checks()
+            {
                 self.steps.remove(at);
             }
         }

@@ -20,7 +20,12 @@ pub(in crate::optimize) struct Opcode {
 
 impl Opcode {
     pub const fn named(name: &'static str) -> Self {
-        Self { name, predicate: 0, contracts: false, location: None }
+        Self {
+            name,
+            predicate: 0,
+            contracts: false,
+            location: None,
+        }
     }
 }
 
@@ -99,7 +104,8 @@ impl Kind {
 
     /// Whether the value depends on nothing but the operands and the positions.
     pub fn is_expression(&self) -> bool {
-        !matches!(self, Self::Load(..) | Self::Store(..) | Self::Check(_)) && self.blocks().is_empty()
+        !matches!(self, Self::Load(..) | Self::Store(..) | Self::Check(_))
+            && self.blocks().is_empty()
     }
 }
 

@@ -221,6 +221,13 @@ impl Nest {
         self.graph.statements(&self.body).next().is_none()
     }
 
+    pub fn has_checks(&self) -> bool {
+        self.graph
+            .nodes
+            .iter()
+            .any(|node| matches!(node.kind, Kind::Check(_)))
+    }
+
     /// The nodes that every iteration computes.
     pub fn roots(&self) -> impl Iterator<Item = NodeId> {
         self.graph
@@ -302,21 +309,41 @@ impl Nest {
     /// Each operation that adds to a sum, here or in an inner loop, with the term that it adds.
     pub fn accumulations(&self) -> Vec<(NodeId, NodeId)> {
         let uses = self.graph.uses(self.roots());
-        let mut steps: Vec<_> = self.accumulators().map(|(output, sum)| (sum.current, output.value)).collect();
+        let mut steps: Vec<_> = self
+            .accumulators()
+            .map(|(output, sum)| (sum.current, output.value))
+            .collect();
         for node in &self.graph.nodes {
             if let Kind::For { body, .. } = &node.kind {
-                steps.extend(body.parameters[1..].iter().copied().zip(body.yields.iter().copied()));
+                steps.extend(
+                    body.parameters[1..]
+                        .iter()
+                        .copied()
+                        .zip(body.yields.iter().copied()),
+                );
             }
         }
-        let with_term = |(current, value)| Some((value, Combiner::find(&self.graph, &uses, current, value)?.term));
+        let with_term = |(current, value)| {
+            Some((
+                value,
+                Combiner::find(&self.graph, &uses, current, value)?.term,
+            ))
+        };
         steps.into_iter().filter_map(with_term).collect()
     }
 
     /// Whether the arrays that the nest touches bound the length of each of its loops.
     pub fn is_bounded(&self) -> bool {
-        let has_loops = self.graph.nodes.iter().any(|node| matches!(node.kind, Kind::For { .. } | Kind::While { .. }));
+        let has_loops = self
+            .graph
+            .nodes
+            .iter()
+            .any(|node| matches!(node.kind, Kind::For { .. } | Kind::While { .. }));
         let is_straight = self.is_straight();
-        (is_straight || !has_loops) && self.loops().all(|of| self.accesses().any(|access| access.uses(of)))
+        (is_straight || !has_loops)
+            && self
+                .loops()
+                .all(|of| self.accesses().any(|access| access.uses(of)))
     }
 
     pub fn edit_accesses(&mut self, edit: impl Fn(&mut Access)) {

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use mlir_core::{AttributeKind, Context, Op, Value, ValueId};
 
 use super::{
-    Read, Reader, Refusal, attribute, constant_integer, element_type, integer, operand,
-    refuse,
+    Read, Reader, Refusal, attribute, constant_integer, element_type, integer, operand, refuse,
 };
 use crate::ir::is_check;
 use crate::optimize::model::{Block, BufferId, Graph, Kind, NodeId, Opcode, Ty};
@@ -199,7 +198,8 @@ impl<'r> Body<'r> {
 
     fn pure_operation(&mut self, op: Op<'_>) -> Read<Kind> {
         let name = op.name();
-        let mut opcode = opcode_named(name).ok_or_else(|| Refusal(format!("its body holds `{name}`")))?;
+        let mut opcode =
+            opcode_named(name).ok_or_else(|| Refusal(format!("its body holds `{name}`")))?;
         let mut operands = self.nodes(op.operands())?;
         if let Ok(predicate) = attribute(self.ctx, op, "predicate") {
             opcode.predicate = integer(&predicate).unwrap_or(0);

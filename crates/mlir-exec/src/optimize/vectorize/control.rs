@@ -57,13 +57,25 @@ impl<'e> Frame<'e> {
     fn run_check(&mut self, operands: &[NodeId]) {
         let (emitter, count) = (self.codegen.emitter, self.lanes.count);
         let ok = self.get(operands[0]).real();
-        let failed = if ok.is_scalar() { Some(!ok) } else { self.lanes.and(!ok).mask };
+        let failed = if ok.is_scalar() {
+            Some(!ok)
+        } else {
+            self.lanes.and(!ok).mask
+        };
         let failed = failed.expect("it was just masked");
         emitter.when(failed.any(), || {
-            let details = self.clone().get_all(&operands[1..]).into_iter().map(|value| {
-                let value = value.parts(count)[0];
-                if value.is_scalar() { value } else { value.first_where(failed.splat(count)) }
-            });
+            let details = self
+                .clone()
+                .get_all(&operands[1..])
+                .into_iter()
+                .map(|value| {
+                    let value = value.parts(count)[0];
+                    if value.is_scalar() {
+                        value
+                    } else {
+                        value.first_where(failed.splat(count))
+                    }
+                });
             emitter.fail(&details.collect::<Vec<_>>());
         });
     }

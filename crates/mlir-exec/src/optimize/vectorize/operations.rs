@@ -218,7 +218,12 @@ impl<'e> Frame<'e> {
     ///
     /// That is only for the term of a reduction, or where `fastmath` allows it. Elsewhere the same
     /// product may be computed twice, as in `x * s - max(x * s)`, and must round the same way.
-    pub(super) fn fused(&mut self, id: NodeId, opcode: Opcode, operands: &[NodeId]) -> Option<Datum<'e>> {
+    pub(super) fn fused(
+        &mut self,
+        id: NodeId,
+        opcode: Opcode,
+        operands: &[NodeId],
+    ) -> Option<Datum<'e>> {
         let name = opcode.name;
         let (multiply, subtracts) = match name {
             _ if self.codegen.strict => return None,
@@ -328,7 +333,9 @@ impl<'e> Frame<'e> {
                     right = mask.select(right, 1);
                 }
                 // With the source's location, a division gets its check when it has been lowered.
-                let location = opcode.location.filter(|_| right.known().is_none_or(|known| known <= 0));
+                let location = opcode
+                    .location
+                    .filter(|_| right.known().is_none_or(|known| known <= 0));
                 match location.map(|at| &self.codegen.operands.locations[at]) {
                     _ if opcode.is_costly() => math::by_lane(name, &[x, right]),
                     Some(location) => x.binary(name, right).located(location),

@@ -68,7 +68,10 @@ pub(super) fn guard(emit: &mut Emitter<'_>, op: &Subject, loops: &mut Loops) -> 
     let array = op.operands[position];
     if matches!(op.name.as_str(), "vector.extract" | "vector.insert") {
         let [indices] = emit.mixed_lists(op, ["static_position"], position + 1)?;
-        let dynamic = indices.iter().enumerate().filter(|(_, index)| index.known() != Some(-1));
+        let dynamic = indices
+            .iter()
+            .enumerate()
+            .filter(|(_, index)| index.known() != Some(-1));
         let is_scalable = matches!(emit.ty(array)?.kind(emit.ctx)?, TypeKind::Vector { scalable, .. } if scalable.contains(&true));
         for (axis, index) in dynamic.filter(|_| !is_scalable) {
             require_inside(emit, op, axis, [index, &emit.size(array, axis)?], None)?;
@@ -77,9 +80,15 @@ pub(super) fn guard(emit: &mut Emitter<'_>, op: &Subject, loops: &mut Loops) -> 
     }
     let rank = emit.shape(array)?.map_or(0, |shape| shape.len());
     let (indices, rest) = op.operands[position + 1..].split_at(rank);
-    let moved = if position == 0 { op.results.first() } else { op.operands.first() };
+    let moved = if position == 0 {
+        op.results.first()
+    } else {
+        op.operands.first()
+    };
     let lanes = match moved {
-        Some(&moved) if emit.ty(moved)? != emit.element(array)? => emit.shape(moved)?.unwrap_or_default(),
+        Some(&moved) if emit.ty(moved)? != emit.element(array)? => {
+            emit.shape(moved)?.unwrap_or_default()
+        }
         _ => Vec::new(),
     };
     // How many elements the op touches along each dimension. `None` where it keeps inside by itself.
@@ -89,8 +98,11 @@ pub(super) fn guard(emit: &mut Emitter<'_>, op: &Subject, loops: &mut Loops) -> 
         "maskedload" | "maskedstore" | "expandload" | "compressstore" => {
             return masked(emit, op, array, indices, rest[0], None);
         }
-        "transfer_read" | "transfer_write" => transfer(emit, op, (array, indices), &lanes, &mut counts)?,
-        _ => (counts.iter_mut().rev().zip(lanes.into_iter().rev())).for_each(|(count, lanes)| *count = Some(lanes)),
+        "transfer_read" | "transfer_write" => {
+            transfer(emit, op, (array, indices), &lanes, &mut counts)?
+        }
+        _ => (counts.iter_mut().rev().zip(lanes.into_iter().rev()))
+            .for_each(|(count, lanes)| *count = Some(lanes)),
     }
     for (axis, (&index, count)) in indices.iter().zip(counts).enumerate() {
         let (size, first) = (emit.size(array, axis)?, emit.expr(index)?);
@@ -98,7 +110,10 @@ pub(super) fn guard(emit: &mut Emitter<'_>, op: &Subject, loops: &mut Loops) -> 
             require_inside(emit, op, axis, [&first, &size], Some(first.ge(0)))?;
             continue;
         };
-        let (access, [array, index]) = (emit.ctx.op(op.id)?, [array, index].map(|id| emit.ctx.value(id)));
+        let (access, [array, index]) = (
+            emit.ctx.op(op.id)?,
+            [array, index].map(|id| emit.ctx.value(id)),
+        );
         match loops.span(access, array?, axis, index?) {
             Some(span) => {
                 let [lowest, highest] = span.extremes;
@@ -107,7 +122,13 @@ pub(super) fn guard(emit: &mut Emitter<'_>, op: &Subject, loops: &mut Loops) -> 
                 require_all_inside(before, op, axis, all, Some(span.never_runs))?
             }
             None if count == 1 => require_inside(emit, op, axis, [&first, &size], None)?,
-            None => require_all_inside(emit, op, axis, ([first.clone(), first + (count - 1)], &size), None)?,
+            None => require_all_inside(
+                emit,
+                op,
+                axis,
+                ([first.clone(), first + (count - 1)], &size),
+                None,
+            )?,
         }
     }
     Ok(())
@@ -122,11 +143,17 @@ fn transfer(
     counts: &mut [Option<i64>],
 ) -> Result<()> {
     let view = emit.ctx.op(op.id)?;
-    let mask = match view.parent().filter(|parent| parent.name() == "vector.mask") {
+    let mask = match view
+        .parent()
+        .filter(|parent| parent.name() == "vector.mask")
+    {
         Some(parent) => Some(parent.operand(0)?.id()),
         None => op.operands.get(indices.len() + 2).copied(),
     };
-    let (Some(map), Some(in_bounds)) = (view.attribute("permutation_map"), view.attribute("in_bounds")) else {
+    let (Some(map), Some(in_bounds)) = (
+        view.attribute("permutation_map"),
+        view.attribute("in_bounds"),
+    ) else {
         return Ok(());
     };
     let mut promises = in_bounds.to_array(emit.ctx)?;
@@ -153,10 +180,27 @@ fn transfer(
 /// Combines all lanes of `vector` with a `vector.reduction` of `kind`.
 fn reduce(emit: &mut Emitter<'_>, kind: &str, vector: Expr) -> Result<Expr> {
     let vector = emit.build(vector)?;
-    let (count, element) = (emit.shape(vector)?.unwrap_or_default().iter().product(), emit.element(vector)?);
-    let flat = [emit.convert("vector.shape_cast", vector, Type::vector(emit.ctx, &[count], element)?)?];
-    let (kind, results) = ([("kind", emit.attribute(&format!("#vector.kind<{kind}>"))?)], [element]);
-    Ok(emit.value(OpSpec::new("vector.reduction").operands(&flat).attributes(&kind).results(&results))?.into())
+    let (count, element) = (
+        emit.shape(vector)?.unwrap_or_default().iter().product(),
+        emit.element(vector)?,
+    );
+    let flat = [emit.convert(
+        "vector.shape_cast",
+        vector,
+        Type::vector(emit.ctx, &[count], element)?,
+    )?];
+    let (kind, results) = (
+        [("kind", emit.attribute(&format!("#vector.kind<{kind}>"))?)],
+        [element],
+    );
+    Ok(emit
+        .value(
+            OpSpec::new("vector.reduction")
+                .operands(&flat)
+                .attributes(&kind)
+                .results(&results),
+        )?
+        .into())
 }
 
 /// Checks the lanes that `mask` enables. They are at `offsets`, or else follow each other.
@@ -171,29 +215,63 @@ fn masked(
     let (Some(shape), Some((&start, outer))) = (emit.shape(mask)?, indices.split_last()) else {
         return Ok(());
     };
-    let (mask, sizes, i64) = (Expr::from(mask), emit.sizes(array)?, Type::integer(emit.ctx, 64)?);
+    let (mask, sizes, i64) = (
+        Expr::from(mask),
+        emit.sizes(array)?,
+        Type::integer(emit.ctx, 64)?,
+    );
     let idle = Expr::from(!reduce(emit, "or", mask.clone())?);
     for (axis, &index) in outer.iter().enumerate() {
-        require_inside(emit, op, axis, [&index.into(), &sizes[axis]], Some(idle.clone()))?;
+        require_inside(
+            emit,
+            op,
+            axis,
+            [&index.into(), &sizes[axis]],
+            Some(idle.clone()),
+        )?;
     }
     let (mut start, mut size) = (Expr::from(start), sizes[outer.len()].clone());
-    let reaches = if matches!(op.name.as_str(), "vector.expandload" | "vector.compressstore") {
-        [0.into(), reduce(emit, "add", mask.convert("arith.extui", i64))? - 1]
+    let reaches = if matches!(
+        op.name.as_str(),
+        "vector.expandload" | "vector.compressstore"
+    ) {
+        [
+            0.into(),
+            reduce(emit, "add", mask.convert("arith.extui", i64))? - 1,
+        ]
     } else {
         let offsets = match offsets {
             Some(offsets) => {
                 // MLIR's vectorizer gathers with offsets that run on into the rows that follow.
-                if op.name.ends_with("gather") && (emit.op_for(array, "")? == "tensor." || is_contiguous(emit.ctx, emit.ty(array)?)) {
+                if op.name.ends_with("gather")
+                    && (emit.op_for(array, "")? == "tensor."
+                        || is_contiguous(emit.ctx, emit.ty(array)?))
+                {
                     let flat = |sum: Expr, (&index, size): (&ValueId, &Expr)| sum * size + index;
-                    (start, size) = (indices.iter().zip(&sizes).fold(0.into(), flat), Expr::product(sizes));
+                    (start, size) = (
+                        indices.iter().zip(&sizes).fold(0.into(), flat),
+                        Expr::product(sizes),
+                    );
                 }
                 let is_index = emit.element(offsets)? == Type::index(emit.ctx);
-                Expr::from(offsets).convert(if is_index { "arith.index_cast" } else { "arith.extsi" }, i64)
+                Expr::from(offsets).convert(
+                    if is_index {
+                        "arith.index_cast"
+                    } else {
+                        "arith.extsi"
+                    },
+                    i64,
+                )
             }
             None => {
-                let steps = Type::vector(emit.ctx, &shape[shape.len() - 1..], Type::index(emit.ctx))?;
-                let (steps, all) = (emit.apply("vector.step", &[], steps)?, Type::vector(emit.ctx, &shape, Type::index(emit.ctx))?);
-                Expr::from(emit.convert("vector.broadcast", steps, all)?).convert("arith.index_cast", i64)
+                let steps =
+                    Type::vector(emit.ctx, &shape[shape.len() - 1..], Type::index(emit.ctx))?;
+                let (steps, all) = (
+                    emit.apply("vector.step", &[], steps)?,
+                    Type::vector(emit.ctx, &shape, Type::index(emit.ctx))?,
+                );
+                Expr::from(emit.convert("vector.broadcast", steps, all)?)
+                    .convert("arith.index_cast", i64)
             }
         };
         [
@@ -201,6 +279,7 @@ fn masked(
             reduce(emit, "maxsi", mask.select(&offsets, i64::MIN))?,
         ]
     };
-    let ends = reaches.map(|reach| &start + reach.convert("arith.index_cast", Type::index(emit.ctx)));
+    let ends =
+        reaches.map(|reach| &start + reach.convert("arith.index_cast", Type::index(emit.ctx)));
     require_all_inside(emit, op, outer.len(), (ends, &size), Some(idle))
 }

@@ -21,7 +21,14 @@ fn is_movable(op: Op<'_>) -> bool {
         ("memref" | "tensor", "dim") => second().is_some(),
         ("memref" | "tensor", name) => matches!(
             name,
-            "rank" | "cast" | "subview" | "empty" | "extract_strided_metadata" | "expand_shape" | "collapse_shape" | "transpose"
+            "rank"
+                | "cast"
+                | "subview"
+                | "empty"
+                | "extract_strided_metadata"
+                | "expand_shape"
+                | "collapse_shape"
+                | "transpose"
         ),
         _ => false,
     }

@@ -16,7 +16,12 @@ pub(super) fn structured(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     // As in MLIR's lowering, a loop's extent is that of the first dimension that it alone indexes.
     let (mut loops, mut windows) = (BTreeMap::new(), Vec::new());
     for (operand, map) in maps.to_array(emit.ctx)?.into_iter().enumerate() {
-        for (axis, index) in map.to_affine_map(emit.ctx)?.results(emit.ctx)?.into_iter().enumerate() {
+        for (axis, index) in map
+            .to_affine_map(emit.ctx)?
+            .results(emit.ctx)?
+            .into_iter()
+            .enumerate()
+        {
             let axis = Axis { operand, axis };
             match index.kind(emit.ctx)? {
                 AffineExprKind::Dim(position) => {
@@ -26,16 +31,37 @@ pub(super) fn structured(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
             }
         }
     }
-    let extents = loops.values().map(|axis| axis.size(emit, op)).collect::<Result<Vec<_>>>()?;
+    let extents = loops
+        .values()
+        .map(|axis| axis.size(emit, op))
+        .collect::<Result<Vec<_>>>()?;
     let last: Vec<_> = extents.iter().map(|extent| extent - 1).collect();
     let never_runs = Expr::any(extents.iter().map(|extent| extent.eq(0)));
     for (axis, index) in windows {
         let require = |emit: &mut Emitter<'_>, [lowest, highest]: [Expr; 2]| {
-            let (size, needed, what) = (axis.size(emit, op)?, highest + 1, axis.describe(emit, op)?);
-            let parts = [&format!("{} needs {what} to be at least ", op.name), ", but it is ", ""];
-            emit.require(needed.le(&size) | &never_runs, ErrorKind::Shape, &parts, [&needed, &size])?;
-            let parts = [&*format!("with these sizes, {} would reach index ", op.name), &format!(" of {what}")];
-            emit.require(lowest.ge(0) | &never_runs, ErrorKind::Shape, &parts, [&lowest, &size])
+            let (size, needed, what) =
+                (axis.size(emit, op)?, highest + 1, axis.describe(emit, op)?);
+            let parts = [
+                &format!("{} needs {what} to be at least ", op.name),
+                ", but it is ",
+                "",
+            ];
+            emit.require(
+                needed.le(&size) | &never_runs,
+                ErrorKind::Shape,
+                &parts,
+                [&needed, &size],
+            )?;
+            let parts = [
+                &*format!("with these sizes, {} would reach index ", op.name),
+                &format!(" of {what}"),
+            ];
+            emit.require(
+                lowest.ge(0) | &never_runs,
+                ErrorKind::Shape,
+                &parts,
+                [&lowest, &size],
+            )
         };
         match linear(emit.ctx, index) {
             Some(index) => require(emit, index.extremes(emit.ctx, &last))?,
@@ -51,18 +77,26 @@ fn linear(ctx: &Context, index: AffineExpr) -> Option<Linear> {
     match index.kind(ctx).ok()? {
         AffineExprKind::Dim(of) => Some(Linear::counter(of, 0.into(), 1.into())),
         AffineExprKind::Constant(value) => Some(Linear::fixed(value.into())),
-        AffineExprKind::Binary(AffineOperator::Add, a, b) => Some(linear(ctx, a)?.plus(linear(ctx, b)?)),
+        AffineExprKind::Binary(AffineOperator::Add, a, b) => {
+            Some(linear(ctx, a)?.plus(linear(ctx, b)?))
+        }
         AffineExprKind::Binary(AffineOperator::Mul, a, b) => linear(ctx, a)?.times(linear(ctx, b)?),
         _ => None,
     }
 }
 
 /// `index` at these positions of the loops, or else a loop whose position it lacks.
-fn evaluate(ctx: &Context, index: AffineExpr, at: &BTreeMap<usize, Expr>) -> Result<Result<Expr, usize>> {
+fn evaluate(
+    ctx: &Context,
+    index: AffineExpr,
+    at: &BTreeMap<usize, Expr>,
+) -> Result<Result<Expr, usize>> {
     let (operator, a, b) = match index.kind(ctx)? {
         AffineExprKind::Dim(of) => return Ok(at.get(&of).cloned().ok_or(of)),
         AffineExprKind::Constant(value) => return Ok(Ok(value.into())),
-        AffineExprKind::Binary(operator, a, b) => (operator, evaluate(ctx, a, at)?, evaluate(ctx, b, at)?),
+        AffineExprKind::Binary(operator, a, b) => {
+            (operator, evaluate(ctx, a, at)?, evaluate(ctx, b, at)?)
+        }
         _ => return Err(crate::Error::compile("an indexing map has a symbol")),
     };
     Ok(a.and_then(|a| {

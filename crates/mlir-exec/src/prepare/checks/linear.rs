@@ -18,10 +18,17 @@ pub(super) fn reach(ctx: &Context, step: &Expr, count: &Expr) -> Expr {
         return count.min_unsigned(FARTHEST / step.abs().max(1)) * step;
     }
     let i64 = Type::integer(ctx, 64).expect("64 is a valid width");
-    let real = |value: &Expr, name| value.convert("arith.index_cast", i64).convert(name, Type::f64(ctx));
+    let real = |value: &Expr, name| {
+        value
+            .convert("arith.index_cast", i64)
+            .convert(name, Type::f64(ctx))
+    };
     let estimate = real(step, "arith.sitofp") * real(count, "arith.uitofp");
     let limit = step.lt(0).select(-FARTHEST, FARTHEST);
-    estimate.abs().gt(FARTHEST as f64).select(limit, step * count)
+    estimate
+        .abs()
+        .gt(FARTHEST as f64)
+        .select(limit, step * count)
 }
 
 /// A value at the first iteration of some loops, and what it gains with an iteration of each.
@@ -33,11 +40,17 @@ pub(super) struct Linear {
 
 impl Linear {
     pub fn fixed(value: Expr) -> Self {
-        Self { first: value, slopes: Vec::new() }
+        Self {
+            first: value,
+            slopes: Vec::new(),
+        }
     }
 
     pub fn counter(of: usize, start: Expr, step: Expr) -> Self {
-        Self { first: start, slopes: vec![(of, step)] }
+        Self {
+            first: start,
+            slopes: vec![(of, step)],
+        }
     }
 
     fn into_fixed(self) -> Option<Expr> {
@@ -57,10 +70,20 @@ impl Linear {
 
     /// The product, if one of the two is fixed.
     pub fn times(self, other: Self) -> Option<Self> {
-        let (varying, factor) = if other.slopes.is_empty() { (self, other) } else { (other, self) };
+        let (varying, factor) = if other.slopes.is_empty() {
+            (self, other)
+        } else {
+            (other, self)
+        };
         let factor = factor.into_fixed()?;
-        let slopes = varying.slopes.into_iter().map(|(of, slope)| (of, slope * &factor));
-        Some(Self { first: varying.first * &factor, slopes: slopes.collect() })
+        let slopes = varying
+            .slopes
+            .into_iter()
+            .map(|(of, slope)| (of, slope * &factor));
+        Some(Self {
+            first: varying.first * &factor,
+            slopes: slopes.collect(),
+        })
     }
 
     /// The least and the greatest value, where each loop goes up to its iteration in `last`.
@@ -94,18 +117,34 @@ impl Loops {
     /// Whether every iteration of `op` runs its whole body, and nothing in it can be seen from
     /// outside or fail with a message of the user's own.
     fn may_leave(&mut self, op: Op<'_>) -> bool {
-        let is_counted = matches!(op.name(), "scf.for" | "scf.parallel" | "scf.forall" | "linalg.generic" | "linalg.map");
+        let is_counted = matches!(
+            op.name(),
+            "scf.for" | "scf.parallel" | "scf.forall" | "linalg.generic" | "linalg.map"
+        );
         let is_seen = |op: Op<'_>| {
-            (op.name().contains(".call") && !is_check(op)) || matches!(op.name(), "cf.assert" | "vector.print")
+            (op.name().contains(".call") && !is_check(op))
+                || matches!(op.name(), "cf.assert" | "vector.print")
         };
         is_counted
             && op.attribute("unsignedCmp").is_none()
-            && *self.0.entry(op.id()).or_insert_with(|| !op.descendants().any(is_seen))
+            && *self
+                .0
+                .entry(op.id())
+                .or_insert_with(|| !op.descendants().any(is_seen))
     }
 
     /// The span of `index` along `axis` of `array`, over as many loops around `access` as it is linear in.
-    pub fn span(&mut self, access: Op<'_>, array: Value<'_>, axis: usize, index: Value<'_>) -> Option<Span> {
-        let around: Vec<_> = access.ancestors().take_while(|&op| self.may_leave(op)).collect();
+    pub fn span(
+        &mut self,
+        access: Op<'_>,
+        array: Value<'_>,
+        axis: usize,
+        index: Value<'_>,
+    ) -> Option<Span> {
+        let around: Vec<_> = access
+            .ancestors()
+            .take_while(|&op| self.may_leave(op))
+            .collect();
         (1..=around.len()).rev().find_map(|depth| {
             let mut nest = Nest {
                 outermost: around[depth - 1],
@@ -115,7 +154,10 @@ impl Loops {
                 empty: Vec::new(),
                 steps: 0,
             };
-            around[..depth].iter().rev().try_for_each(|&op| nest.enter(op))?;
+            around[..depth]
+                .iter()
+                .rev()
+                .try_for_each(|&op| nest.enter(op))?;
             Some(Span {
                 outermost: nest.outermost.id(),
                 extremes: nest.linear(index)?.extremes(access.context(), &nest.last),
@@ -140,7 +182,8 @@ struct Nest<'c> {
 
 impl Nest<'_> {
     fn add_loop(&mut self, start: Expr, end: Expr, step: Expr) -> Linear {
-        self.last.push((&end - &start - 1).div_unsigned(step.max(1)));
+        self.last
+            .push((&end - &start - 1).div_unsigned(step.max(1)));
         self.empty.push(end.le(&start));
         Linear::counter(self.last.len() - 1, start, step)
     }
@@ -150,7 +193,14 @@ impl Nest<'_> {
         if let Some(maps) = op.linalg_indexing_maps().ok()? {
             let mut extents = std::collections::BTreeMap::new();
             for (map, array) in maps.to_array(ctx).ok()?.into_iter().zip(op.operands()) {
-                for (axis, index) in map.to_affine_map(ctx).ok()?.results(ctx).ok()?.into_iter().enumerate() {
+                for (axis, index) in map
+                    .to_affine_map(ctx)
+                    .ok()?
+                    .results(ctx)
+                    .ok()?
+                    .into_iter()
+                    .enumerate()
+                {
                     if let AffineExprKind::Dim(of) = index.kind(ctx).ok()? {
                         extents.entry(of).or_insert((array, axis));
                     }
@@ -165,7 +215,11 @@ impl Nest<'_> {
             return Some(());
         }
         let counters = op.body().ok()?.arguments();
-        let rank = if op.name() == "scf.parallel" { counters.len() } else { 1 };
+        let rank = if op.name() == "scf.parallel" {
+            counters.len()
+        } else {
+            1
+        };
         let mut operands = op.operands();
         let mut bounds = Vec::new();
         for name in ["staticLowerBound", "staticUpperBound", "staticStep"] {
@@ -205,7 +259,9 @@ impl Nest<'_> {
     fn same_shaped<'v>(&mut self, tensor: Value<'v>) -> Option<Value<'v>> {
         self.step()?;
         let (op, slot) = match tensor.owner() {
-            ValueOwner::Result(op, _) if matches!(op.name(), "tensor.insert" | "tensor.insert_slice") => {
+            ValueOwner::Result(op, _)
+                if matches!(op.name(), "tensor.insert" | "tensor.insert_slice") =>
+            {
                 return op.operand(1).ok();
             }
             ValueOwner::Result(op, slot) => (op, slot),
@@ -228,12 +284,16 @@ impl Nest<'_> {
     fn linear(&mut self, value: Value<'_>) -> Option<Linear> {
         self.step()?;
         let (ctx, index) = (value.context(), Type::index(value.context()));
-        let is_wide = |value: Value<'_>| value.ty() == index || Type::integer(ctx, 64).ok() == Some(value.ty());
+        let is_wide = |value: Value<'_>| {
+            value.ty() == index || Type::integer(ctx, 64).ok() == Some(value.ty())
+        };
         if let Some(known) = constant(value) {
             return Some(Linear::fixed(known.into()));
         }
         if self.is_outside(value) {
-            return Some(Linear::fixed(Expr::of(value).convert("arith.index_cast", index)));
+            return Some(Linear::fixed(
+                Expr::of(value).convert("arith.index_cast", index),
+            ));
         }
         if let Some(counter) = self.counters.get(&value.id()) {
             return Some(counter.clone());
@@ -244,13 +304,25 @@ impl Nest<'_> {
         match op.name() {
             "arith.index_cast" | "arith.extsi" => operand(0),
             "arith.addi" | "index.add" => Some(operand(0)?.plus(operand(1)?)),
-            "arith.subi" | "index.sub" => Some(operand(0)?.plus(operand(1)?.times(Linear::fixed((-1).into()))?)),
+            "arith.subi" | "index.sub" => {
+                Some(operand(0)?.plus(operand(1)?.times(Linear::fixed((-1).into()))?))
+            }
             "arith.muli" | "index.mul" => operand(0)?.times(operand(1)?),
-            "arith.minsi" => Some(Linear::fixed(operand(0)?.into_fixed()?.min(operand(1)?.into_fixed()?))),
-            "arith.maxsi" => Some(Linear::fixed(operand(0)?.into_fixed()?.max(operand(1)?.into_fixed()?))),
-            "linalg.index" => self.positions.get(op.attribute("dim")?.to_i64(ctx).ok()? as usize).cloned(),
+            "arith.minsi" => Some(Linear::fixed(
+                operand(0)?.into_fixed()?.min(operand(1)?.into_fixed()?),
+            )),
+            "arith.maxsi" => Some(Linear::fixed(
+                operand(0)?.into_fixed()?.max(operand(1)?.into_fixed()?),
+            )),
+            "linalg.index" => self
+                .positions
+                .get(op.attribute("dim")?.to_i64(ctx).ok()? as usize)
+                .cloned(),
             "memref.dim" | "tensor.dim" => {
-                let (array, axis) = (op.operand(0).ok()?, usize::try_from(constant(op.operand(1).ok()?)?).ok()?);
+                let (array, axis) = (
+                    op.operand(0).ok()?,
+                    usize::try_from(constant(op.operand(1).ok()?)?).ok()?,
+                );
                 array.ty().shape(ctx).ok()??.get(axis)?;
                 self.size(array, axis).map(Linear::fixed)
             }

@@ -22,7 +22,10 @@ fn guard_each(
     mut guard: impl FnMut(&mut Emitter<'_>, &Subject) -> Result<()>,
 ) -> Result<()> {
     // The body of an atomic update may have no effects.
-    let allows_calls = |op: Op<'_>| !op.ancestors().any(|op| op.name() == "memref.generic_atomic_rmw");
+    let allows_calls = |op: Op<'_>| {
+        !op.ancestors()
+            .any(|op| op.name() == "memref.generic_atomic_rmw")
+    };
     for id in module.find(|op| chosen(op) && !is_marked(op) && allows_calls(op))? {
         let op = module.ctx.op(id)?;
         let (subject, location) = (Subject::of(op), marked(op)?);
@@ -65,7 +68,14 @@ pub(super) fn guard_elements(module: &mut Module<'_>) -> Result<()> {
 
 /// Removes the checks whose condition has folded to true.
 pub(crate) fn remove_proven(module: &mut Module<'_>) -> Result<()> {
-    let holds = |op: Op<'_>| op.operand(0).ok().and_then(constant).is_some_and(|ok| ok != 0);
+    let holds = |op: Op<'_>| {
+        op.operand(0)
+            .ok()
+            .and_then(constant)
+            .is_some_and(|ok| ok != 0)
+    };
     let proven = module.find(|op| is_check(op) && holds(op))?;
-    proven.into_iter().try_for_each(|check| Ok(module.ctx.erase(check)?))
+    proven
+        .into_iter()
+        .try_for_each(|check| Ok(module.ctx.erase(check)?))
 }

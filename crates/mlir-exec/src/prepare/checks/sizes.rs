@@ -49,7 +49,11 @@ impl Axis {
     }
 
     pub fn describe(self, emit: &Emitter<'_>, op: &Subject) -> Result<String> {
-        Ok(format!("dimension {} of {}", self.axis, describe_operand(emit, op, self.operand)?))
+        Ok(format!(
+            "dimension {} of {}",
+            self.axis,
+            describe_operand(emit, op, self.operand)?
+        ))
     }
 }
 
@@ -57,7 +61,8 @@ impl Axis {
 fn describe_operand(emit: &Emitter<'_>, op: &Subject, operand: usize) -> Result<String> {
     Ok(match emit.ctx.value(op.operands[operand])?.owner() {
         ValueOwner::Argument(block, index)
-            if block.owner().name() == "func.func" && block.region().first_block() == Some(block) =>
+            if block.owner().name() == "func.func"
+                && block.region().first_block() == Some(block) =>
         {
             format!("argument {index}")
         }
@@ -73,16 +78,28 @@ fn require_same(emit: &mut Emitter<'_>, parts: [&str; 2], [a, b]: [&Expr; 2]) ->
     emit.require(a.eq(b), ErrorKind::Shape, &[parts[0], parts[1], ""], [a, b])
 }
 
-pub(super) fn require_equal(emit: &mut Emitter<'_>, op: &Subject, first: Axis, second: Axis) -> Result<()> {
+pub(super) fn require_equal(
+    emit: &mut Emitter<'_>,
+    op: &Subject,
+    first: Axis,
+    second: Axis,
+) -> Result<()> {
     if op.operands[first.operand] == op.operands[second.operand] && first.axis == second.axis {
         return Ok(());
     }
     let (a, b) = (first.size(emit, op)?, second.size(emit, op)?);
-    let start = format!("{} needs equal sizes, but {} is ", op.name, first.describe(emit, op)?);
+    let start = format!(
+        "{} needs equal sizes, but {} is ",
+        op.name,
+        first.describe(emit, op)?
+    );
     let middle = format!(" and {} is ", second.describe(emit, op)?);
     match a.known().zip(b.known()) {
         // MLIR's verifier compares static sizes only in an op that has no dynamic one.
-        Some((a, b)) if a != b => Err(error_at(emit.ctx.op(op.id)?, format!("{start}{a}{middle}{b}"))),
+        Some((a, b)) if a != b => Err(error_at(
+            emit.ctx.op(op.id)?,
+            format!("{start}{a}{middle}{b}"),
+        )),
         _ => require_same(emit, [&start, &middle], [&a, &b]),
     }
 }
@@ -91,12 +108,19 @@ pub(super) fn require_equal(emit: &mut Emitter<'_>, op: &Subject, first: Axis, s
 fn require_size(emit: &mut Emitter<'_>, op: &Subject, axis: usize, expected: &Expr) -> Result<()> {
     let axis = Axis { operand: 0, axis };
     let start = format!("{} needs {} to be ", op.name, axis.describe(emit, op)?);
-    require_same(emit, [&start, ", but it is "], [expected, &axis.size(emit, op)?])
+    require_same(
+        emit,
+        [&start, ", but it is "],
+        [expected, &axis.size(emit, op)?],
+    )
 }
 
 fn same_shapes(emit: &mut Emitter<'_>, op: &Subject, except: Option<usize>) -> Result<()> {
     for operand in 1..op.operands.len() {
-        if let (Some(shape), Some(_)) = (emit.shape(op.operands[0])?, emit.shape(op.operands[operand])?) {
+        if let (Some(shape), Some(_)) = (
+            emit.shape(op.operands[0])?,
+            emit.shape(op.operands[operand])?,
+        ) {
             for axis in (0..shape.len()).filter(|&axis| Some(axis) != except) {
                 require_equal(emit, op, Axis { operand: 0, axis }, Axis { operand, axis })?;
             }
@@ -106,7 +130,12 @@ fn same_shapes(emit: &mut Emitter<'_>, op: &Subject, except: Option<usize>) -> R
 }
 
 /// Requires the result's type to be right where it fixes the size of `axis`.
-fn require_result_size(emit: &mut Emitter<'_>, op: &Subject, axis: usize, size: Expr) -> Result<()> {
+fn require_result_size(
+    emit: &mut Emitter<'_>,
+    op: &Subject,
+    axis: usize,
+    size: Expr,
+) -> Result<()> {
     let expected = emit.size(op.results[0], axis)?;
     if expected.known().is_none() {
         return Ok(());
@@ -134,9 +163,19 @@ fn pad(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         let least = low.min(&high);
         if least.known().is_none_or(|least| least < 0) {
             let start = format!("tensor.pad cannot pad dimension {axis} by ");
-            emit.require(least.ge(0), ErrorKind::Shape, &[&start, ""], [&least, &least])?;
+            emit.require(
+                least.ge(0),
+                ErrorKind::Shape,
+                &[&start, ""],
+                [&least, &least],
+            )?;
         }
-        require_result_size(emit, op, axis, low + emit.size(op.operands[0], axis)? + high)?;
+        require_result_size(
+            emit,
+            op,
+            axis,
+            low + emit.size(op.operands[0], axis)? + high,
+        )?;
     }
     Ok(())
 }
@@ -145,7 +184,11 @@ fn insert_slice(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let [_, sizes, _] = emit.slice_parts(op, 2)?;
     // The source may lack dimensions of size 1, but its dynamic ones are the slice's, in order.
     let sizes = sizes.into_iter().zip(emit.numbers(op, "static_sizes")?);
-    let axes = emit.shape(op.operands[0])?.into_iter().flatten().enumerate();
+    let axes = emit
+        .shape(op.operands[0])?
+        .into_iter()
+        .flatten()
+        .enumerate();
     let dynamic = axes.filter(|&(_, size)| size == Type::DYNAMIC);
     for ((axis, _), (size, _)) in dynamic.zip(sizes.filter(|&(_, size)| size == Type::DYNAMIC)) {
         require_size(emit, op, axis, &size)?;
@@ -160,7 +203,10 @@ fn element_count(emit: &Emitter<'_>, sizes: &[Expr]) -> Result<Expr> {
         return Ok(product);
     }
     let (i64, f64) = (Type::integer(emit.ctx, 64)?, Type::f64(emit.ctx));
-    let real = |size: &Expr| size.convert("arith.index_cast", i64).convert("arith.sitofp", f64);
+    let real = |size: &Expr| {
+        size.convert("arith.index_cast", i64)
+            .convert("arith.sitofp", f64)
+    };
     let estimate = Expr::product(sizes.iter().map(real));
     Ok(estimate.lt(i64::MAX as f64).select(product, -1))
 }
@@ -185,15 +231,24 @@ fn collapse_shape(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         return Ok(());
     }
     let (sizes, (_, _, strides)) = (emit.sizes(source)?, emit.layout(source)?);
-    let (empty, what) = (Expr::any(sizes.iter().map(|size| size.eq(0))), describe_operand(emit, op, 0)?);
+    let (empty, what) = (
+        Expr::any(sizes.iter().map(|size| size.eq(0))),
+        describe_operand(emit, op, 0)?,
+    );
     for group in emit.groups(op)? {
         let (&last, outer) = group.split_last().expect("a group has a dimension");
         let (mut count, mut next) = (sizes[last].clone(), &strides[last] * &sizes[last]);
         for &axis in outer.iter().rev() {
             let (size, stride) = (&sizes[axis], &strides[axis]);
             let ok = next.eq(stride) | size.eq(1) | count.eq(1) | &empty;
-            let start = format!("memref.collapse_shape needs dimension {axis} of {what} to have stride ");
-            emit.require(ok, ErrorKind::Layout, &[&start, ", but it has stride ", ""], [&next, stride])?;
+            let start =
+                format!("memref.collapse_shape needs dimension {axis} of {what} to have stride ");
+            emit.require(
+                ok,
+                ErrorKind::Layout,
+                &[&start, ", but it has stride ", ""],
+                [&next, stride],
+            )?;
             (count, next) = (count * size, size.eq(1).select(next, stride * size));
         }
     }
@@ -206,17 +261,33 @@ fn reshape(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let (Some(_), Some(shape)) = (emit.shape(source)?, emit.shape(op.results[0])?) else {
         return Ok(());
     };
-    let read = if op.name == "memref.reshape" { "memref.load" } else { "tensor.extract" };
+    let read = if op.name == "memref.reshape" {
+        "memref.load"
+    } else {
+        "tensor.extract"
+    };
     let mut sizes = Vec::new();
     for (axis, size) in (0..).zip(shape) {
         let operands = [list, emit.build(axis)?];
-        let given = Expr::from(emit.apply(read, &operands, emit.element(list)?)?).convert("arith.index_cast", index);
+        let given = Expr::from(emit.apply(read, &operands, emit.element(list)?)?)
+            .convert("arith.index_cast", index);
         require_result_size(emit, op, axis as usize, given.clone())?;
-        sizes.push(if size == Type::DYNAMIC { given } else { size.into() });
+        sizes.push(if size == Type::DYNAMIC {
+            given
+        } else {
+            size.into()
+        });
     }
     require_sizes(emit, op, &sizes)?;
-    let counts = [&Expr::product(emit.sizes(source)?), &element_count(emit, &sizes)?];
-    require_same(emit, [&format!("{} cannot make ", op.name), " elements into "], counts)
+    let counts = [
+        &Expr::product(emit.sizes(source)?),
+        &element_count(emit, &sizes)?,
+    ];
+    require_same(
+        emit,
+        [&format!("{} cannot make ", op.name), " elements into "],
+        counts,
+    )
 }
 
 /// A cast promises a rank, sizes and strides that its operand's type leaves open.
@@ -224,7 +295,11 @@ fn cast(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let Some(shape) = emit.shape(op.results[0])? else {
         return Ok(());
     };
-    let start = format!("{} needs {} to have rank ", op.name, describe_operand(emit, op, 0)?);
+    let start = format!(
+        "{} needs {} to have rank ",
+        op.name,
+        describe_operand(emit, op, 0)?
+    );
     let ranks = [&emit.rank(op.results[0])?, &emit.rank(op.operands[0])?];
     require_same(emit, [&start, ", but it has rank "], ranks)?;
     for (axis, size) in shape.into_iter().enumerate() {
@@ -236,14 +311,23 @@ fn cast(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 }
 
 fn cast_layout(emit: &mut Emitter<'_>, op: &Subject, target: Type) -> Result<()> {
-    let (TypeKind::MemRef { shape, element, memory_space, .. }, Ok((strides, offset))) =
-        (target.kind(emit.ctx)?, target.strides_and_offset(emit.ctx))
+    let (
+        TypeKind::MemRef {
+            shape,
+            element,
+            memory_space,
+            ..
+        },
+        Ok((strides, offset)),
+    ) = (target.kind(emit.ctx)?, target.strides_and_offset(emit.ctx))
     else {
         return Ok(());
     };
     let (mut source, contiguous) = (op.operands[0], is_contiguous(emit.ctx, target));
     let open = vec![Type::DYNAMIC; shape.len()];
-    if (contiguous && is_contiguous(emit.ctx, emit.ty(source)?)) || (offset == Type::DYNAMIC && strides == open) {
+    if (contiguous && is_contiguous(emit.ctx, emit.ty(source)?))
+        || (offset == Type::DYNAMIC && strides == open)
+    {
         return Ok(());
     }
     if emit.shape(source)?.is_none() {
@@ -252,7 +336,10 @@ fn cast_layout(emit: &mut Emitter<'_>, op: &Subject, target: Type) -> Result<()>
         source = emit.convert("memref.cast", source, ranked)?;
     }
     let (sizes, (_, start, actual)) = (emit.sizes(source)?, emit.layout(source)?);
-    let (empty, what) = (Expr::any(sizes.iter().map(|size| size.eq(0))), describe_operand(emit, op, 0)?);
+    let (empty, what) = (
+        Expr::any(sizes.iter().map(|size| size.eq(0))),
+        describe_operand(emit, op, 0)?,
+    );
     for axis in (0..shape.len()).rev() {
         let expected = match strides[axis] {
             _ if contiguous => Expr::product(sizes[axis + 1..].to_vec()),
@@ -261,11 +348,25 @@ fn cast_layout(emit: &mut Emitter<'_>, op: &Subject, target: Type) -> Result<()>
         };
         let ok = expected.eq(&actual[axis]) | sizes[axis].eq(1) | &empty;
         let start = format!("memref.cast needs dimension {axis} of {what} to have stride ");
-        emit.require(ok, ErrorKind::Layout, &[&start, ", but it has stride ", ""], [&expected, &actual[axis]])?;
+        emit.require(
+            ok,
+            ErrorKind::Layout,
+            &[&start, ", but it has stride ", ""],
+            [&expected, &actual[axis]],
+        )?;
     }
     if offset == Type::DYNAMIC {
         return Ok(());
     }
-    let parts = [&format!("memref.cast needs {what} to have offset "), ", but it has offset ", ""];
-    emit.require(start.eq(offset) | empty, ErrorKind::Layout, &parts, [&offset.into(), &start])
+    let parts = [
+        &format!("memref.cast needs {what} to have offset "),
+        ", but it has offset ",
+        "",
+    ];
+    emit.require(
+        start.eq(offset) | empty,
+        ErrorKind::Layout,
+        &parts,
+        [&offset.into(), &start],
+    )
 }

@@ -31,8 +31,16 @@ pub(super) fn guard(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 }
 
 /// Requires that no size is negative, and gives whether any is zero, unless none can be.
-pub(super) fn require_sizes(emit: &mut Emitter<'_>, op: &Subject, sizes: &[Expr]) -> Result<Option<Expr>> {
-    let doubtful = || sizes.iter().filter(|size| size.known().is_none_or(|size| size <= 0));
+pub(super) fn require_sizes(
+    emit: &mut Emitter<'_>,
+    op: &Subject,
+    sizes: &[Expr],
+) -> Result<Option<Expr>> {
+    let doubtful = || {
+        sizes
+            .iter()
+            .filter(|size| size.known().is_none_or(|size| size <= 0))
+    };
     for size in doubtful() {
         let parts = [&format!("{}: the size ", op.name), " is negative"];
         emit.require(size.ge(0), ErrorKind::Kernel, &parts, [size, size])?;
@@ -52,11 +60,26 @@ fn slice(emit: &mut Emitter<'_>, op: &Subject, position: usize) -> Result<()> {
 }
 
 /// Requires the elements at `first` and `strides` from it to be among the `count` of a whole buffer.
-fn require_in_buffer(emit: &mut Emitter<'_>, op: &Subject, first: Expr, [sizes, strides]: [Vec<Expr>; 2], count: Expr) -> Result<()> {
+fn require_in_buffer(
+    emit: &mut Emitter<'_>,
+    op: &Subject,
+    first: Expr,
+    [sizes, strides]: [Vec<Expr>; 2],
+    count: Expr,
+) -> Result<()> {
     let empty = require_sizes(emit, op, &sizes)?;
     let last: Vec<_> = sizes.iter().map(|size| size - 1).collect();
-    let position = Linear { first, slopes: strides.into_iter().enumerate().collect() };
-    require_all_inside(emit, op, 0, (position.extremes(emit.ctx, &last), &count), empty)
+    let position = Linear {
+        first,
+        slopes: strides.into_iter().enumerate().collect(),
+    };
+    require_all_inside(
+        emit,
+        op,
+        0,
+        (position.extremes(emit.ctx, &last), &count),
+        empty,
+    )
 }
 
 /// A `memref.view` must lie inside the bytes that it reinterprets.
@@ -69,22 +92,48 @@ fn view(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         Type::DYNAMIC => Expr::from(*dynamic.next().expect("each dynamic size is an operand")),
         known => known.into(),
     };
-    let mut sizes: Vec<_> = emit.shape(op.results[0])?.into_iter().flatten().map(size).collect();
+    let mut sizes: Vec<_> = emit
+        .shape(op.results[0])?
+        .into_iter()
+        .flatten()
+        .map(size)
+        .collect();
     sizes.push((element.size() as i64).into());
-    let strides = (1..=sizes.len()).map(|inner| Expr::product(sizes[inner..].to_vec())).collect();
-    require_in_buffer(emit, op, emit.expr(op.operands[1])?, [sizes, strides], emit.size(op.operands[0], 0)?)
+    let strides = (1..=sizes.len())
+        .map(|inner| Expr::product(sizes[inner..].to_vec()))
+        .collect();
+    require_in_buffer(
+        emit,
+        op,
+        emit.expr(op.operands[1])?,
+        [sizes, strides],
+        emit.size(op.operands[0], 0)?,
+    )
 }
 
 /// The op counts from the start of the allocation, which is known only for a whole array.
 fn reinterpret_cast(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let mut source = emit.ctx.value(op.operands[0])?;
-    let keeps_base = |op: &Op<'_>| matches!(op.name(), "memref.extract_strided_metadata" | "memref.cast" | "memref.reinterpret_cast" | "memref.subview");
+    let keeps_base = |op: &Op<'_>| {
+        matches!(
+            op.name(),
+            "memref.extract_strided_metadata"
+                | "memref.cast"
+                | "memref.reinterpret_cast"
+                | "memref.subview"
+        )
+    };
     while let Some(view) = source.defining_op().filter(keeps_base) {
         source = view.operand(0)?;
     }
     let is_whole = match source.owner() {
-        ValueOwner::Result(op, _) => matches!(op.name(), "memref.alloc" | "memref.alloca" | "memref.get_global"),
-        ValueOwner::Argument(block, _) => is_public_function(block.owner()) && block.region().first_block() == Some(block),
+        ValueOwner::Result(op, _) => matches!(
+            op.name(),
+            "memref.alloc" | "memref.alloca" | "memref.get_global"
+        ),
+        ValueOwner::Argument(block, _) => {
+            is_public_function(block.owner()) && block.region().first_block() == Some(block)
+        }
     };
     let is_ranked = matches!(source.ty().kind(emit.ctx)?, TypeKind::MemRef { .. });
     if !(is_whole && is_ranked && is_contiguous(emit.ctx, source.ty())) {
@@ -101,8 +150,17 @@ fn dim(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     if known.is_some_and(|(axis, rank)| (0..rank).contains(&axis)) {
         return Ok(());
     }
-    let parts = [&format!("{}: there is no dimension ", op.name), " in an array of rank ", ""];
-    emit.require(axis.is_below(&rank), ErrorKind::Kernel, &parts, [&axis, &rank])
+    let parts = [
+        &format!("{}: there is no dimension ", op.name),
+        " in an array of rank ",
+        "",
+    ];
+    emit.require(
+        axis.is_below(&rank),
+        ErrorKind::Kernel,
+        &parts,
+        [&axis, &rank],
+    )
 }
 
 /// A loop whose step is not positive would never end, or divide by zero as its iterations are counted.
@@ -111,7 +169,11 @@ fn steps(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let is_unsigned = emit.ctx.op(op.id)?.attribute("unsignedCmp").is_some();
     for (dim, step) in steps.iter().enumerate() {
         if step.known().is_none_or(|step| step <= 0) {
-            let ok = if is_unsigned { step.ne(0) } else { step.gt(0) | ends[dim].le(&starts[dim]) };
+            let ok = if is_unsigned {
+                step.ne(0)
+            } else {
+                step.gt(0) | ends[dim].le(&starts[dim])
+            };
             let step = step.convert("arith.index_cast", Type::index(emit.ctx));
             let parts = [&format!("{}: the step ", op.name), " is not positive"];
             emit.require(ok, ErrorKind::Kernel, &parts, [&step, &step])?;

@@ -11,7 +11,10 @@ const LARGE: f64 = 20.0;
 /// As `a + (-b)`, which is exact, since MLIR would fold `(a + b) - b` to `a`.
 pub(super) fn sub(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let negated = Expr::from(op.operands[1]).unary("complex.neg");
-    emit.replace(op, [Expr::from(op.operands[0]).binary("complex.add", negated)])
+    emit.replace(
+        op,
+        [Expr::from(op.operands[0]).binary("complex.add", negated)],
+    )
 }
 
 /// From its parts, since MLIR would fold `z + 0` and `z * 1`, which change zeros and infinities.
@@ -26,7 +29,11 @@ pub(super) fn constant(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 }
 
 /// Replaces a function of one complex number by a formula over its parts, in `f32` or wider.
-fn by_parts(emit: &mut Emitter<'_>, op: &Subject, formula: impl FnOnce(Expr, Expr) -> [Expr; 2]) -> Result<()> {
+fn by_parts(
+    emit: &mut Emitter<'_>,
+    op: &Subject,
+    formula: impl FnOnce(Expr, Expr) -> [Expr; 2],
+) -> Result<()> {
     let ty = emit.ty(op.operands[0])?;
     let TypeKind::Complex(part) = ty.kind(emit.ctx)? else {
         return Ok(());
@@ -34,7 +41,8 @@ fn by_parts(emit: &mut Emitter<'_>, op: &Subject, formula: impl FnOnce(Expr, Exp
     let is_narrow = matches!(part.kind(emit.ctx)?, TypeKind::Float(kind) if kind.width() < 32);
     let computed = if is_narrow { Type::f32(emit.ctx) } else { part };
     let mut take = |name| -> Result<ValueId> { emit.convert(name, op.operands[0], part) };
-    let [x, y] = [take("complex.re")?, take("complex.im")?].map(|part| Expr::from(part).convert("arith.extf", computed));
+    let [x, y] = [take("complex.re")?, take("complex.im")?]
+        .map(|part| Expr::from(part).convert("arith.extf", computed));
     let parts = emit.build_all(formula(x, y).map(|result| result.convert("arith.truncf", part)))?;
     let whole = emit.apply("complex.create", &parts, ty)?;
     emit.replace(op, [whole.into()])
@@ -46,10 +54,16 @@ pub(super) fn log(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         let ratio = long.eq(&short).select(1.0, &short / &long);
         // Near the unit circle, the logarithm of a rounded modulus would be all error.
         let near_one = long.gt(0.5) & long.lt(2.0);
-        let excess = near_one.select((&long - 1.0) * (&long + 1.0) + &short * &short, &ratio * &ratio);
+        let excess = near_one.select(
+            (&long - 1.0) * (&long + 1.0) + &short * &short,
+            &ratio * &ratio,
+        );
         let real = near_one.select(1.0, &long).unary("math.log") + excess.unary("math.log1p") * 0.5;
         let is_infinite = x.abs().eq(f64::INFINITY) | y.abs().eq(f64::INFINITY);
-        [is_infinite.select(f64::INFINITY, real), y.binary("math.atan2", x)]
+        [
+            is_infinite.select(f64::INFINITY, real),
+            y.binary("math.atan2", x),
+        ]
     })
 }
 
@@ -86,7 +100,10 @@ fn tanh(x: Expr, y: Expr) -> [Expr; 2] {
     let real = &secant_squared * cosh_squared.unary("math.sqrt") * sinh / &divisor;
     let tail = &tan / secant_squared * 4.0 * (x.abs() * -2.0).unary("math.exp");
     let large = x.abs().gt(LARGE);
-    [large.select(Expr::from(1.0).copy_sign(&x), real), y.eq(0.0).select(&y, large.select(tail, tan / divisor))]
+    [
+        large.select(Expr::from(1.0).copy_sign(&x), real),
+        y.eq(0.0).select(&y, large.select(tail, tan / divisor)),
+    ]
 }
 
 pub(super) fn tangent(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {

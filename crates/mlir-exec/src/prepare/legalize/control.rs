@@ -14,7 +14,9 @@ pub(super) fn index_switch(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         chosen = emit.build(index.eq(case).select(place, chosen))?;
     }
     emit.ctx.set_operand(op.id, 0, chosen)?;
-    Ok(emit.ctx.set_attribute(op.id, "cases", Attribute::i64_array(emit.ctx, &places))?)
+    Ok(emit
+        .ctx
+        .set_attribute(op.id, "cases", Attribute::i64_array(emit.ctx, &places))?)
 }
 
 /// Keeps the counter of an `scf.for` from wrapping around as it steps past the end, which would
@@ -26,16 +28,25 @@ pub(super) fn count_in_indices(emit: &mut Emitter<'_>, op: &Subject) -> Result<(
     let [start, end, step] = emit.loop_bounds(op)?.map(|bounds| bounds[0].clone());
     match ty.kind(emit.ctx)? {
         TypeKind::Integer { width, .. } if width < 64 || (width == 64 && !is_unsigned) => {
-            let cast = if is_unsigned { "arith.index_castui" } else { "arith.index_cast" };
-            let bounds = emit.build_all([start, end, step].map(|bound| bound.convert(cast, index)))?;
+            let cast = if is_unsigned {
+                "arith.index_castui"
+            } else {
+                "arith.index_cast"
+            };
+            let bounds =
+                emit.build_all([start, end, step].map(|bound| bound.convert(cast, index)))?;
             for (position, bound) in bounds.into_iter().enumerate() {
                 emit.ctx.set_operand(op.id, position, bound)?;
             }
             emit.ctx.remove_attribute(op.id, "unsignedCmp")?;
             let users = emit.ctx.value(counter)?.uses();
-            let users: Vec<_> = users.map(|usage| (Subject::of(usage.user), usage.operand_index)).collect();
+            let users: Vec<_> = users
+                .map(|usage| (Subject::of(usage.user), usage.operand_index))
+                .collect();
             emit.ctx.set_type(counter, index)?;
-            let narrow = emit.at(InsertionPoint::Start(body)).convert(cast, counter, ty)?;
+            let narrow = emit
+                .at(InsertionPoint::Start(body))
+                .convert(cast, counter, ty)?;
             for (user, position) in users {
                 if user.name == cast {
                     emit.ctx.replace_op(user.id, &[counter])?;

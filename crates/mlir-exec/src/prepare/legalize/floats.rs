@@ -11,7 +11,10 @@ pub(super) fn clamp(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 }
 
 pub(super) fn sine_and_cosine(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
-    emit.replace(op, ["math.sin", "math.cos"].map(|name| Expr::from(op.operands[0]).unary(name)))
+    emit.replace(
+        op,
+        ["math.sin", "math.cos"].map(|name| Expr::from(op.operands[0]).unary(name)),
+    )
 }
 
 /// Rounds to the nearest, and then moves by one place where the op names another direction. LLVM
@@ -19,9 +22,11 @@ pub(super) fn sine_and_cosine(emit: &mut Emitter<'_>, op: &Subject) -> Result<()
 pub(super) fn truncate(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let view = emit.ctx.op(op.id)?;
     let (wide, narrow) = (emit.element(op.operands[0])?, emit.element(op.results[0])?);
-    let (Some(mode), TypeKind::Float(kind), false) =
-        (view.attribute("roundingmode"), narrow.kind(emit.ctx)?, view.operands().any(is_tensor))
-    else {
+    let (Some(mode), TypeKind::Float(kind), false) = (
+        view.attribute("roundingmode"),
+        narrow.kind(emit.ctx)?,
+        view.operands().any(is_tensor),
+    ) else {
         return Ok(());
     };
     let exact = Expr::from(op.operands[0]);
@@ -36,7 +41,9 @@ pub(super) fn truncate(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         1 => exact.lt(0.0).select(outward, inward),
         2 => exact.lt(0.0).select(inward, outward),
         3 => inward,
-        4 => (exact.abs() - size(&inward)).eq(size(&outward) - exact.abs()).select(outward, nearest),
+        4 => (exact.abs() - size(&inward))
+            .eq(size(&outward) - exact.abs())
+            .select(outward, nearest),
         _ => nearest,
     };
     emit.replace(op, [rounded])

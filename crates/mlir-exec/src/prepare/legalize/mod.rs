@@ -74,7 +74,16 @@ pub(super) fn before_lowering(module: &mut Module<'_>) -> Result<()> {
             "arith.truncf" => floats::truncate,
             "complex.sin" | "complex.cos" => complex::sine,
             "complex.tan" | "complex.tanh" => complex::tangent,
-            "arith.addui_extended" | "arith.mulsi_extended" | "arith.mului_extended" | "math.absi" | "math.ctlz" | "math.cttz" | "math.isnan" | "math.isfinite" | "math.isnormal" => vectors::on_flat_integers,
+            "arith.addui_extended"
+            | "arith.mulsi_extended"
+            | "arith.mului_extended"
+            | "math.absi"
+            | "math.ctlz"
+            | "math.cttz"
+            | "math.isnan"
+            | "math.isfinite"
+            | "math.isnormal" => vectors::on_flat_integers,
+            "tensor.collapse_shape" => empty::collapse,
             "tensor.concat" => empty::concat,
             "tensor.pad" => empty::pad,
             "vector.fma" => vectors::fma,

@@ -14,10 +14,23 @@ pub(crate) fn spell_out_small_resources(module: &mut Module<'_>) -> Result<()> {
             let Some(value) = op.attribute(name) else {
                 continue;
             };
-            let (Some(ty), AttributeKind::DenseResource { name: resource, bytes, .. }) = (value.ty(ctx)?, value.kind(ctx)?) else {
+            let (
+                Some(ty),
+                AttributeKind::DenseResource {
+                    name: resource,
+                    bytes,
+                    ..
+                },
+            ) = (value.ty(ctx)?, value.kind(ctx)?)
+            else {
                 continue;
             };
-            let bytes = bytes.ok_or_else(|| error_at(op, format!("the source lacks the data of the resource `{resource}`")))?;
+            let bytes = bytes.ok_or_else(|| {
+                error_at(
+                    op,
+                    format!("the source lacks the data of the resource `{resource}`"),
+                )
+            })?;
             if bytes.len() < SMALL_BYTES {
                 let dense = Attribute::dense_from_bytes(ctx, ty, bytes)?;
                 module.ctx.set_attribute(id, name, dense)?;

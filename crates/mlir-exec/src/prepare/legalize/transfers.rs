@@ -7,16 +7,29 @@ use crate::Result;
 use crate::ir::{Emitter, Expr, Subject, is_tensor};
 
 /// The mask of a transfer whose array is the operand `array`, if that fold could apply to it.
-fn mask_of(emit: &Emitter<'_>, op: &Subject, array: usize, vector: ValueId) -> Result<Option<ValueId>> {
+fn mask_of(
+    emit: &Emitter<'_>,
+    op: &Subject,
+    array: usize,
+    vector: ValueId,
+) -> Result<Option<ValueId>> {
     let view = emit.ctx.op(op.id)?;
-    let region = view.parent().filter(|parent| parent.name() == "vector.mask");
-    let rank = emit.shape(op.operands[array])?.map_or(0, |shape| shape.len());
+    let region = view
+        .parent()
+        .filter(|parent| parent.name() == "vector.mask");
+    let rank = emit
+        .shape(op.operands[array])?
+        .map_or(0, |shape| shape.len());
     let mask = match region {
         Some(region) => Some(region.operand(0)?.id()),
         None => op.operands.get(rank + 2).copied(),
     };
-    let map = view.attribute("permutation_map").map(|map| map.to_affine_map(emit.ctx)?.is_identity(emit.ctx));
-    let applies = is_tensor(view.operand(array)?) && map.transpose()? == Some(true) && emit.ty(vector)? != emit.element(op.operands[array])?;
+    let map = view
+        .attribute("permutation_map")
+        .map(|map| map.to_affine_map(emit.ctx)?.is_identity(emit.ctx));
+    let applies = is_tensor(view.operand(array)?)
+        && map.transpose()? == Some(true)
+        && emit.ty(vector)? != emit.element(op.operands[array])?;
     Ok(mask.filter(|_| applies))
 }
 
@@ -29,27 +42,47 @@ pub(super) fn read(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         return Ok(());
     };
     let view = emit.ctx.op(op.id)?;
-    let whole = view.parent().filter(|parent| parent.name() == "vector.mask").unwrap_or(view);
+    let whole = view
+        .parent()
+        .filter(|parent| parent.name() == "vector.mask")
+        .unwrap_or(view);
     let (whole, vector) = (whole.id(), whole.result(0)?);
     if vector.uses().all(|usage| is_select(usage.user)) {
         return Ok(());
     }
-    let users: Vec<_> = vector.uses().map(|usage| (usage.user.id(), usage.operand_index)).collect();
+    let users: Vec<_> = vector
+        .uses()
+        .map(|usage| (usage.user.id(), usage.operand_index))
+        .collect();
     let (vector, ty) = (vector.id(), vector.ty());
     let padding = op.operands[emit.shape(vector)?.map_or(0, |shape| shape.len()) + 1];
-    let next = emit.ctx.op(whole)?.next().expect("a block ends with a terminator").id();
+    let next = emit
+        .ctx
+        .op(whole)?
+        .next()
+        .expect("a block ends with a terminator")
+        .id();
     let emit = &mut emit.at(mlir_core::InsertionPoint::Before(next));
     let padding = emit.convert("vector.broadcast", padding, ty)?;
     let same = emit.build(Expr::from(mask).select(vector, padding))?;
-    users.into_iter().try_for_each(|(user, position)| Ok(emit.ctx.set_operand(user, position, same)?))
+    users
+        .into_iter()
+        .try_for_each(|(user, position)| Ok(emit.ctx.set_operand(user, position, same)?))
 }
 
 pub(super) fn write(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let (vector, tensor) = (op.operands[0], op.operands[1]);
     let is_done = emit.ctx.value(vector)?.defining_op().is_some_and(is_select);
-    let (view, shapes) = (emit.ctx.op(op.id)?, emit.shape(vector)?.zip(emit.shape(tensor)?));
+    let (view, shapes) = (
+        emit.ctx.op(op.id)?,
+        emit.shape(vector)?.zip(emit.shape(tensor)?),
+    );
     let (lanes, shape) = shapes.unwrap_or_default();
-    let seems_whole = is_tensor(view.operand(1)?) && lanes.iter().zip(&shape).all(|(&lanes, size)| (0..=lanes).contains(size));
+    let seems_whole = is_tensor(view.operand(1)?)
+        && lanes
+            .iter()
+            .zip(&shape)
+            .all(|(&lanes, size)| (0..=lanes).contains(size));
     if seems_whole && op.operands.len() > shape.len() + 2 {
         return blend(emit, op, shape.len());
     }
@@ -65,23 +98,61 @@ pub(super) fn write(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 /// elements. So these are read, and written again with the new ones.
 fn blend(emit: &mut Emitter<'_>, op: &Subject, rank: usize) -> Result<()> {
     let (view, ctx) = (emit.ctx.op(op.id)?, &*emit.ctx);
-    let (vector, mut mask, place) = (op.operands[0], op.operands[rank + 2], &op.operands[1..rank + 2]);
-    let (map, lanes) = (view.attribute("permutation_map").expect("a transfer has a map"), emit.shape(vector)?.unwrap_or_default());
-    let axes = map.to_affine_map(ctx)?.results(ctx)?.into_iter().map(|axis| match axis.kind(ctx) {
-        Ok(AffineExprKind::Dim(axis)) => axis,
-        _ => 0,
-    });
+    let (vector, mut mask, place) = (
+        op.operands[0],
+        op.operands[rank + 2],
+        &op.operands[1..rank + 2],
+    );
+    let (map, lanes) = (
+        view.attribute("permutation_map")
+            .expect("a transfer has a map"),
+        emit.shape(vector)?.unwrap_or_default(),
+    );
+    let axes = map
+        .to_affine_map(ctx)?
+        .results(ctx)?
+        .into_iter()
+        .map(|axis| match axis.kind(ctx) {
+            Ok(AffineExprKind::Dim(axis)) => axis,
+            _ => 0,
+        });
     // The mask has the tensor's order of dimensions.
     let axes: Vec<_> = axes.collect();
-    let order: Vec<_> = axes.iter().map(|axis| axes.iter().filter(|&other| other < axis).count() as i64).collect();
+    let order: Vec<_> = axes
+        .iter()
+        .map(|axis| axes.iter().filter(|&other| other < axis).count() as i64)
+        .collect();
     let in_bounds = Attribute::array(ctx, &vec![Attribute::bool(ctx, false); lanes.len()])?;
-    let [reading, writing] = [[1, rank as i32, 1, 0], [1, 1, rank as i32, 0]]
-        .map(|segments| [("permutation_map", map), ("in_bounds", in_bounds), ("operandSegmentSizes", Attribute::i32_array(ctx, &segments))]);
-    let (permutation, mask_type) = ([("permutation", Attribute::i64_array(ctx, &order))], [Type::vector(ctx, &lanes, emit.element(mask)?)?]);
-    mask = emit.value(OpSpec::new("vector.transpose").operands(&[mask]).attributes(&permutation).results(&mask_type))?;
+    let [reading, writing] = [[1, rank as i32, 1, 0], [1, 1, rank as i32, 0]].map(|segments| {
+        [
+            ("permutation_map", map),
+            ("in_bounds", in_bounds),
+            ("operandSegmentSizes", Attribute::i32_array(ctx, &segments)),
+        ]
+    });
+    let (permutation, mask_type) = (
+        [("permutation", Attribute::i64_array(ctx, &order))],
+        [Type::vector(ctx, &lanes, emit.element(mask)?)?],
+    );
+    mask = emit.value(
+        OpSpec::new("vector.transpose")
+            .operands(&[mask])
+            .attributes(&permutation)
+            .results(&mask_type),
+    )?;
     let operands = [place, &[emit.zero(emit.element(place[0])?)?]].concat();
-    let old = emit.value(OpSpec::new("vector.transfer_read").operands(&operands).attributes(&reading).results(&[emit.ty(vector)?]))?;
+    let old = emit.value(
+        OpSpec::new("vector.transfer_read")
+            .operands(&operands)
+            .attributes(&reading)
+            .results(&[emit.ty(vector)?]),
+    )?;
     let operands = [&[emit.build(Expr::from(mask).select(vector, old))?], place].concat();
-    let written = emit.value(OpSpec::new("vector.transfer_write").operands(&operands).attributes(&writing).results(&[emit.ty(place[0])?]))?;
+    let written = emit.value(
+        OpSpec::new("vector.transfer_write")
+            .operands(&operands)
+            .attributes(&writing)
+            .results(&[emit.ty(place[0])?]),
+    )?;
     emit.replace(op, [written.into()])
 }

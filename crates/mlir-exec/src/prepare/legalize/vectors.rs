@@ -12,40 +12,65 @@ pub(super) fn fma(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 }
 
 fn kind_is(emit: &Emitter<'_>, op: &Subject, name: &str) -> Result<bool> {
-    Ok(emit.ctx.op(op.id)?.attribute("kind") == Some(emit.attribute(&format!("#vector.kind<{name}>"))?))
+    Ok(emit.ctx.op(op.id)?.attribute("kind")
+        == Some(emit.attribute(&format!("#vector.kind<{name}>"))?))
 }
 
 /// As for [`fma`], if it adds to floats.
 pub(super) fn outer_product(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let (ty, element) = (emit.ty(op.results[0])?, emit.element(op.results[0])?);
-    let is_masked = emit.ctx.op(op.id)?.parent().is_some_and(|parent| parent.name() == "vector.mask");
-    let (&[mut left, right, sum], TypeKind::Float(_), false) = (&op.operands[..], element.kind(emit.ctx)?, is_masked) else {
+    let is_masked = emit
+        .ctx
+        .op(op.id)?
+        .parent()
+        .is_some_and(|parent| parent.name() == "vector.mask");
+    let (&[mut left, right, sum], TypeKind::Float(_), false) =
+        (&op.operands[..], element.kind(emit.ctx)?, is_masked)
+    else {
         return Ok(());
     };
     if !kind_is(emit, op, "add")? {
         return Ok(());
     }
     if let Some(&[rows, _]) = emit.shape(sum)?.as_deref() {
-        left = emit.convert("vector.shape_cast", left, Type::vector(emit.ctx, &[rows, 1], element)?)?;
+        left = emit.convert(
+            "vector.shape_cast",
+            left,
+            Type::vector(emit.ctx, &[rows, 1], element)?,
+        )?;
     }
-    let operands = [emit.convert("vector.broadcast", left, ty)?, emit.convert("vector.broadcast", right, ty)?, sum];
+    let operands = [
+        emit.convert("vector.broadcast", left, ty)?,
+        emit.convert("vector.broadcast", right, ty)?,
+        sum,
+    ];
     let fused = emit.apply("math.fma", &operands, ty)?;
     emit.replace(op, [fused.into()])
 }
 
 /// The lowering would put the least positive number, not an infinity, in the lanes that are masked off.
 pub(super) fn masked_extremum(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
-    let Some(region) = emit.ctx.op(op.id)?.parent().filter(|parent| parent.name() == "vector.mask") else {
+    let Some(region) = emit
+        .ctx
+        .op(op.id)?
+        .parent()
+        .filter(|parent| parent.name() == "vector.mask")
+    else {
         return Ok(());
     };
     let region = Subject::of(region);
-    let neutral = match (kind_is(emit, op, "maximumf")?, kind_is(emit, op, "minimumf")?) {
+    let neutral = match (
+        kind_is(emit, op, "maximumf")?,
+        kind_is(emit, op, "minimumf")?,
+    ) {
         (true, _) => f64::NEG_INFINITY,
         (_, true) => f64::INFINITY,
         _ => return Ok(()),
     };
     let lanes = emit.build(Expr::from(region.operands[0]).select(op.operands[0], neutral))?;
-    let unmasked = emit.ctx.clone_op(op.id, InsertionPoint::Before(region.id))?;
+    let unmasked = emit
+        .ctx
+        .clone_op(op.id, InsertionPoint::Before(region.id))?;
     emit.ctx.set_operand(unmasked, 0, lanes)?;
     emit.replace(&region, [emit.ctx.op(unmasked)?.result(0)?.id().into()])
 }
@@ -53,8 +78,13 @@ pub(super) fn masked_extremum(emit: &mut Emitter<'_>, op: &Subject) -> Result<()
 /// A `vector.load` or `vector.store` of several dimensions, as the transfer that MLIR can lower.
 pub(super) fn to_transfer(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let is_store = op.results.is_empty();
-    let (vector, array) = if is_store { (op.operands[0], op.operands[1]) } else { (op.results[0], op.operands[0]) };
-    let [lanes, rank] = [emit.shape(vector)?, emit.shape(array)?].map(|shape| shape.map_or(0, |shape| shape.len()));
+    let (vector, array) = if is_store {
+        (op.operands[0], op.operands[1])
+    } else {
+        (op.results[0], op.operands[0])
+    };
+    let [lanes, rank] =
+        [emit.shape(vector)?, emit.shape(array)?].map(|shape| shape.map_or(0, |shape| shape.len()));
     if lanes < 2 || lanes > rank || emit.element(array)? != emit.element(vector)? {
         return Ok(());
     }
@@ -64,15 +94,30 @@ pub(super) fn to_transfer(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         false => ("vector.transfer_read", [1, rank as i32, 1, 0]),
     };
     let attributes = [
-        ("permutation_map", Attribute::affine_map(ctx, AffineMap::minor_identity(ctx, rank, lanes)?)?),
-        ("in_bounds", Attribute::array(ctx, &vec![Attribute::bool(ctx, true); lanes])?),
+        (
+            "permutation_map",
+            Attribute::affine_map(ctx, AffineMap::minor_identity(ctx, rank, lanes)?)?,
+        ),
+        (
+            "in_bounds",
+            Attribute::array(ctx, &vec![Attribute::bool(ctx, true); lanes])?,
+        ),
         ("operandSegmentSizes", Attribute::i32_array(ctx, &segments)),
     ];
-    let results = if is_store { Vec::new() } else { vec![emit.ty(vector)?] };
+    let results = if is_store {
+        Vec::new()
+    } else {
+        vec![emit.ty(vector)?]
+    };
     if !is_store {
         operands.push(emit.zero(emit.element(array)?)?);
     }
-    let moved = emit.values(OpSpec::new(name).operands(&operands).attributes(&attributes).results(&results))?;
+    let moved = emit.values(
+        OpSpec::new(name)
+            .operands(&operands)
+            .attributes(&attributes)
+            .results(&results),
+    )?;
     emit.replace(op, moved.into_iter().map(Expr::from))
 }
 
@@ -82,7 +127,9 @@ pub(super) fn on_flat_integers(emit: &mut Emitter<'_>, op: &Subject) -> Result<(
     let flat = |emit: &Emitter<'_>, value: ValueId| -> Result<[Type; 2]> {
         let own = emit.element(value)?;
         let ty = |element| match emit.shape(value)? {
-            Some(shape) if shape.len() != 1 => Ok(Type::vector(emit.ctx, &[shape.iter().product()], element)?),
+            Some(shape) if shape.len() != 1 => {
+                Ok(Type::vector(emit.ctx, &[shape.iter().product()], element)?)
+            }
             _ => emit.with_element(emit.ty(value)?, element),
         };
         Ok([ty(own)?, ty(if own == index { i64 } else { own })?])
@@ -91,22 +138,38 @@ pub(super) fn on_flat_integers(emit: &mut Emitter<'_>, op: &Subject) -> Result<(
     if crate::ir::is_tensor(first) || flat(emit, op.operands[0])?[1] == first.ty() {
         return Ok(());
     }
-    let through = |emit: &mut Emitter<'_>, mut value, steps: [(&str, Type); 2]| -> Result<ValueId> {
-        for (name, ty) in steps {
-            if emit.ty(value)? != ty {
-                value = emit.convert(name, value, ty)?;
+    let through =
+        |emit: &mut Emitter<'_>, mut value, steps: [(&str, Type); 2]| -> Result<ValueId> {
+            for (name, ty) in steps {
+                if emit.ty(value)? != ty {
+                    value = emit.convert(name, value, ty)?;
+                }
             }
-        }
-        Ok(value)
-    };
+            Ok(value)
+        };
     let (mut operands, mut results) = (Vec::new(), Vec::new());
     for &operand in &op.operands {
         let [own, wide] = flat(emit, operand)?;
-        operands.push(through(emit, operand, [("vector.shape_cast", own), ("arith.index_cast", wide)])?);
+        operands.push(through(
+            emit,
+            operand,
+            [("vector.shape_cast", own), ("arith.index_cast", wide)],
+        )?);
     }
-    let types = op.results.iter().map(|&result| Ok(flat(emit, result)?[1])).collect::<Result<Vec<_>>>()?;
-    for (&old, new) in op.results.iter().zip(emit.values(OpSpec::new(&op.name).operands(&operands).results(&types))?) {
-        let steps = [("arith.index_cast", flat(emit, old)?[0]), ("vector.shape_cast", emit.ty(old)?)];
+    let types = op
+        .results
+        .iter()
+        .map(|&result| Ok(flat(emit, result)?[1]))
+        .collect::<Result<Vec<_>>>()?;
+    for (&old, new) in op
+        .results
+        .iter()
+        .zip(emit.values(OpSpec::new(&op.name).operands(&operands).results(&types))?)
+    {
+        let steps = [
+            ("arith.index_cast", flat(emit, old)?[0]),
+            ("vector.shape_cast", emit.ty(old)?),
+        ];
         results.push(through(emit, new, steps)?.into());
     }
     emit.replace(op, results)
