@@ -132,6 +132,12 @@ class PeekOp(Demo.Operation, name="peek", reads="*", syntax="$callee"):
     token: Result[Token] = infer_type()
 
 
+class TuneOp(Demo.Operation, name="tune", syntax="$tuning `:` $at"):
+    tuning: Tuning
+    at: Operand[ir.IndexType]
+    done: Result[ir.F32Type] = infer_type()
+
+
 @pytest.fixture
 def demo():
     with ir.Context() as context, ir.Location.unknown():
@@ -173,6 +179,13 @@ def test_classes_build_and_view_ops(demo):
     assert len(mix.outputs) == len(jump.target.arguments) == 1
     expected = "(outputs, first, rest, *, bias=None, scale=None, tuning=None, loc=None, ip=None)"
     assert str(inspect.signature(MixOp)) == expected
+
+
+def test_syntax_leaves_out_what_is_known(demo):
+    op = "%0 = demo.tune <fast, [1], true> : %arg0"
+    module = ir.Module.parse(f"func.func @f(%arg0: index) {{ {op}\n return }}")
+    assert op in str(module)
+    assert body_of(module).operations[0].done.type == ir.F32Type.get()
 
 
 def test_constraints_and_verifiers_refuse(demo):

@@ -31,6 +31,8 @@ pub enum AttributeForm {
     Integers,
     /// An `array<i64>` of sizes, written `2x?x3`, where `?` is [`Type::DYNAMIC`].
     Shape,
+    /// The attribute of a user's dialect that has this full name, written without that name: `<1, 2>`.
+    Defined(String),
     /// An attribute of the class that has this full name, such as `builtin.affine_map`, written in full.
     Named(String),
     /// An attribute that the function accepts, written in full. The string describes those.
@@ -43,7 +45,7 @@ impl AttributeForm {
         let is_of = |ty| Ok::<_, Error>(attribute.ty(ctx)? == ty);
         Ok(match self {
             Self::Any => true,
-            Self::Named(class) => {
+            Self::Named(class) | Self::Defined(class) => {
                 let raw = attribute.as_raw(ctx)?;
                 // SAFETY: the attribute is live, and the context keeps its class's name.
                 unsafe { ffi::name(ctx.raw, mlirCoreClassName(raw.ptr, false)) == class }
@@ -97,7 +99,9 @@ impl fmt::Display for AttributeForm {
             Self::Type(constraint) => return constraint.fmt(f),
             Self::Integers => "an array<i64>",
             Self::Shape => "an array<i64> of sizes that are not negative",
-            Self::Named(class) => return write!(f, "an attribute of the class '{class}'"),
+            Self::Named(class) | Self::Defined(class) => {
+                return write!(f, "an attribute of the class '{class}'");
+            }
             Self::Satisfying(description, _) => description,
         })
     }

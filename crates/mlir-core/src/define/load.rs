@@ -102,6 +102,14 @@ impl Context {
         fields.iter().try_for_each(|field| match &field.form {
             AttributeForm::Type(constraint) => self.check_constraint(dialect, constraint),
             AttributeForm::Named(name) => self.check_class(dialect, Class::Attribute, name),
+            AttributeForm::Defined(name) => {
+                self.check_class(dialect, Class::Attribute, name)?;
+                let is_own = name.split('.').next() == Some(dialect.name());
+                let is_users =
+                    is_own || self.registry().parametric(Class::Attribute, name).is_some();
+                let stock = || Error::invalid(format!("#{name} is not of a user's dialect"));
+                is_users.then_some(()).ok_or_else(stock)
+            }
             _ => Ok(()),
         })
     }

@@ -67,12 +67,12 @@ macro_rules! __dialect {
     // Adding an item, with its settings, to the dialect.
     (@add $dialect:ident, enum $item:ident {}) => { $dialect };
     (@add $dialect:ident, op $item:ident $view:ident { $($key:ident: $value:expr,)* }) => {{
-        let op = $view::definition();
+        let op = $view::__definition();
         $(let op = $crate::__dialect!(@set op, $view, $key, $value);)*
         $dialect.with_op(op)
     }};
     (@add $dialect:ident, $kind:ident $item:ident { $($key:ident: $value:expr,)* }) => {{
-        let definition = $item::definition();
+        let definition = $item::__definition();
         $(let definition = $crate::__dialect!(@set_parametric definition, $item, $key, $value);)*
         $crate::__dialect!(@with $kind)($dialect, definition)
     }};
@@ -161,7 +161,7 @@ macro_rules! __dialect {
 
         impl $crate::define::Parameter for $item {
             fn form() -> $crate::define::AttributeForm {
-                $crate::define::AttributeForm::Named(Self::NAME.to_owned())
+                $crate::define::AttributeForm::Defined(Self::NAME.to_owned())
             }
 
             fn to_attribute(&self, ctx: &$crate::Context) -> $crate::Result<$crate::Attribute> {
@@ -207,7 +207,7 @@ macro_rules! __dialect {
                 Ok(Self { $($field: $crate::define::support::next_parameter(ctx, &mut parameters)?),* })
             }
 
-            fn definition() -> $crate::define::ParametricDefinition {
+            fn __definition() -> $crate::define::ParametricDefinition {
                 $crate::define::ParametricDefinition::new($name)
                     $(.parameter(stringify!($field), <$ty as $crate::define::Parameter>::form()))*
             }
@@ -286,7 +286,7 @@ macro_rules! __dialect {
                 self.0.successor($crate::define::support::position(Self::SUCCESSORS, stringify!($successor)))
             })*)?
 
-            fn definition() -> $crate::define::OpDefinition {
+            fn __definition() -> $crate::define::OpDefinition {
                 #[allow(unused_imports)]
                 use $crate::define::constraint::{any, any_of, exactly, float, integer, named, same, satisfying};
                 let op = $crate::define::OpDefinition::new($name)

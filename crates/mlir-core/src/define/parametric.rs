@@ -3,7 +3,7 @@
 use super::op::Field;
 use super::registry::{Class, LoadedParametric};
 use super::{AttributeForm, native};
-use crate::{Attribute, Context, Error, ErrorKind, Result, Type, TypeId, sys};
+use crate::{Attribute, Context, Error, Result, Type, TypeId, sys};
 use std::{ffi::c_void, fmt, ptr, sync::Arc};
 
 type Verifier = dyn Fn(&Context, &[Attribute]) -> Result<()> + Send + Sync;
@@ -93,19 +93,6 @@ impl LoadedParametric {
     }
 }
 
-fn make(
-    ctx: &Context,
-    class: Class,
-    name: &str,
-    parameters: &[Attribute],
-) -> Result<*const c_void> {
-    let Some(loaded) = ctx.registry().parametric(class, name) else {
-        let message = format!("no dialect defines {}{name}", class.sigil());
-        return Err(Error::new(ErrorKind::NotFound, message));
-    };
-    loaded.make(ctx, parameters)
-}
-
 /// # Safety
 /// The handle must be a live type or attribute of the context, as `class` says, and have that id.
 unsafe fn parts(
@@ -142,7 +129,10 @@ impl TypeId {
 impl Type {
     /// A type of a user's dialect, by its full name, such as `arr.array`.
     pub fn defined(ctx: &Context, name: &str, parameters: &[Attribute]) -> Result<Self> {
-        let ptr = make(ctx, Class::Type, name, parameters)?;
+        let ptr = ctx
+            .registry()
+            .required_parametric(Class::Type, name)?
+            .make(ctx, parameters)?;
         // SAFETY: it is a type of this context.
         Ok(unsafe { Self::wrap(ctx.id, sys::MlirType { ptr }) })
     }
@@ -158,7 +148,10 @@ impl Type {
 impl Attribute {
     /// An attribute of a user's dialect, by its full name.
     pub fn defined(ctx: &Context, name: &str, parameters: &[Self]) -> Result<Self> {
-        let ptr = make(ctx, Class::Attribute, name, parameters)?;
+        let ptr = ctx
+            .registry()
+            .required_parametric(Class::Attribute, name)?
+            .make(ctx, parameters)?;
         // SAFETY: it is an attribute of this context.
         Ok(unsafe { Self::wrap(ctx.id, sys::MlirAttribute { ptr }) })
     }

@@ -5,7 +5,7 @@ use super::{Dialect, OpDefinition, ParametricDefinition};
 use crate::context::diagnostics::Diagnostics;
 use crate::context::global::lock;
 use crate::native::{self, Name};
-use crate::{Attribute, Context, ContextId, Error, Op, Result, Type, TypeId, sys};
+use crate::{Attribute, Context, ContextId, Error, ErrorKind, Op, Result, Type, TypeId, sys};
 use hashbrown::HashMap;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::{Rc, Weak};
@@ -135,6 +135,11 @@ impl Registry {
             Class::Type => all.types.get(name).cloned(),
             _ => all.attributes.get(name).cloned(),
         }
+    }
+
+    pub fn required_parametric(&self, class: Class, name: &str) -> Result<Rc<LoadedParametric>> {
+        let message = || format!("no dialect defines {}{name}", class.sigil());
+        (self.parametric(class, name)).ok_or_else(|| Error::new(ErrorKind::NotFound, message()))
     }
 
     pub fn parametric_name(&self, id: TypeId) -> Option<&'static str> {

@@ -7,10 +7,10 @@ use super::native::mlirCoreDominates;
 use super::registry::{LoadedOp, Registry};
 use crate::screen::Extent;
 use crate::{
-    Builder, Context, Error, ErrorKind, InsertionPoint, Op, OpId, Result, Value, ValueId, native,
-    stack, sys,
+    Builder, Context, Error, ErrorKind, InsertionPoint, Op, OpId, Result, Value, native, stack, sys,
 };
 use smallvec::{SmallVec, smallvec};
+use std::rc::Rc;
 
 /// As for the greedy driver's own patterns.
 const REWRITES_AT_LEAST: u64 = 100_000;
@@ -94,7 +94,7 @@ fn check_replacement(holder: Op<'_>, op: Op<'_>, values: &[Value<'_>]) -> Result
         outside.try_for_each(|used| check_available(used, op))?;
         // A new edge could break uses anywhere in the region.
         let is_allowed = |block: crate::Block<'_>| match new.parent() == Some(holder) {
-            true => op.successors().any(|old| old == block),
+            true => new.next().is_none() && op.successors().any(|old| old == block),
             false => holder.contains(block.owner()),
         };
         if !new.successors().all(is_allowed) {
@@ -177,16 +177,17 @@ impl LoadedOp {
         index: usize,
     ) -> Result<Option<Vec<sys::MlirValue>>> {
         let (body, location) = (ctx.body(holder)?, ctx.op(op)?.location());
+        let registry = Rc::clone(ctx.registry());
         let mut builder = Builder::new(ctx, InsertionPoint::End(body));
         builder.set_location(location);
         let pattern = &self.definition.patterns[index];
-        let Some(values): Option<Vec<ValueId>> = pattern(&mut builder, op)? else {
+        let Some(values) = registry.call_hook(|| pattern(&mut builder, op))? else {
             return Ok(None);
         };
         let views = values.iter().map(|&value| ctx.value(value));
         let views = views.collect::<Result<Vec<_>>>()?;
         check_replacement(ctx.op(holder)?, ctx.op(op)?, &views)?;
-        ctx.registry().count_rewrite(ctx.op(op)?)?;
+        registry.count_rewrite(ctx.op(op)?)?;
         let values = views.into_iter().map(Value::as_raw).collect();
         // SAFETY: the holder uses only itself and the op's tree, as was just checked.
         unsafe {

@@ -72,6 +72,19 @@ impl Registry {
         result
     }
 
+    /// Calls a user's function from a sandbox, unless hooks are already nested too deep.
+    pub(super) fn call_hook<T>(&self, hook: impl FnOnce() -> Result<T>) -> Result<T> {
+        let depth = &self.depth;
+        if depth.get() == MAX_DEPTH {
+            let message = format!("hooks have called one another {MAX_DEPTH} deep");
+            return Err(Error::new(ErrorKind::TooDeep, message));
+        }
+        depth.set(depth.get() + 1);
+        let result = guard(hook);
+        depth.set(depth.get() - 1);
+        result
+    }
+
     /// Runs work that only reads IR in a sandbox. A panic is an error.
     pub(super) fn read<T>(self: &Rc<Self>, work: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
         self.lend(|ctx| work(ctx))
@@ -147,17 +160,8 @@ impl Context {
         Err(Error::new(ErrorKind::OutsideScope, message))
     }
 
-    /// Calls a user's function from a sandbox, unless hooks are already nested too deep.
     pub(super) fn call_hook<T>(&self, hook: impl FnOnce() -> Result<T>) -> Result<T> {
-        let depth = &self.registry().depth;
-        if depth.get() == MAX_DEPTH {
-            let message = format!("hooks have called one another {MAX_DEPTH} deep");
-            return Err(Error::new(ErrorKind::TooDeep, message));
-        }
-        depth.set(depth.get() + 1);
-        let result = guard(hook);
-        depth.set(depth.get() - 1);
-        result
+        self.registry().call_hook(hook)
     }
 
     /// Destroys the trees that the hook made, apart from `kept`.

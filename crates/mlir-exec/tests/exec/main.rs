@@ -12,6 +12,7 @@ mod engine;
 mod failures;
 mod foreign;
 mod interrupts;
+mod intervals;
 mod kernels;
 mod large;
 mod linking;

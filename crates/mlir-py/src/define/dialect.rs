@@ -97,7 +97,7 @@ impl Constraint<'_> {
             }
             "integers" => AttributeForm::Integers,
             "shape" => AttributeForm::Shape,
-            "named" => AttributeForm::Named(self.text.clone()),
+            "defined" => AttributeForm::Defined(self.text.clone()),
             "satisfying" => {
                 let hook = Hook::new(context, &self.detail)?;
                 let accepts = move |ctx: &Context, attribute| accepts(&hook, ctx, attribute);

@@ -1,6 +1,6 @@
 //! The rules that make a syntax read back as what was printed.
 
-use super::format::{Element, Format, flatten};
+use super::format::{Element, Format, ends_in_x, flatten, steps};
 use crate::define::op::{Side, Slot};
 use crate::define::{Arity, AttributeForm, OpDefinition, Trait};
 use crate::{Error, Result};
@@ -43,6 +43,7 @@ fn starts<'a>(op: &'a OpDefinition, element: &'a Element) -> (Vec<Token<'a>>, bo
             AttributeForm::Bool => (vec![Literal("true"), Literal("false")], false),
             AttributeForm::Integer | AttributeForm::Float => (vec![Number], false),
             AttributeForm::Shape => (vec![Number, Literal("?")], true),
+            AttributeForm::Defined(_) => (vec![Literal("<")], true),
             AttributeForm::Integers => (vec![Literal("[")], false),
             AttributeForm::Type(_) => (vec![Type, Literal("(")], false),
             AttributeForm::String | AttributeForm::Symbol => (Vec::new(), false),
@@ -72,11 +73,15 @@ fn swallows<'a>(op: &'a OpDefinition, element: &'a Element) -> Vec<Token<'a>> {
             Arity::Variadic => vec![Value, Literal(",")],
         },
         Element::Attribute(index) => match op.attributes[*index].form {
-            Any | Named(_) | Satisfying(..) => vec![Literal(":")],
+            Any | Named(_) | Satisfying(..) => vec![Literal(":"), Literal("<")],
+            AttributeForm::Type(_) => vec![Literal("<")],
             Shape => starts(op, element).0,
             _ => Vec::new(),
         },
-        Element::Types(slots) if is_open_ended(op, slots) => vec![Type, Literal("("), Literal(",")],
+        Element::Types(slots) if is_open_ended(op, slots) => {
+            vec![Type, Literal("("), Literal(","), Literal("<")]
+        }
+        Element::Types(_) | Element::FunctionType(..) => vec![Literal("<")],
         Element::Dictionary { .. } | Element::Optional(..) => starts(op, element).0,
         _ => Vec::new(),
     }
@@ -88,12 +93,20 @@ fn check_unambiguous<'a>(
     elements: &'a [Element],
     mut after: Vec<Token<'a>>,
 ) -> Result<()> {
-    for element in elements.iter().rev() {
+    for at in steps(&op.attributes, elements).rev() {
+        let element = &elements[at];
         if let Element::Optional(_, inner) = element {
             check_unambiguous(op, inner, after.clone())?;
         }
         let taken = swallows(op, element);
-        if let Some(token) = taken.into_iter().find(|token| after.contains(token)) {
+        // A shape goes on at any word that starts with an x.
+        let is_open_shape =
+            taken.contains(&Token::Number) && !ends_in_x(&op.attributes, elements, at);
+        let is_taken = |token: &&Token<'_>| match token {
+            Token::Literal(word) if is_open_shape && word.starts_with('x') => true,
+            _ => taken.contains(token),
+        };
+        if let Some(token) = after.iter().find(is_taken) {
             let token = match token {
                 Token::Literal(text) => &format!("a '{text}'"),
                 Token::Value => "a value, perhaps the next op's result,",

@@ -1,8 +1,8 @@
 //! Reading a format string.
 
 use crate::define::dialect::is_word;
-use crate::define::op::{Side, Slot};
-use crate::define::{OpDefinition, ParametricDefinition};
+use crate::define::op::{Field, Side, Slot};
+use crate::define::{AttributeForm, OpDefinition, ParametricDefinition};
 use crate::{Error, Result};
 
 const PUNCTUATION: [&str; 16] = [
@@ -40,6 +40,21 @@ pub(super) fn flatten(elements: &[Element]) -> impl Iterator<Item = &Element> {
         Element::Optional(_, inner) => &inner[..],
         _ => std::slice::from_ref(element),
     })
+}
+
+/// Whether the element at a position is a shape with an `x` after it, which the lexer joins to its sizes.
+pub(super) fn ends_in_x(fields: &[Field], elements: &[Element], position: usize) -> bool {
+    let is_shape = |index: usize| matches!(fields[index].form, AttributeForm::Shape);
+    matches!(elements.get(position), Some(&Element::Attribute(index)) if is_shape(index))
+        && (elements.get(position + 1)).is_some_and(|next| next.is_literal("x"))
+}
+
+/// The positions of the elements, without the `x` of each shape.
+pub(super) fn steps(
+    fields: &[Field],
+    elements: &[Element],
+) -> impl DoubleEndedIterator<Item = usize> {
+    (0..elements.len()).filter(|&at| at == 0 || !ends_in_x(fields, elements, at - 1))
 }
 
 impl Element {

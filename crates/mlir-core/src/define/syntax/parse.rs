@@ -1,28 +1,16 @@
 //! Parsing by a format.
 
 use super::check::is_open_ended;
-use super::format::{Element, Format};
+use super::format::{Element, Format, ends_in_x, steps};
 use super::parser::{Parsed, Parser, Stop, reported};
 use crate::define::native::{self, Found, Operand, State};
 use crate::define::op::{Field, Side, Slot};
-use crate::define::registry::{Class, LoadedOp};
+use crate::define::registry::{Class, LoadedOp, LoadedParametric};
 use crate::define::verify::Bindings;
 use crate::define::{Arity, AttributeForm, OpDefinition, Trait};
 use crate::ffi::string_ref;
-use crate::{Attribute, AttributeKind, Context, Error, Type, TypeKind};
+use crate::{Attribute, AttributeKind, Context, Error, Type, TypeKind, stack};
 use std::{ffi::c_void, ptr};
-
-/// Whether the element at a position is a shape with an `x` after it, which the lexer joins to its sizes.
-pub(super) fn ends_in_x(fields: &[Field], elements: &[Element], position: usize) -> bool {
-    let is_shape = |index: usize| matches!(fields[index].form, AttributeForm::Shape);
-    matches!(elements.get(position), Some(&Element::Attribute(index)) if is_shape(index))
-        && (elements.get(position + 1)).is_some_and(|next| next.is_literal("x"))
-}
-
-/// The positions of the elements, without the `x` of each shape.
-pub(super) fn steps(fields: &[Field], elements: &[Element]) -> impl Iterator<Item = usize> {
-    (0..elements.len()).filter(|&at| at == 0 || !ends_in_x(fields, elements, at - 1))
-}
 
 /// Parses what follows the dialect's name, and gives the handle of the type or attribute.
 pub(in crate::define) fn parse_parametric(
@@ -32,9 +20,11 @@ pub(in crate::define) fn parse_parametric(
 ) -> Parsed<*const c_void> {
     let name = parser.keyword().ok_or_else(|| parser.expected("a name"))?;
     let name = format!("{dialect}.{name}");
-    let Some(loaded) = ctx.registry().parametric(class, &name) else {
-        return Err(Error::invalid(format!("there is no {}{name}", class.sigil())).into());
-    };
+    let loaded = ctx.registry().required_parametric(class, &name)?;
+    Ok(loaded.make(ctx, &parameters(ctx, &loaded, parser)?)?)
+}
+
+fn parameters(ctx: &Context, loaded: &LoadedParametric, parser: Parser) -> Parsed<Vec<Attribute>> {
     let (fields, elements) = (&loaded.definition.parameters, &loaded.format.elements);
     let mut parameters = vec![Attribute::unit(ctx); fields.len()];
     for at in steps(fields, elements) {
@@ -42,12 +32,26 @@ pub(in crate::define) fn parse_parametric(
             Element::Literal(text) => parser.expect(text)?,
             &Element::Attribute(index) => {
                 let ends_in_x = ends_in_x(fields, elements, at);
-                parameters[index] = parser.field(ctx, &fields[index], ends_in_x)?;
+                parameters[index] = value_of(ctx, &fields[index], parser, ends_in_x)?;
             }
             _ => {}
         }
     }
-    Ok(loaded.make(ctx, &parameters)?)
+    Ok(parameters)
+}
+
+/// Reads an attribute or a parameter.
+fn value_of(ctx: &Context, field: &Field, parser: Parser, ends_in_x: bool) -> Parsed<Attribute> {
+    let AttributeForm::Defined(name) = &field.form else {
+        return parser.field(ctx, field, ends_in_x);
+    };
+    let (start, loaded) = (
+        parser.position(),
+        ctx.registry().required_parametric(Class::Attribute, name)?,
+    );
+    let parameters = stack::with(128 << 10, || parameters(ctx, &loaded, parser))?;
+    Attribute::defined(ctx, name, &parameters)
+        .map_err(|error| parser.complain(start, &error.to_string()))
 }
 
 /// Parses what follows an op's name into the state.
@@ -104,7 +108,7 @@ impl Reading<'_> {
                 &Element::Attribute(index) => {
                     let field = &op.attributes[index];
                     let value =
-                        parser.field(ctx, field, ends_in_x(&op.attributes, elements, at))?;
+                        value_of(ctx, field, parser, ends_in_x(&op.attributes, elements, at))?;
                     self.attributes.push((&field.name, value));
                 }
                 &Element::Region(index) => {

@@ -106,7 +106,7 @@ impl Parser {
             .ok_or(Stop::Reported)
     }
 
-    /// Reads an attribute or a parameter. A shape that `ends_in_x` takes the `x` that follows it.
+    /// Reads an attribute of any form but `Defined`. A shape that `ends_in_x` takes the `x` that follows it.
     pub(super) fn field(self, ctx: &Context, field: &Field, ends_in_x: bool) -> Parsed<Attribute> {
         let start = self.position();
         // With a type, MLIR does not look for one after a colon.

@@ -1,14 +1,13 @@
 //! Printing by a format.
 
-use super::format::{Element, flatten};
-use super::parse::{ends_in_x, steps};
+use super::format::{Element, ends_in_x, flatten, steps};
 use crate::define::native::{self, RawPrinter};
 use crate::define::op::{Field, Side, Slot};
-use crate::define::registry::{LoadedOp, LoadedParametric};
+use crate::define::registry::{Class, LoadedOp, LoadedParametric};
 use crate::define::verify::{Spans, Types, types_of};
 use crate::define::{AttributeForm, OpDefinition};
 use crate::ffi::string_ref;
-use crate::{Attribute, AttributeKind, Context, DenseArray, Op, Result, Type};
+use crate::{Attribute, AttributeKind, Context, DenseArray, Op, Result, Type, stack};
 
 /// What was printed last, which decides whether a space comes next.
 #[derive(Clone, Copy, PartialEq)]
@@ -83,6 +82,26 @@ impl Printer {
         })
     }
 
+    fn parameters(
+        &mut self,
+        ctx: &Context,
+        loaded: &LoadedParametric,
+        parameters: &[Attribute],
+    ) -> Result<()> {
+        let (fields, elements) = (&loaded.definition.parameters, &loaded.format.elements);
+        for at in steps(fields, elements) {
+            match &elements[at] {
+                Element::Literal(text) => self.literal(text),
+                &Element::Attribute(index) => {
+                    let ends_in_x = ends_in_x(fields, elements, at);
+                    self.field(ctx, &fields[index], parameters[index], ends_in_x)?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     fn field(
         &mut self,
         ctx: &Context,
@@ -91,6 +110,18 @@ impl Printer {
         ends_in_x: bool,
     ) -> Result<()> {
         use {AttributeForm as Form, AttributeKind as Kind};
+        if let Form::Defined(name) = &field.form
+            && let Some((_, parameters)) = value.defined_parts(ctx)?.filter(|(own, _)| own == name)
+        {
+            let loaded = ctx.registry().required_parametric(Class::Attribute, name)?;
+            // A space comes before the bracket, as before any other attribute.
+            self.last = if self.last == Last::Opening {
+                Last::Opening
+            } else {
+                Last::Punctuation
+            };
+            return stack::with(128 << 10, || self.parameters(ctx, &loaded, &parameters));
+        }
         let (raw, kind) = (value.as_raw(ctx)?, value.kind(ctx)?);
         let join = |numbers: &[i64], show: fn(&i64) -> String, mark| {
             numbers.iter().map(show).collect::<Vec<_>>().join(mark)
@@ -133,19 +164,8 @@ pub(in crate::define) fn print_parametric(
     mut printer: Printer,
     parameters: &[Attribute],
 ) -> Result<()> {
-    let (fields, elements) = (&loaded.definition.parameters, &loaded.format.elements);
     printer.text(&loaded.definition.name);
-    for at in steps(fields, elements) {
-        match &elements[at] {
-            Element::Literal(text) => printer.literal(text),
-            &Element::Attribute(index) => {
-                let ends_in_x = ends_in_x(fields, elements, at);
-                printer.field(ctx, &fields[index], parameters[index], ends_in_x)?;
-            }
-            _ => {}
-        }
-    }
-    Ok(())
+    printer.parameters(ctx, loaded, parameters)
 }
 
 /// Prints an op with its name. Prints nothing and gives false if it must have the generic form.

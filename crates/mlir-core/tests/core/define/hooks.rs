@@ -306,6 +306,15 @@ fn a_hook_may_print_but_not_verify_or_recurse_for_ever() -> Result<()> {
 }
 
 #[test]
+fn a_pattern_that_runs_itself_is_an_error() {
+    let op = unary().canonicalize(|b, _| {
+        let module = b.parse_module(SOURCE)?;
+        run(b, module, "canonicalize").map(|()| None)
+    });
+    assert_fails(op, ErrorKind::TooDeep, "called one another 32 deep");
+}
+
+#[test]
 fn ids_neither_leave_a_hook_nor_enter_one() -> Result<()> {
     let kept = Arc::new(Mutex::new(None));
     let slot = Arc::clone(&kept);

@@ -134,6 +134,7 @@ pub mod demo {
         op new(NewOp) { infers(cell: "memref<i32>") } with { allocates: "cell", syntax: "" };
         op get(GetOp) { operands(cell: "memref<i32>") infers(value: "i32") } with { reads: "cell", syntax: "$cell" };
         op set(SetOp) { operands(cell: "memref<i32>", value: "i32") } with { writes: "cell", syntax: "$cell `,` $value" };
+        op tune(TuneOp) { attributes(tuning: Tuning, ty: Type) } with { syntax: "$tuning `:` $ty" };
         op plain(PlainOp) { infers(token: "!demo.token") };
     }
 }

@@ -3,7 +3,7 @@
 use super::{with_demo, with_op};
 use crate::{assert_invalid, text};
 use mlir_core::define::constraint::any;
-use mlir_core::define::{Arity, AttributeForm, OpDefinition};
+use mlir_core::define::{Arity, AttributeForm, OpDefinition, Parameter};
 use mlir_core::{ErrorKind, PrintOptions, Result, Type};
 
 const EVERYTHING: &str = r#"module {
@@ -22,6 +22,7 @@ const EVERYTHING: &str = r#"module {
     %6 = demo.scope -> i32 {
       demo.yield %5 : i32
     }
+    demo.tune <exact, [1], 2.000000e+00, "", true> : i1
     %7 = "demo.plain"() : () -> !demo.token
     demo.jump ^bb1(%6 : i32)
   ^bb1(%8: i32):  // pred: ^bb0
@@ -83,7 +84,11 @@ fn a_mistake_in_text_has_a_line_and_a_column() {
         ("demo.first %a : i32", 17, "expected a function type"),
         ("demo.plain", 1, "has no custom syntax"),
         ("demo.flip %a : !demo.grid<2x3>", 30, "expected 'x'"),
-        ("demo.flip %a : !demo.nope", 22, "there is no !demo.nope"),
+        (
+            "demo.flip %a : !demo.nope",
+            22,
+            "no dialect defines !demo.nope",
+        ),
     ] {
         let error = ctx
             .parse_module(format!("func.func @f(%a: i32) {{\n{op}\nreturn }}"))
@@ -181,4 +186,66 @@ fn a_format_that_would_not_read_back_is_refused() {
             .result("r", Arity::One, any());
         assert_invalid(with_op(op.syntax(format)), words);
     }
+}
+
+/// Each format that is accepted must read back what it printed, whichever parts are present.
+#[test]
+fn every_accepted_format_round_trips() -> Result<()> {
+    const PIECES: [&str; 16] = [
+        "$shape",
+        "$shape `x`",
+        "$n",
+        "$t",
+        "$a",
+        "(`n` $n^)?",
+        "attr-dict",
+        "`x`",
+        "`xs`",
+        "`,`",
+        "`:`",
+        "`?`",
+        "`<` `>`",
+        "`(` `)`",
+        "`{` `}`",
+        "`[` `]`",
+    ];
+    const OPS: &str = r#"
+        %0:2 = "t.op"() ({}) {shape = array<i64>, n = 0, t = !demo.token, a = #demo.tuning<fast, [], 1.0, "", true>} : () -> (i1, !demo.token)
+        "t.op"(%0#0, %0#1) ({ demo.halt }) {shape = array<i64: 0, 2>, n = 3, t = (i1) -> i1, a = {}, z} : (i1, !demo.token) -> ()"#;
+    let (mut state, mut accepted) = (1_usize, 0);
+    let mut below = |count: usize| {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1);
+        (state >> 33) % count
+    };
+    for _ in 0..600 {
+        let mut pieces = vec!["$xs", "type($xs)"];
+        for piece in ["type($rs)", "$body"]
+            .into_iter()
+            .chain([(); 4].map(|()| PIECES[below(16)]))
+        {
+            pieces.insert(below(pieces.len() + 1), piece);
+        }
+        let op = OpDefinition::new("op")
+            .operand("xs", Arity::Variadic, any())
+            .result("rs", Arity::Variadic, any())
+            .region("body")
+            .attribute("shape", AttributeForm::Shape)
+            .attribute_with_default("n", AttributeForm::Integer, |ctx| 0_i64.to_attribute(ctx))
+            .attribute("t", AttributeForm::Type(any()))
+            .attribute("a", AttributeForm::Any);
+        let Ok(mut ctx) = with_op(op.syntax(&pieces.join(" "))) else {
+            continue;
+        };
+        let module = ctx.parse_module(OPS)?;
+        let (printed, bytecode) = (text(&ctx, module), ctx.op(module)?.to_bytecode()?);
+        let again = ctx
+            .parse_module(&printed)
+            .unwrap_or_else(|error| panic!("{pieces:?}\n{printed}{error}"));
+        assert_eq!(text(&ctx, again), printed, "{pieces:?}");
+        let again = ctx.parse_module(bytecode)?;
+        assert_eq!(text(&ctx, again), printed, "{pieces:?}");
+        accepted += 1;
+    }
+    assert!(accepted > 50, "{accepted}");
+    Ok(())
 }

@@ -1,5 +1,6 @@
 """What an annotation allows, and how its Python values become attributes and back."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import UnionType
@@ -94,6 +95,8 @@ def type_constraint(hint: Any) -> Constraint:
         return _satisfying(hint)
     if getattr(hint, "_fields", None) == []:
         return Constraint("exactly", f"!{hint.type_name}")
+    if hasattr(hint, "get") and list(inspect.signature(hint.get).parameters) == ["context"]:
+        return Constraint("exactly", str(hint.get()))
     return Constraint("named", hint.type_name)
 
 
@@ -148,6 +151,8 @@ def attribute_form(hint: Any) -> Form:
         )
     if not all(_derives(choice, ir.Attribute) for choice in choices):
         raise TypeError(f"{hint!r} does not describe an operand, a result or an attribute")
+    if isinstance(hint, type) and hasattr(hint, "parameters") and hasattr(hint, "attr_name"):
+        return Form(lambda: Constraint("defined", hint.attr_name))
     for choice in choices:
         _check_arguments(choice)
     return Form(lambda: _satisfying(hint))
