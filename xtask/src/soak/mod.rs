@@ -157,7 +157,9 @@ fn wrap<const N: usize>(wrapper: [&str; N], command: &Command) -> Command {
 
 fn handles(soak: &Soak) -> Result<()> {
     let mut model = soak.some_tests("core", "model::")?;
-    soak.run(model.env("MLIR_MODEL_STEPS", "20000"))
+    soak.run(model.env("MLIR_MODEL_STEPS", "20000"))?;
+    let mut hooks = soak.some_tests("core", "define::machine::")?;
+    soak.run(hooks.env("PROPTEST_CASES", "25600"))
 }
 
 fn dialects(soak: &Soak) -> Result<()> {
