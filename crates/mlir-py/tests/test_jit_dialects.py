@@ -23,7 +23,10 @@ def tutorial():
 
 
 def test_the_tutorial_runs_and_its_pickle_needs_no_dialect(tutorial, run_python):
-    script = f"import pickle, numpy; x = numpy.ones((3, 2), 'f4'); print(pickle.loads({pickle.dumps(tutorial.program)!r}).main(x, x).sum())"
+    script = f"""
+import pickle, numpy
+x = numpy.ones((3, 2), "f4")
+print(pickle.loads({pickle.dumps(tutorial.program)!r}).main(x, x).sum())"""
     assert run_python(script) == "48.0\n"
 
 

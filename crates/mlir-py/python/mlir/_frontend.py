@@ -1,4 +1,4 @@
-"""Lowers a source in a user's dialects for `mlir.jit`, which compiles and pickles only the result."""
+"""Lowers a user's dialects for `mlir.jit`, which compiles and pickles only the result."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
