@@ -296,7 +296,7 @@ def test_a_hook_that_fails_changes_nothing(demo, hooks, error, words):
     assert module is None or str(module) == before
 
 
-def test_handles_neither_leave_a_hook_nor_enter_one(demo):
+def test_handles_neither_leave_a_hook_nor_enter_one(demo, capsys):
     kept, outside = [], [ir.Module.parse("")]
 
     def verify(op):
@@ -309,6 +309,8 @@ def test_handles_neither_leave_a_hook_nor_enter_one(demo):
     module = ir.Module.parse(SOURCE)
     with pytest.raises(ValueError, match="into or out of a hook"):
         str(kept[0])
+    ir.print_leaks()
+    assert "Operation (invalidated)" in capsys.readouterr().err
     kept.clear()
     gc.collect()
     assert demo._get_live_module_count() == 1

@@ -170,5 +170,5 @@ def _describe(item: Any) -> str:
         return f"Context at {id(item):#x}"
     try:
         return f"{type(item).__name__} {item.operation.name} at {item.operation.location}"
-    except RuntimeError:
+    except (RuntimeError, ValueError):
         return f"{type(item).__name__} (invalidated)"
