@@ -50,6 +50,13 @@ impl<'a> Emitter<'a> {
         }
     }
 
+    /// An emitter with the same location, whose ops follow `op` in the order of their making.
+    pub fn after(&mut self, op: OpId) -> Result<Emitter<'_>> {
+        let next = self.ctx.op(op)?.next();
+        let next = next.expect("a block ends with a terminator").id();
+        Ok(self.at(InsertionPoint::Before(next)))
+    }
+
     pub fn place(&self) -> InsertionPoint {
         self.at
     }
@@ -88,6 +95,21 @@ impl<'a> Emitter<'a> {
     pub fn replace(&mut self, op: &Subject, results: impl IntoIterator<Item = Expr>) -> Result<()> {
         let values = self.build_all(results)?;
         Ok(self.ctx.replace_op(op.id, &values)?)
+    }
+
+    /// Gives the present users of `value` what `make` builds from it.
+    pub fn interpose(
+        &mut self,
+        value: ValueId,
+        make: impl FnOnce(&mut Self) -> Result<ValueId>,
+    ) -> Result<()> {
+        let uses = self.ctx.value(value)?.uses();
+        let uses: Vec<_> = uses
+            .map(|usage| (usage.user.id(), usage.operand_index))
+            .collect();
+        let new = make(self)?;
+        uses.into_iter()
+            .try_for_each(|(user, position)| Ok(self.ctx.set_operand(user, position, new)?))
     }
 
     pub fn ty(&self, value: ValueId) -> Result<Type> {

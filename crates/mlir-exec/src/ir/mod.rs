@@ -5,11 +5,11 @@ mod expr;
 mod passes;
 mod sites;
 
-use mlir_core::{Context, Op, OpId, TypeKind, Value, ValueId};
+use mlir_core::{Context, LocationKind, Op, OpId, TypeKind, Value, ValueId};
 
 pub(crate) use emit::Emitter;
 pub(crate) use expr::Expr;
-pub(crate) use passes::{SIMPLIFY, run_needed, run_passes};
+pub(crate) use passes::{SIMPLIFY, hide_exceeded_sizes, run_needed, run_passes};
 pub(crate) use sites::{Sites, describe_location, error_at, is_marked, marked, source_name};
 
 use crate::Result;
@@ -99,6 +99,12 @@ pub(crate) fn callee(op: Op<'_>) -> Option<&str> {
 /// Whether `op` is one of the compiler's checks, which touch no memory.
 pub(crate) fn is_check(op: Op<'_>) -> bool {
     callee(op) == Some(names::REQUIRE)
+}
+
+/// Whether `op` is in the code that the compiler writes as text.
+pub(crate) fn is_generated(op: Op<'_>) -> bool {
+    let place = op.location().kind(op.context());
+    matches!(place, Ok(LocationKind::File { name, .. }) if name == GENERATED)
 }
 
 /// The number that `value` is, if it is a scalar integer constant.

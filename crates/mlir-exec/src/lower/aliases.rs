@@ -5,7 +5,9 @@
 
 use std::collections::HashMap;
 
-use mlir_core::{Attribute, Builder, Context, InsertionPoint, Op, OpId, OpSpec, Use, ValueId};
+use mlir_core::{
+    Attribute, Builder, Context, InsertionPoint, Op, OpId, OpSpec, Use, Value, ValueId,
+};
 
 use crate::Result;
 use crate::ir::find;
@@ -14,22 +16,43 @@ use crate::ir::find;
 const LARGEST_SET: usize = 32;
 
 pub(super) fn bound(ctx: &mut Context, module: OpId) -> Result<()> {
-    split_empty_tensors(ctx, module)?;
+    let is_empty = |op: Op<'_>| op.name() == "tensor.empty";
+    let is_shared_fill = |op: Op<'_>| {
+        let output = op.operand(1).ok().and_then(Value::defining_op);
+        let is_shared = || {
+            op.results()
+                .flat_map(|result| result.uses())
+                .nth(1)
+                .is_some()
+        };
+        op.name() == "linalg.fill" && output.is_some_and(is_empty) && is_shared()
+    };
+    split(ctx, module, is_shared_fill, 1)?;
+    split(ctx, module, is_empty, LARGEST_SET)?;
     cut_chains(ctx, module)
 }
 
-/// Undoes the merging of equal `tensor.empty` ops, apart from uses that closely follow one another.
+/// Undoes the merging of equal ops, apart from up to `most` uses that closely follow one another.
 /// Those may work in place, but between the others a buffer would stay alive for nothing.
-fn split_empty_tensors(ctx: &mut Context, module: OpId) -> Result<()> {
+fn split(
+    ctx: &mut Context,
+    module: OpId,
+    chosen: impl Fn(Op<'_>) -> bool,
+    most: usize,
+) -> Result<()> {
     const LONGEST_PAUSE: usize = 3;
+    let merged = find(ctx, module, chosen)?;
+    if merged.is_empty() {
+        return Ok(());
+    }
     let mut count = 0;
     let with_place = |op: Op<'_>| {
         count += usize::from(op.region_count() > 0);
         (op.id(), count)
     };
     let places: HashMap<_, _> = ctx.op(module)?.descendants().map(with_place).collect();
-    for empty in find(ctx, module, |op| op.name() == "tensor.empty")? {
-        let home = ctx.op(empty)?.block();
+    for shared in merged {
+        let home = ctx.op(shared)?.block();
         let describe = |usage| {
             let usage: Use<'_> = usage;
             // As late as can be without entering a loop, so that few buffers are alive at once.
@@ -44,7 +67,7 @@ fn split_empty_tensors(ctx: &mut Context, module: OpId) -> Result<()> {
             ))
         };
         let Some(mut uses) = ctx
-            .op(empty)?
+            .op(shared)?
             .result(0)?
             .uses()
             .map(describe)
@@ -59,14 +82,14 @@ fn split_empty_tensors(ctx: &mut Context, module: OpId) -> Result<()> {
             .collect();
         for run in uses
             .chunk_by(|a, b| b.0 - a.0 <= LONGEST_PAUSE)
-            .flat_map(|run| run.chunks(LARGEST_SET))
+            .flat_map(|run| run.chunks(most))
         {
-            let own = ctx.clone_op(empty, InsertionPoint::Before(run[0].1))?;
+            let own = ctx.clone_op(shared, InsertionPoint::Before(run[0].1))?;
             let own = ctx.op(own)?.result(0)?.id();
             run.iter()
                 .try_for_each(|&(_, _, user, operand)| ctx.set_operand(user, operand, own))?;
         }
-        ctx.erase(empty)?;
+        ctx.erase(shared)?;
     }
     Ok(())
 }
@@ -94,7 +117,7 @@ fn cut_chains(ctx: &mut Context, module: OpId) -> Result<()> {
     Ok(())
 }
 
-fn copy_before(ctx: &mut Context, op: OpId, tensor: ValueId) -> Result<ValueId> {
+pub(super) fn copy_before(ctx: &mut Context, op: OpId, tensor: ValueId) -> Result<ValueId> {
     let (types, location) = ([ctx.value(tensor)?.ty()], ctx.op(op)?.location());
     let segments = [("operandSegmentSizes", Attribute::i32_array(ctx, &[0, 1, 0]))];
     let mut builder = Builder::new(ctx, InsertionPoint::Before(op));

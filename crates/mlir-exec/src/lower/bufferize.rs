@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 
 use mlir_core::{
     AffineExprKind, Attribute, AttributeKind, InsertionPoint, Op, OpSpec, Signedness, TypeKind,
+    Value,
 };
 
 use super::aliases;
 use crate::Result;
 use crate::ir::{Emitter, Module, SIMPLIFY, Subject, is_tensor};
+use crate::prepare::legalize_subviews;
 
 /// A splat of more elements is computed where it is used, and takes no memory in the program.
 const LARGEST_STORED_SPLAT: usize = 16;
@@ -31,8 +33,50 @@ pub(super) fn bufferize(module: &mut Module<'_>) -> Result<()> {
         |op| op.name() == "linalg.generic" && op.result_count() > 0,
         keep_unwritten_elements,
     )?;
+    module.rewrite(|op| op.name() == "scf.while", copy_fed_back_tensors)?;
     aliases::bound(module.ctx, module.id)?;
-    module.run(&[one_shot, &SIMPLIFY, "cse", &SIMPLIFY])
+    module.run(&[one_shot])?;
+    legalize_subviews(module)?;
+    module.run(&[&SIMPLIFY, "cse", &SIMPLIFY])
+}
+
+/// Bufferization lets the first region of an `scf.while` update its arguments in place, even where
+/// the second yields a tensor that is needed elsewhere. So that yields a copy.
+fn copy_fed_back_tensors(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    const READERS: [&str; 4] = [
+        "scf.condition",
+        "tensor.dim",
+        "tensor.extract",
+        "vector.transfer_read",
+    ];
+    let view = emit.ctx.op(op.id)?;
+    let (Some(first), Some(second)) =
+        (view.region(0)?.first_block(), view.region(1)?.first_block())
+    else {
+        return Ok(());
+    };
+    let end = second.last_op().expect("a block ends with a terminator");
+    let is_at_risk = |&(position, (argument, yielded)): &(usize, (Value<'_>, Value<'_>))| {
+        is_tensor(argument)
+            && second.argument(position).ok() != Some(yielded)
+            && argument
+                .uses()
+                .any(|usage| !READERS.contains(&usage.user.name()))
+    };
+    let at_risk = first
+        .arguments()
+        .zip(end.operands())
+        .enumerate()
+        .filter(is_at_risk);
+    let at_risk: Vec<_> = at_risk
+        .map(|(position, (_, yielded))| (position, yielded.id()))
+        .collect();
+    let end = end.id();
+    for (position, tensor) in at_risk {
+        let copy = aliases::copy_before(emit.ctx, end, tensor)?;
+        emit.ctx.set_operand(end, position, copy)?;
+    }
+    Ok(())
 }
 
 /// Gives each user of a large splat a `linalg.fill` of its own, which the optimizer folds into it.

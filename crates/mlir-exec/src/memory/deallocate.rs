@@ -39,6 +39,25 @@ pub(crate) fn allocates_by_hand(module: Op<'_>) -> bool {
     })
 }
 
+/// The op in the block of `home` that is or holds `user`.
+fn beside<'c>(home: Op<'c>, user: Op<'c>) -> Option<Op<'c>> {
+    let mut outward = std::iter::once(user).chain(user.ancestors());
+    outward.find(|op| op.block() == home.block())
+}
+
+fn first_use(op: Op<'_>) -> Option<OpId> {
+    let uses = op.results().flat_map(|result| result.uses());
+    let users = uses.filter_map(|usage| beside(op, usage.user));
+    let first = users.reduce(|a, b| {
+        if b.is_before(a).unwrap_or(false) {
+            b
+        } else {
+            a
+        }
+    });
+    first.map(Op::id)
+}
+
 /// Where the buffer of `alloc` can be freed, if it stays in its block and nothing frees it.
 pub(super) fn end_of_life(alloc: Op<'_>) -> Option<InsertionPoint> {
     let (block, mut last, mut has_address_taken) = (alloc.block()?, alloc, false);
@@ -58,9 +77,7 @@ pub(super) fn end_of_life(alloc: Op<'_>) -> Option<InsertionPoint> {
                 name if name.starts_with("scf.") => return None,
                 _ => {}
             }
-            let beside = std::iter::once(user)
-                .chain(user.ancestors())
-                .find(|op| op.block() == Some(block))?;
+            let beside = beside(alloc, user)?;
             if beside.is_terminator() {
                 return None;
             }
@@ -79,12 +96,21 @@ pub(super) fn end_of_life(alloc: Op<'_>) -> Option<InsertionPoint> {
         .map(|end| InsertionPoint::Before(end.id()))
 }
 
-/// Frees each buffer that stays in its block after its last use.
+/// Makes each buffer that stays in its block live only from its first use to its last.
 pub(crate) fn local_buffers(ctx: &mut Context, module: OpId) -> Result<()> {
     if keeps_buffers(ctx.op(module)?) {
         return Ok(());
     }
-    for alloc in find(ctx, module, |op| op.name() == "memref.alloc")? {
+    let is_alloc = |op: Op<'_>| op.name() == "memref.alloc";
+    // A reshape reads its shape from memory, which may change meanwhile.
+    let may_wait =
+        |op: Op<'_>| is_alloc(op) || (VIEWS.contains(&op.name()) && op.name() != "memref.reshape");
+    for op in find(ctx, module, may_wait)?.into_iter().rev() {
+        if let Some(first) = first_use(ctx.op(op)?) {
+            ctx.move_op(op, InsertionPoint::Before(first))?;
+        }
+    }
+    for alloc in find(ctx, module, is_alloc)? {
         let alloc = ctx.op(alloc)?;
         if let Some(end) = end_of_life(alloc) {
             let (buffer, location) = (alloc.result(0)?.id(), alloc.location());

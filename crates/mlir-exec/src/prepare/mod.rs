@@ -10,7 +10,7 @@ mod machine;
 mod steps;
 mod symbols;
 
-pub(crate) use legalize::spell_out_small_resources;
+pub(crate) use legalize::{legalize_subviews, spell_out_small_resources};
 pub(crate) use machine::adopt_machine;
 pub(crate) use steps::Step;
 pub(crate) use symbols::linked_name;

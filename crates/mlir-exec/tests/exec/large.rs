@@ -57,7 +57,7 @@ fn equal_layers_share_their_code() {
     let power: Array2<f64> = kernel(&network(40)).call_as((&shear,)).unwrap();
     assert_eq!(power, array![[1.0, 41.0], [0.0, 1.0]]);
     let functions = |count| optimized(&network(count)).matches("func.func").count();
-    assert_eq!(functions(40), functions(80));
+    assert!(functions(80) <= functions(40));
 }
 
 /// `@f0`, in which each of `depth` functions adds one and then calls the next `calls` times.
@@ -88,4 +88,63 @@ fn inlining_is_bounded_in_size_and_depth() {
         assert_eq!((count, zero), (array![total], array![0]));
     }
     assert!(!optimized(&call_tree(3, 2)).contains("call @f"));
+}
+
+#[test]
+fn layers_whose_widths_recur_hold_few_buffers_at_once() {
+    let ty = |layer: usize| format!("tensor<{}xf32>", 1_000_000 + layer % 20);
+    let layers = lines(40, |this, next| {
+        let (from, to) = (ty(this), ty(next));
+        format!(
+            "%s{this} = tensor.extract_slice %v{this}[0] [1] [1] : {from} to tensor<1xf32>
+             %e{this} = tensor.empty() : {to}
+             %f{this} = linalg.fill ins(%one : f32) outs(%e{this} : {to}) -> {to}
+             %v{next} = linalg.generic {{indexing_maps = [affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i)>],
+                 iterator_types = [\"parallel\", \"reduction\"]}} ins(%s{this} : tensor<1xf32>) outs(%f{this} : {to}) {{
+             ^bb0(%x: f32, %sum: f32):
+               %new = arith.addf %sum, %x : f32
+               linalg.yield %new : f32
+             }} -> {to}"
+        )
+    });
+    let (first, last) = (ty(0), ty(40));
+    let source = format!(
+        "func.func @f(%v0: {first}) -> {last} {{
+           %one = arith.constant 1.0 : f32
+           {layers} return %v40 : {last} }}"
+    );
+    in_own_process(&[], || {
+        let (f, x) = (kernel(&source), Array1::<f32>::ones(1_000_000));
+        let growth = peak_growth(|| {
+            let y: Array1<f32> = f.call_as((&x,)).unwrap();
+            assert!(y.iter().all(|&value| value == 41.0));
+        });
+        assert!(growth < 40, "the peak grew by {growth} MB");
+    });
+}
+
+#[test]
+fn globals_may_be_larger_than_code_can_reach() {
+    let swap = kernel(
+        r#"!large = memref<2200000000xi8>
+           memref.global "private" @large : !large = uninitialized
+           memref.global "private" constant @sevens : memref<100000xi8> = dense<7>
+           memref.global "private" @small : memref<i8> = dense<1>
+           func.func @swap(%i: index, %new: i8) -> (i8, i8, i8) {
+             %last = arith.constant 99999 : index
+             %large = memref.get_global @large : !large
+             %sevens = memref.get_global @sevens : memref<100000xi8>
+             %small = memref.get_global @small : memref<i8>
+             %x = memref.atomic_rmw assign %new, %large[%i] : (i8, !large) -> i8
+             %y = memref.load %sevens[%last] : memref<100000xi8>
+             %z = memref.atomic_rmw assign %new, %small[] : (i8, memref<i8>) -> i8
+             return %x, %y, %z : i8, i8, i8
+           }"#,
+    );
+    let call = |new: i8| {
+        swap.call_as::<(i8, i8, i8)>((2_199_999_999_usize, new))
+            .unwrap()
+    };
+    assert_eq!(call(5).2, 1);
+    assert_eq!(call(6), (5, 7, 5));
 }

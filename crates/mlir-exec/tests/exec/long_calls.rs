@@ -53,6 +53,22 @@ const SOURCE: &str = "
       }
       return %r : !m
     }
+    func.func @branches(%x: !m, %n: index) -> !m {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %size = memref.dim %x, %c0 : !m
+      cf.br ^test(%c0, %x : index, !m)
+    ^test(%i: index, %sum: !m):
+      %more = arith.cmpi slt, %i, %n : index
+      cf.cond_br %more, ^step, ^end
+    ^step:
+      %next = memref.alloc(%size) : !m
+      linalg.add ins(%sum, %x : !m, !m) outs(%next : !m)
+      %j = arith.addi %i, %c1 : index
+      cf.br ^test(%j, %next : index, !m)
+    ^end:
+      return %sum : !m
+    }
     func.func @parallel(%x: !m, %n: index) -> !m {
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index
@@ -75,6 +91,7 @@ fn buffers_that_loops_and_calls_hand_on_do_not_pile_up() {
             ("from_callback", 400usize, 201.0),
             ("beside_a_dealloc", 400, 402.0),
             ("recursive", 9, 512.0),
+            ("branches", 400, 401.0),
             ("parallel", 400, 2.0),
         ] {
             let kernel = program.kernel(name).unwrap();

@@ -38,6 +38,17 @@ fn multiplies(matmul: &Kernel, seed: usize) -> bool {
     matmul.call((&a, &twice, &mut c)).is_ok() && c == a * 2.0
 }
 
+/// A compiler with a slow callback `@visit`, and the threads on which that has run.
+fn recording_visits() -> (Compiler, Arc<Mutex<HashSet<ThreadId>>>) {
+    let seen = Arc::new(Mutex::new(HashSet::new()));
+    let record = seen.clone();
+    let compiler = Compiler::new().callback("visit", move || {
+        std::thread::sleep(std::time::Duration::from_micros(100));
+        record.lock().unwrap().insert(std::thread::current().id());
+    });
+    (compiler, seen)
+}
+
 /// The threads on which a slow parallel loop runs.
 fn threads_used() -> HashSet<ThreadId> {
     let source = "
@@ -46,12 +57,7 @@ fn threads_used() -> HashSet<ThreadId> {
           scf.forall (%i) in (%n) { func.call @visit() : () -> () }
           return
         }";
-    let seen = Arc::new(Mutex::new(HashSet::new()));
-    let record = seen.clone();
-    let compiler = Compiler::new().callback("visit", move || {
-        std::thread::sleep(std::time::Duration::from_micros(100));
-        record.lock().unwrap().insert(std::thread::current().id());
-    });
+    let (compiler, seen) = recording_visits();
     compile_with(compiler, source)
         .kernel("f")
         .unwrap()
@@ -151,4 +157,64 @@ fn a_failure_belongs_to_its_own_call() {
             .into_par_iter()
             .all(|index| fails(index) == (index % 2 == 1))
     );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_pinned_first_caller_leaves_the_other_cores_in_use() {
+    in_own_process(&[("RAYON_NUM_THREADS", "")], || {
+        let cores = std::thread::available_parallelism().unwrap().get();
+        let pinned = std::thread::spawn(|| {
+            unsafe {
+                let mut set = std::mem::zeroed();
+                libc::CPU_SET(libc::sched_getcpu() as usize, &mut set);
+                assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0);
+            }
+            threads_used()
+        });
+        pinned.join().unwrap();
+        assert_eq!(threads_used().len() > 1, cores > 1);
+        let seen = rayon::broadcast(|_| std::thread::available_parallelism().unwrap().get());
+        assert_eq!(seen, vec![cores; cores]);
+    });
+}
+
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[test]
+fn workers_round_as_the_caller_does() {
+    const TO_NEAREST: i32 = 0;
+    const UPWARD: i32 = 0x800;
+    unsafe extern "C" {
+        fn fesetround(mode: i32) -> i32;
+    }
+    let source = "
+        func.func private @visit()
+        func.func @f(%x: memref<1000xf32>, %y: f32) {
+          scf.forall (%i) in (1000) {
+            func.call @visit() : () -> ()
+            %old = memref.load %x[%i] : memref<1000xf32>
+            %sum = arith.addf %old, %y : f32
+            memref.store %sum, %x[%i] : memref<1000xf32>
+          }
+          return
+        }";
+    in_own_process(&[("RAYON_NUM_THREADS", "2")], || {
+        let (compiler, seen) = recording_visits();
+        let f = compile_with(compiler, source).kernel("f").unwrap();
+        // The workers start in the usual mode, and must come back to it.
+        for (mode, sum) in [
+            (TO_NEAREST, 1.0),
+            (UPWARD, 1.0_f32.next_up()),
+            (TO_NEAREST, 1.0),
+        ] {
+            let mut x = Array1::<f32>::ones(1000);
+            seen.lock().unwrap().clear();
+            unsafe { fesetround(mode) };
+            let outcome = f.call((&mut x, 1e-20_f32));
+            unsafe { fesetround(TO_NEAREST) };
+            outcome.unwrap();
+            assert_eq!(seen.lock().unwrap().len(), 2);
+            assert_eq!(x, Array1::from_elem(1000, sum));
+        }
+    });
 }

@@ -104,7 +104,15 @@ fn complex_identities_are_not_assumed() {
 #[test]
 fn complex_functions_are_accurate_near_poles_and_overflow() {
     type Function = fn(Complex64) -> Complex64;
-    let functions: [(&str, Function, &[(f32, f32)]); 5] = [
+    let functions: [(&str, Function, &[(f32, f32)]); 9] = [
+        ("exp", Complex64::exp, &[(88.9, 0.8), (-80.0, 3.0)]),
+        ("expm1", |z| z.exp() - 1.0, &[(88.9, 0.8), (1e-6, 1e-6)]),
+        (
+            "log1p",
+            |z| (z + 1.0).ln(),
+            &[(-1.0, 1e-20), (-1.0, 1e-5), (1e-6, 1e-6)],
+        ),
+        ("sign", |z| z / z.norm(), &[(4e-45, -4e-45), (3e38, 3e38)]),
         (
             "sin",
             Complex64::sin,
@@ -277,4 +285,178 @@ fn an_array_that_is_written_by_way_of_a_tensor_must_be_mutable() {
          }",
     );
     assert!(clear.signature().parameters()[0].is_written());
+}
+
+#[test]
+fn complex_powers_keep_their_limits() {
+    let source = "(%z: complex<f32>, %w: complex<f32>) -> complex<f32> {
+        %r = complex.pow %z, %w : complex<f32>
+        return %r : complex<f32>
+      }";
+    let (pow, z) = (kernel(&format!("func.func @f{source}")), Complex32::new);
+    let pow = |z, w| pow.call_as::<Complex32>((z, w)).unwrap();
+    assert_eq!(pow(z(0.0, 0.0), z(2.0, 1.0)), z(0.0, 0.0));
+    assert_eq!(pow(z(0.0, 0.0), z(0.0, 0.0)), z(1.0, 0.0));
+    assert_eq!(pow(z(2.0, 0.0), z(3.0, 0.0)), z(8.0, 0.0));
+    let ratio = pow(z(3e38, 3e38), z(-0.5, 0.0)) * 1e19 / z(3.0, 3.0).powf(-0.5);
+    assert!((ratio - 1.0).norm() < 1e-5, "{ratio}");
+}
+
+#[test]
+fn a_while_loop_does_not_overwrite_the_tensor_that_it_feeds_back() {
+    let source =
+        "(%a: tensor<2xi32>, %b: tensor<2xi32>, %n: index) -> (tensor<2xi32>, tensor<2xi32>) {
+        %c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %nine = arith.constant 9 : i32
+        %r:2 = scf.while (%i = %c0, %t = %a) : (index, tensor<2xi32>) -> (index, tensor<2xi32>) {
+          %more = arith.cmpi slt, %i, %n : index
+          %u = tensor.insert %nine into %t[%c1] : tensor<2xi32>
+          scf.condition(%more) %i, %u : index, tensor<2xi32>
+        } do {
+        ^bb0(%i: index, %t: tensor<2xi32>):
+          %j = arith.addi %i, %c1 : index
+          scf.yield %j, %b : index, tensor<2xi32>
+        }
+        return %r#1, %b : tensor<2xi32>, tensor<2xi32>
+      }";
+    let found: (Array1<i32>, Array1<i32>) = both(source, |f| {
+        f.call_as((&array![1, 2], &array![3, 4], 1_usize))
+    });
+    assert_eq!(found, (array![3, 9], array![3, 4]));
+}
+
+#[test]
+fn a_slice_drops_the_dimension_that_its_type_says() {
+    let memref = "(%x: !any, %n: index) -> !row {
+        %c1 = arith.constant 1 : index
+        %s = memref.subview %x[1, 0, 0] [%c1, %n, 1] [1, 1, 1] : !any to !row
+        return %s : !row
+      }"
+    .replace("!any", "memref<?x?x?xi32, strided<[?, ?, ?], offset: ?>>")
+    .replace("!row", "memref<?x?xi32, strided<[?, ?], offset: ?>>");
+    let tensor = "(%x: tensor<?x?x?xi32> {bufferization.buffer_layout = strided<[?, ?, ?], offset: ?>}, %n: index) -> tensor<?x?xi32> {
+        %c1 = arith.constant 1 : index
+        %s = tensor.extract_slice %x[1, 0, 0] [%c1, %n, 1] [1, 1, 1] : tensor<?x?x?xi32> to tensor<?x?xi32>
+        return %s : tensor<?x?xi32>
+      }";
+    let x = array![[[1], [2], [3]], [[4], [5], [6]]];
+    for source in [&memref, tensor] {
+        assert_eq!(
+            both::<Array2<i32>>(source, |f| f.call_as((&x, 3_usize))),
+            array![[4, 5, 6]]
+        );
+    }
+}
+
+#[test]
+fn empty_slices_compile() {
+    let source = "(%t: tensor<3x4xi32>, %m: memref<3x4xi32>, %n: index) -> (tensor<3x4xi32>, memref<0xi32, strided<[2], offset: 4>>, memref<?xi32, strided<[1]>>) {
+        %c0 = arith.constant 0 : index
+        %none = tensor.extract_slice %t[1, 0] [1, 0] [1, 2] : tensor<3x4xi32> to tensor<0xi32>
+        %same = tensor.insert_slice %none into %t[2, 0] [1, 0] [1, 2] : tensor<0xi32> into tensor<3x4xi32>
+        %view = memref.subview %m[1, 0] [1, 0] [1, 2] : memref<3x4xi32> to memref<0xi32, strided<[2], offset: 4>>
+        %empty = memref.alloc(%c0) : memref<?xi32>
+        %start = memref.subview %empty[0] [%n] [1] : memref<?xi32> to memref<?xi32, strided<[1]>>
+        return %same, %view, %start : tensor<3x4xi32>, memref<0xi32, strided<[2], offset: 4>>, memref<?xi32, strided<[1]>>
+      }";
+    let x = Array2::from_elem((3, 4), 7);
+    let found: (Array2<i32>, Array1<i32>, Array1<i32>) =
+        both(source, |f| f.call_as((&x, &x, 0_usize)));
+    assert_eq!(found, (x, array![], array![]));
+}
+
+#[test]
+fn a_vector_that_was_read_takes_insertions_and_scans() {
+    let source = "(%x: tensor<2x3xi32>, %row: index) -> tensor<2x3xi32> {
+        %c0 = arith.constant 0 : index
+        %pad = arith.constant 0 : i32
+        %new = arith.constant dense<[7, 8, 9]> : vector<3xi32>
+        %start = arith.constant dense<[100, 200]> : vector<2xi32>
+        %v = vector.transfer_read %x[%c0, %c0], %pad : tensor<2x3xi32>, vector<2x3xi32>
+        %w = vector.insert %new, %v[%row] : vector<3xi32> into vector<2x3xi32>
+        %sums:2 = vector.scan <add>, %w, %start {inclusive = false, reduction_dim = 1} : vector<2x3xi32>, vector<2xi32>
+        %r = vector.transfer_write %sums#0, %x[%c0, %c0] : vector<2x3xi32>, tensor<2x3xi32>
+        return %r : tensor<2x3xi32>
+      }";
+    let found: Array2<i32> = both(source, |f| {
+        f.call_as((&array![[1, 2, 3], [4, 5, 6]], 1_usize))
+    });
+    assert_eq!(found, array![[100, 101, 103], [200, 207, 215]]);
+}
+
+#[test]
+fn a_masked_op_is_not_merged_with_an_unmasked_one() {
+    let source = "(%x: i32, %n: index) -> (i32, i32) {
+        %v = vector.broadcast %x : i32 to vector<8xi32>
+        %mask = vector.create_mask %n : vector<8xi1>
+        %all = vector.reduction <add>, %v : vector<8xi32> into i32
+        %some = vector.mask %mask { vector.reduction <add>, %v : vector<8xi32> into i32 } : vector<8xi1> -> i32
+        return %all, %some : i32, i32
+      }";
+    assert_eq!(
+        both::<(i32, i32)>(source, |f| f.call_as((1, 3_usize))),
+        (8, 3)
+    );
+}
+
+#[test]
+fn a_masked_load_stays_ahead_of_a_store() {
+    let vectors = "
+        %k = vector.load %keys[%c0] : memref<64xi32>, vector<64xi32>
+        %zeros = arith.constant dense<0> : vector<64xi32>
+        %mask = arith.cmpi sgt, %k, %zeros : vector<64xi32>
+        %x = vector.maskedload %a[%c0], %mask, %zeros : memref<64xi32>, vector<64xi1>, vector<64xi32> into vector<64xi32>
+        vector.store %zeros, %a[%c0] : memref<64xi32>, vector<64xi32>
+        %r = arith.select %mask, %x, %k : vector<64xi1>, vector<64xi32>
+        vector.store %r, %keys[%c0] : memref<64xi32>, vector<64xi32>";
+    let branches = "
+        affine.for %i = 0 to 64 {
+          %k = memref.load %keys[%i] : memref<64xi32>
+          %zero = arith.constant 0 : i32
+          %is_set = arith.cmpi sgt, %k, %zero : i32
+          %r = scf.if %is_set -> i32 {
+            %x = memref.load %a[%i] : memref<64xi32>
+            memref.store %zero, %a[%i] : memref<64xi32>
+            scf.yield %x : i32
+          } else { scf.yield %k : i32 }
+          memref.store %r, %keys[%i] : memref<64xi32>
+        }";
+    for body in [vectors, branches] {
+        let source = format!(
+            "(%keys: memref<64xi32>, %a: memref<64xi32>) {{
+               %c0 = arith.constant 0 : index
+               {body}
+               return
+             }}"
+        );
+        let found = both(&source, |f| {
+            let mut keys = Array1::from_shape_fn(64, |i| i as i32 % 2);
+            f.call((&mut keys, &mut Array1::from_elem(64, 5)))
+                .map(|_| keys)
+        });
+        assert_eq!(found, Array1::from_shape_fn(64, |i| i as i32 % 2 * 5));
+    }
+}
+
+#[test]
+fn atomic_updates_multiply_and_work_on_floats() {
+    let source = "(%x: f32, %n: i32) -> (f32, f32, f32, i32) {
+        %float = memref.alloca() : memref<f32>
+        %integer = memref.alloca() : memref<i32>
+        memref.store %x, %float[] : memref<f32>
+        memref.store %n, %integer[] : memref<i32>
+        %first = memref.atomic_rmw mulf %x, %float[] : (f32, memref<f32>) -> f32
+        %second = memref.generic_atomic_rmw %float[] : memref<f32> {
+        ^bb0(%old: f32):
+          %new = arith.subf %old, %x : f32
+          memref.atomic_yield %new : f32
+        }
+        %unused = memref.atomic_rmw muli %n, %integer[] : (i32, memref<i32>) -> i32
+        %third = memref.load %float[] : memref<f32>
+        %square = memref.load %integer[] : memref<i32>
+        return %first, %second, %third, %square : f32, f32, f32, i32
+      }";
+    let found: (f32, f32, f32, i32) = both(source, |f| f.call_as((3.0_f32, 5)));
+    assert_eq!(found, (3.0, 9.0, 6.0, 25));
 }

@@ -28,42 +28,149 @@ pub(super) fn constant(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     emit.replace(op, [whole.into()])
 }
 
-/// Replaces a function of one complex number by a formula over its parts, in `f32` or wider.
-fn by_parts(
-    emit: &mut Emitter<'_>,
-    op: &Subject,
-    formula: impl FnOnce(Expr, Expr) -> [Expr; 2],
-) -> Result<()> {
-    let ty = emit.ty(op.operands[0])?;
-    let TypeKind::Complex(part) = ty.kind(emit.ctx)? else {
-        return Ok(());
-    };
+fn part_type(emit: &Emitter<'_>, z: ValueId) -> Result<Type> {
+    let ty = emit.ty(z)?;
+    Ok(match ty.kind(emit.ctx)? {
+        TypeKind::Complex(part) => part,
+        _ => ty,
+    })
+}
+
+/// The real and imaginary parts of `z`, in `f32` or wider.
+fn parts(emit: &mut Emitter<'_>, z: ValueId) -> Result<[Expr; 2]> {
+    let part = part_type(emit, z)?;
     let is_narrow = matches!(part.kind(emit.ctx)?, TypeKind::Float(kind) if kind.width() < 32);
     let computed = if is_narrow { Type::f32(emit.ctx) } else { part };
-    let mut take = |name| -> Result<ValueId> { emit.convert(name, op.operands[0], part) };
-    let [x, y] = [take("complex.re")?, take("complex.im")?]
-        .map(|part| Expr::from(part).convert("arith.extf", computed));
-    let parts = emit.build_all(formula(x, y).map(|result| result.convert("arith.truncf", part)))?;
-    let whole = emit.apply("complex.create", &parts, ty)?;
+    let both = [
+        emit.convert("complex.re", z, part)?,
+        emit.convert("complex.im", z, part)?,
+    ];
+    Ok(both.map(|part| Expr::from(part).convert("arith.extf", computed)))
+}
+
+/// Replaces a function by a formula over the parts of its first operand.
+fn by_parts<const N: usize>(
+    emit: &mut Emitter<'_>,
+    op: &Subject,
+    formula: impl FnOnce(Expr, Expr) -> [Expr; N],
+) -> Result<()> {
+    let ([x, y], part) = (
+        parts(emit, op.operands[0])?,
+        part_type(emit, op.operands[0])?,
+    );
+    let results =
+        emit.build_all(formula(x, y).map(|result| result.convert("arith.truncf", part)))?;
+    let whole = match results[..] {
+        [real] => real,
+        _ => emit.apply("complex.create", &results, emit.ty(op.results[0])?)?,
+    };
     emit.replace(op, [whole.into()])
 }
 
-pub(super) fn log(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+fn is_finite(x: &Expr) -> Expr {
+    x.abs().lt(f64::INFINITY)
+}
+
+/// A modulus, which is infinite if one part is, even where the other is NaN.
+fn or_infinite(x: &Expr, y: &Expr, modulus: Expr) -> Expr {
+    (x.abs().eq(f64::INFINITY) | y.abs().eq(f64::INFINITY)).select(f64::INFINITY, modulus)
+}
+
+/// The magnitudes of the larger and the smaller part, and the smaller over the larger.
+fn proportions(x: &Expr, y: &Expr) -> [Expr; 3] {
+    let (long, short) = (x.abs().max(y.abs()), x.abs().min(y.abs()));
+    let ratio = long.eq(&short).select(1.0, &short / &long);
+    [long, short, ratio]
+}
+
+fn modulus(x: &Expr, y: &Expr) -> Expr {
+    let [long, _, ratio] = proportions(x, y);
+    or_infinite(x, y, long * (&ratio * &ratio + 1.0).unary("math.sqrt"))
+}
+
+pub(super) fn abs(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    by_parts(emit, op, |x, y| [modulus(&x, &y)])
+}
+
+/// Scales first, since the modulus itself may overflow or be subnormal.
+pub(super) fn sign(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     by_parts(emit, op, |x, y| {
-        let (long, short) = (x.abs().max(y.abs()), x.abs().min(y.abs()));
-        let ratio = long.eq(&short).select(1.0, &short / &long);
-        // Near the unit circle, the logarithm of a rounded modulus would be all error.
-        let near_one = long.gt(0.5) & long.lt(2.0);
-        let excess = near_one.select(
-            (&long - 1.0) * (&long + 1.0) + &short * &short,
-            &ratio * &ratio,
-        );
-        let real = near_one.select(1.0, &long).unary("math.log") + excess.unary("math.log1p") * 0.5;
-        let is_infinite = x.abs().eq(f64::INFINITY) | y.abs().eq(f64::INFINITY);
-        [
-            is_infinite.select(f64::INFINITY, real),
-            y.binary("math.atan2", x),
-        ]
+        let [long, _, ratio] = proportions(&x, &y);
+        let length = (&ratio * &ratio + 1.0).unary("math.sqrt");
+        [x, y].map(|part| {
+            let scaled = part.abs().eq(&long).select(1.0, &ratio).copy_sign(&part);
+            long.eq(0.0).select(part, scaled / &length)
+        })
+    })
+}
+
+fn logarithm(x: Expr, y: Expr) -> [Expr; 2] {
+    let [long, short, ratio] = proportions(&x, &y);
+    // Near the unit circle, the logarithm of a rounded modulus would be all error.
+    let near_one = long.gt(0.5) & long.lt(2.0);
+    let excess = near_one.select(
+        (&long - 1.0) * (&long + 1.0) + &short * &short,
+        &ratio * &ratio,
+    );
+    let real = near_one.select(1.0, &long).unary("math.log") + excess.unary("math.log1p") * 0.5;
+    [or_infinite(&x, &y, real), y.binary("math.atan2", x)]
+}
+
+pub(super) fn log(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    by_parts(emit, op, logarithm)
+}
+
+pub(super) fn log1p(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    by_parts(emit, op, |x, y| {
+        let small = (&x * (&x + 2.0) + &y * &y).unary("math.log1p") * 0.5;
+        let is_small = x.abs().lt(0.5) & y.abs().lt(0.5);
+        let [real, imaginary] = logarithm(x + 1.0, y);
+        [is_small.select(small, real), imaginary]
+    })
+}
+
+/// Also where `e^x` alone would overflow, and where an infinite `x` makes the angle irrelevant.
+fn exponential(x: Expr, y: Expr) -> [Expr; 2] {
+    let large = x.gt(LARGE);
+    let power = large.select(&x * 0.5, &x).unary("math.exp");
+    let scale = |name| y.unary(name) * &power * large.select(&power, 1.0);
+    let has_no_angle = x.abs().eq(f64::INFINITY) & !is_finite(&y);
+    let imaginary = (&has_no_angle & x.lt(0.0)).select(0.0, scale("math.sin"));
+    [
+        has_no_angle.select(&power, scale("math.cos")),
+        y.eq(0.0).select(&y, imaginary),
+    ]
+}
+
+pub(super) fn exp(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    by_parts(emit, op, exponential)
+}
+
+pub(super) fn expm1(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    by_parts(emit, op, |x, y| {
+        let half_sine = (&y * 0.5).unary("math.sin");
+        let small = x.unary("math.expm1") * y.unary("math.cos") - &half_sine * &half_sine * 2.0;
+        let is_small = x.abs().lt(1.0);
+        let [real, imaginary] = exponential(x, y);
+        [is_small.select(small, real - 1.0), imaginary]
+    })
+}
+
+/// As `exp(w log z)`, where MLIR multiplies factors that may overflow apart. A real power takes its
+/// modulus from `powf`, which is more accurate.
+pub(super) fn pow(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let [c, d] = parts(emit, op.operands[1])?;
+    by_parts(emit, op, |x, y| {
+        let [log, angle] = logarithm(x.clone(), y.clone());
+        let times = |a: &Expr, b: &Expr| (a.eq(0.0) | b.eq(0.0)).select(0.0, a * b);
+        let length = modulus(&x, &y);
+        let power = length.binary("math.powf", &c);
+        let is_direct = d.eq(0.0) & is_finite(&length) & is_finite(&power);
+        let growth = is_direct.select(0.0, times(&c, &log) - times(&d, &angle));
+        let turn = times(&c, &angle) + times(&d, &log);
+        let vanishes = length.eq(0.0) & c.gt(0.0);
+        exponential(growth, turn)
+            .map(|part| vanishes.select(0.0, part * is_direct.select(&power, 1.0)))
     })
 }
 
@@ -79,7 +186,8 @@ fn times_hyperbolic(a: Expr, b: Expr, y: &Expr) -> [Expr; 2] {
         factor.eq(0.0).select(&factor, product)
     };
     let signed = b * Expr::from(1.0).copy_sign(y);
-    [scale(a, cosh), scale(signed, sinh)]
+    let is_real = y.eq(0.0) & !is_finite(&signed);
+    [scale(a, cosh), is_real.select(0.0, scale(signed, sinh))]
 }
 
 pub(super) fn sine(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
@@ -100,8 +208,9 @@ fn tanh(x: Expr, y: Expr) -> [Expr; 2] {
     let real = &secant_squared * cosh_squared.unary("math.sqrt") * sinh / &divisor;
     let tail = &tan / secant_squared * 4.0 * (x.abs() * -2.0).unary("math.exp");
     let large = x.abs().gt(LARGE);
+    let tail = (is_finite(&x) | is_finite(&y)).select(tail, 0.0);
     [
-        large.select(Expr::from(1.0).copy_sign(&x), real),
+        large.select(Expr::from(1.0).copy_sign(&x), x.eq(0.0).select(&x, real)),
         y.eq(0.0).select(&y, large.select(tail, tan / divisor)),
     ]
 }

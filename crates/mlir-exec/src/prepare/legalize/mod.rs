@@ -9,6 +9,7 @@ mod globals;
 mod packing;
 mod resources;
 mod scatter;
+mod shapes;
 mod slices;
 mod transfers;
 mod vectors;
@@ -37,7 +38,7 @@ pub(super) fn high_level(module: &mut Module<'_>) -> Result<()> {
         Some(match name {
             "tensor.gather" => scatter::gather,
             "tensor.scatter" => scatter::scatter,
-            "linalg.softmax" => slices::one_type_for_softmax,
+            "linalg.softmax" => shapes::one_type_for_softmax,
             "linalg.pack" => packing::pack,
             "linalg.unpack" => packing::unpack,
             "ml_program.global" => globals::global,
@@ -55,11 +56,12 @@ pub(super) fn before_folding(module: &mut Module<'_>) -> Result<()> {
             "complex.sub" => complex::sub,
             "complex.constant" => complex::constant,
             "complex.log" => complex::log,
-            "linalg.generic" => slices::hide_result_shape,
+            "linalg.generic" => shapes::hide_result_shape,
             "math.clampf" => floats::clamp,
-            "memref.cast" | "tensor.cast" => slices::impossible_cast,
+            "memref.cast" | "tensor.cast" => shapes::impossible_cast,
             "memref.subview" | "tensor.extract_slice" => slices::extract,
             "tensor.insert_slice" | "tensor.parallel_insert_slice" => slices::insert,
+            "vector.mask" => vectors::tell_masked_apart,
             "vector.transfer_read" => transfers::read,
             "vector.transfer_write" => transfers::write,
             _ => return None,
@@ -67,11 +69,22 @@ pub(super) fn before_folding(module: &mut Module<'_>) -> Result<()> {
     })
 }
 
+/// For the subviews that bufferization makes, before they are folded.
+pub(crate) fn legalize_subviews(module: &mut Module<'_>) -> Result<()> {
+    module.rewrite(|op| op.name() == "memref.subview", slices::extract)
+}
+
 /// For ops whose lowering is wrong or missing.
 pub(super) fn before_lowering(module: &mut Module<'_>) -> Result<()> {
     apply(module, |name| {
         Some(match name {
             "arith.truncf" => floats::truncate,
+            "complex.abs" => complex::abs,
+            "complex.exp" => complex::exp,
+            "complex.expm1" => complex::expm1,
+            "complex.log1p" => complex::log1p,
+            "complex.pow" => complex::pow,
+            "complex.sign" => complex::sign,
             "complex.sin" | "complex.cos" => complex::sine,
             "complex.tan" | "complex.tanh" => complex::tangent,
             "arith.addui_extended"
@@ -89,6 +102,7 @@ pub(super) fn before_lowering(module: &mut Module<'_>) -> Result<()> {
             "vector.fma" => vectors::fma,
             "vector.outerproduct" => vectors::outer_product,
             "vector.reduction" | "vector.multi_reduction" => vectors::masked_extremum,
+            "vector.scan" => vectors::scan,
             "vector.load" | "vector.store" => vectors::to_transfer,
             "math.sincos" => floats::sine_and_cosine,
             "scf.for" => control::count_in_indices,

@@ -50,24 +50,12 @@ pub(super) fn read(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     if vector.uses().all(|usage| is_select(usage.user)) {
         return Ok(());
     }
-    let users: Vec<_> = vector
-        .uses()
-        .map(|usage| (usage.user.id(), usage.operand_index))
-        .collect();
     let (vector, ty) = (vector.id(), vector.ty());
     let padding = op.operands[emit.shape(vector)?.map_or(0, |shape| shape.len()) + 1];
-    let next = emit
-        .ctx
-        .op(whole)?
-        .next()
-        .expect("a block ends with a terminator")
-        .id();
-    let emit = &mut emit.at(mlir_core::InsertionPoint::Before(next));
-    let padding = emit.convert("vector.broadcast", padding, ty)?;
-    let same = emit.build(Expr::from(mask).select(vector, padding))?;
-    users
-        .into_iter()
-        .try_for_each(|(user, position)| Ok(emit.ctx.set_operand(user, position, same)?))
+    emit.after(whole)?.interpose(vector, |emit| {
+        let padding = emit.convert("vector.broadcast", padding, ty)?;
+        emit.build(Expr::from(mask).select(vector, padding))
+    })
 }
 
 pub(super) fn write(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {

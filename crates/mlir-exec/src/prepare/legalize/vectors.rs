@@ -48,6 +48,17 @@ pub(super) fn outer_product(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> 
     emit.replace(op, [fused.into()])
 }
 
+/// Marks the op under a mask, or `cse` would take an equal one that has no mask for it.
+pub(super) fn tell_masked_apart(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let first = emit.ctx.op(op.id)?.body()?.first_op();
+    let Some(masked) = first.filter(|op| !op.is_terminator()).map(|op| op.id()) else {
+        return Ok(());
+    };
+    Ok(emit
+        .ctx
+        .set_attribute(masked, "exec.masked", Attribute::unit(emit.ctx))?)
+}
+
 /// The lowering would put the least positive number, not an infinity, in the lanes that are masked off.
 pub(super) fn masked_extremum(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let Some(region) = emit
@@ -73,6 +84,63 @@ pub(super) fn masked_extremum(emit: &mut Emitter<'_>, op: &Subject) -> Result<()
         .clone_op(op.id, InsertionPoint::Before(region.id))?;
     emit.ctx.set_operand(unmasked, 0, lanes)?;
     emit.replace(&region, [emit.ctx.op(unmasked)?.result(0)?.id().into()])
+}
+
+/// The op of `arith` that combines two values as the `kind` of `op` says.
+fn combiner(emit: &Emitter<'_>, op: &Subject) -> Result<String> {
+    let kind = emit.ctx.op(op.id)?.attribute("kind");
+    let kind = kind.expect("the op verifies").to_text(emit.ctx)?;
+    let kind = kind
+        .trim_start_matches("#vector.kind<")
+        .trim_end_matches('>');
+    let suffix = match (kind, emit.element(op.operands[0])?.kind(emit.ctx)?) {
+        ("add" | "mul", TypeKind::Float(_)) => "f",
+        ("add" | "mul" | "and" | "or" | "xor", _) => "i",
+        _ => "",
+    };
+    Ok(format!("arith.{kind}{suffix}"))
+}
+
+/// One layer of the scanned dimension after another.
+pub(super) fn scan(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let (view, source) = (emit.ctx.op(op.id)?, op.operands[0]);
+    let required = |name| view.attribute(name).expect("the op verifies");
+    let axis = required("reduction_dim").to_i64(emit.ctx)? as usize;
+    let is_inclusive = required("inclusive").to_bool(emit.ctx)?;
+    let (ty, combiner) = (emit.ty(source)?, combiner(emit, op)?);
+    let mut shape = emit.shape(source)?.unwrap_or_default();
+    let count = std::mem::replace(&mut shape[axis], 1);
+    let layer = Type::vector(emit.ctx, &shape, emit.element(source)?)?;
+    let list = |emit: &Emitter<'_>, numbers: &[i64]| emit.attribute(&format!("{numbers:?}"));
+    let strides = ("strides", list(emit, &vec![1; shape.len()])?);
+    let sizes = ("sizes", list(emit, &shape)?);
+    let offsets = |emit: &Emitter<'_>, index| -> Result<_> {
+        let mut offsets = vec![0; shape.len()];
+        offsets[axis] = index;
+        Ok(("offsets", list(emit, &offsets)?))
+    };
+    let mut total = emit.convert("vector.shape_cast", op.operands[1], layer)?;
+    let mut all = source;
+    for index in 0..count {
+        if is_inclusive || index > 0 {
+            let attributes = [
+                offsets(emit, index - i64::from(!is_inclusive))?,
+                sizes,
+                strides,
+            ];
+            let spec = OpSpec::new("vector.extract_strided_slice").operands(&op.operands[..1]);
+            let term = emit.value(spec.attributes(&attributes).results(&[layer]))?;
+            total = match index {
+                0 => term,
+                _ => emit.apply(&combiner, &[total, term], layer)?,
+            };
+        }
+        let (operands, attributes) = ([total, all], [offsets(emit, index)?, strides]);
+        let spec = OpSpec::new("vector.insert_strided_slice").operands(&operands);
+        all = emit.value(spec.attributes(&attributes).results(&[ty]))?;
+    }
+    let last = emit.convert("vector.shape_cast", total, emit.ty(op.results[1])?)?;
+    emit.replace(op, [all.into(), last.into()])
 }
 
 /// A `vector.load` or `vector.store` of several dimensions, as the transfer that MLIR can lower.

@@ -1,8 +1,12 @@
 //! MLIR's stock lowering, for whatever the optimizer has left.
 
+mod atomics;
+
+use mlir_core::{Op, OpSpec};
+
 use super::{functions, lanes, positions, views};
 use crate::Result;
-use crate::ir::{Module, run_needed};
+use crate::ir::{Emitter, Module, Subject, is_generated, run_needed};
 use crate::memory::stack;
 
 /// Passes in order, each with the prefixes of the ops that call for it. An empty prefix is always present.
@@ -22,7 +26,7 @@ const SCALARS: &[(&[&str], &str)] = &[
         &["vector.transfer", "vector.print"],
         "convert-vector-to-scf{full-unroll}",
     ),
-    (&["memref.reshape", "memref.atomic_rmw"], "memref-expand"),
+    (&["memref.reshape"], "memref-expand"),
     (&["complex."], "convert-complex-to-standard"),
     (&["arith.scaling"], "arith-expand"),
 ];
@@ -56,11 +60,53 @@ pub(super) fn expand_reallocations(module: &mut Module<'_>) -> Result<()> {
 pub(super) fn lower(module: &mut Module<'_>) -> Result<()> {
     run_needed(module.ctx, module.id, STRUCTURED)?;
     module.rewrite(lanes::applies, lanes::to_loop)?;
+    module.rewrite(reads_several_rows, isolate)?;
     run_needed(module.ctx, module.id, SCALARS)?;
+    atomics::expand(module)?;
     stack::hoist_fixed_buffers(module.ctx, module.id)?;
     stack::release_after_iterations(module.ctx, module.id)?;
     module.rewrite(positions::applies, positions::to_choice)?;
     module.rewrite(views::applies, views::to_reinterpret_cast)?;
     module.rewrite(functions::applies, functions::expand)?;
-    run_needed(module.ctx, module.id, TO_LLVM)
+    run_needed(module.ctx, module.id, TO_LLVM)?;
+    module.rewrite(may_be_moved, pin)
+}
+
+/// LLVM merges a masked load into a `select` on the same mask, and so moves it past stores. Its
+/// vectorizer makes that pair of a load that a branch hands on. The optimizer's code has only the
+/// pairs that are in sight here.
+fn may_be_moved(op: Op<'_>) -> bool {
+    let is_used_by = |name| {
+        let mut uses = op.results().flat_map(|result| result.uses());
+        uses.any(|usage| usage.user.name() == name)
+    };
+    match op.name() {
+        "llvm.intr.masked.load" => !is_generated(op) || is_used_by("llvm.select"),
+        "llvm.load" => !is_generated(op) && is_used_by("llvm.br"),
+        _ => false,
+    }
+}
+
+fn pin(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let (loaded, ty) = (op.results[0], emit.ty(op.results[0])?);
+    emit.after(op.id)?
+        .interpose(loaded, |emit| emit.convert("llvm.freeze", loaded, ty))
+}
+
+fn reads_several_rows(op: Op<'_>) -> bool {
+    let shape = || op.result(0).ok()?.ty().shape(op.context()).ok()?;
+    op.name() == "vector.transfer_read" && shape().is_some_and(|shape| shape.len() > 1)
+}
+
+/// Hides a read from its users. MLIR would take a `vector.insert` among them for one of its own
+/// unrolling, and write the rows in its place.
+fn isolate(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let ty = [emit.ty(op.results[0])?];
+    let region = emit.create(OpSpec::new("scf.execute_region").results(&ty).regions(1))?;
+    let isolated = emit.ctx.op(region)?.result(0)?.id();
+    emit.ctx.replace_all_uses(op.results[0], isolated)?;
+    emit.fill_region((region, 0), &[], "scf.yield", |emit, _| {
+        emit.ctx.move_op(op.id, emit.place())?;
+        Ok(op.results.clone())
+    })
 }
