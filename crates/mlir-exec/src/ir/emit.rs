@@ -310,7 +310,7 @@ impl<'a> Emitter<'a> {
         inside.perform(terminator, &yielded)
     }
 
-    fn types(&self, values: &[ValueId]) -> Result<Vec<Type>> {
+    pub fn types(&self, values: &[ValueId]) -> Result<Vec<Type>> {
         values.iter().map(|&value| self.ty(value)).collect()
     }
 

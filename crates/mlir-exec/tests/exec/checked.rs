@@ -445,3 +445,23 @@ fn without_checks_the_source_is_trusted() {
         2.0
     );
 }
+
+#[test]
+fn a_masked_transfer_is_checked_in_each_dimension() {
+    let sum = kernel(
+        "func.func @sum(%a: memref<?x?xi32>, %rows: index, %columns: index) -> i32 {
+           %c0 = arith.constant 0 : index
+           %zero = arith.constant 0 : i32
+           %mask = vector.create_mask %rows, %columns : vector<4x8xi1>
+           %v = vector.transfer_read %a[%c0, %c0], %zero, %mask
+               {in_bounds = [true, true], permutation_map = affine_map<(i, j) -> (j, i)>} : memref<?x?xi32>, vector<8x4xi32>
+           %sum = vector.multi_reduction <add>, %v, %zero [0, 1] : vector<8x4xi32> to i32
+           return %sum : i32
+         }",
+    );
+    let a = ndarray::Array2::<i32>::ones((2, 5));
+    let call = |rows: usize, columns: usize| sum.call_as::<i32>((&a, rows, columns));
+    assert_eq!([call(2, 5).unwrap(), call(4, 0).unwrap()], [10, 0]);
+    refused(call(3, 5), ErrorKind::Kernel, &["index 2", "dimension 0"]);
+    refused(call(2, 6), ErrorKind::Kernel, &["index 5", "dimension 1"]);
+}

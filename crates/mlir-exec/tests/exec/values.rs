@@ -460,3 +460,23 @@ fn atomic_updates_multiply_and_work_on_floats() {
     let found: (f32, f32, f32, i32) = both(source, |f| f.call_as((3.0_f32, 5)));
     assert_eq!(found, (3.0, 9.0, 6.0, 25));
 }
+
+#[test]
+fn a_switch_does_not_expose_an_argument_to_updates() {
+    let source =
+        "(%a: tensor<2xi32>, %b: tensor<2xi32>, %i: index) -> (tensor<2xi32>, tensor<2xi32>) {
+        %c0 = arith.constant 0 : index
+        %nine = arith.constant 9 : i32
+        %t = scf.index_switch %i -> tensor<2xi32>
+        case 7 { scf.yield %a : tensor<2xi32> }
+        case 2 { scf.yield %b : tensor<2xi32> }
+        default { scf.yield %a : tensor<2xi32> }
+        %u = tensor.insert %nine into %t[%c0] : tensor<2xi32>
+        return %u, %b : tensor<2xi32>, tensor<2xi32>
+      }";
+    for (i, last) in [(7_usize, 2), (2, 4), (0, 2)] {
+        let found: (Array1<i32>, Array1<i32>) =
+            both(source, |f| f.call_as((&array![1, 2], &array![3, 4], i)));
+        assert_eq!(found, (array![9, last], array![3, 4]));
+    }
+}

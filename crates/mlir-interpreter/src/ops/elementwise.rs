@@ -1,6 +1,6 @@
 //! Constants, and scalar ops applied to scalars or to each element of arrays.
 
-use mlir_core::Op;
+use mlir_core::{Op, TypeKind};
 
 use super::attribute;
 use crate::accumulation::is_accumulation;
@@ -20,6 +20,10 @@ pub(crate) fn run<'c>(
     match name {
         "constant" | "bool.constant" => {
             return Ok(vec![Value::from_attribute(m.ctx, attribute(op, "value")?)?]);
+        }
+        // A memref must stay the same buffer.
+        "select" if matches!(result.ty().kind(m.ctx)?, TypeKind::MemRef { .. }) => {
+            return Ok(vec![x[if x[0].integer()? != 0 { 1 } else { 2 }].clone()]);
         }
         "sizeof" => return Ok(vec![Value::index(64)]),
         "poison" => {

@@ -1,6 +1,6 @@
 //! Checks that each element that is loaded or stored is in bounds.
 
-use mlir_core::{AffineExprKind, Attribute, InsertionPoint, Op, OpSpec, Type, TypeKind, ValueId};
+use mlir_core::{AffineExprKind, InsertionPoint, Op, OpSpec, Type, TypeKind, ValueId};
 
 use super::linear::Loops;
 use crate::ir::{Emitter, Expr, Subject};
@@ -156,25 +156,61 @@ fn transfer(
     ) else {
         return Ok(());
     };
-    let mut promises = in_bounds.to_array(emit.ctx)?;
+    let mut along = Vec::new();
     let axes = map.to_affine_map(emit.ctx)?.results(emit.ctx)?;
-    for ((index, promise), &count) in axes.into_iter().zip(&mut promises).zip(lanes) {
-        let AffineExprKind::Dim(axis) = index.kind(emit.ctx)? else {
-            continue;
-        };
-        let promised = promise.to_bool(emit.ctx)?;
-        counts[axis] = (promised && mask.is_none()).then_some(count);
-        match mask {
-            Some(mask) if promised && lanes.len() == 1 && axis + 1 == indices.len() => {
-                masked(emit, op, array, indices, mask, None)?
-            }
+    for ((index, promise), &count) in axes
+        .into_iter()
+        .zip(in_bounds.to_array(emit.ctx)?)
+        .zip(lanes)
+    {
+        if let AffineExprKind::Dim(axis) = index.kind(emit.ctx)? {
             // Without the promise, the op keeps inside by itself.
-            Some(_) => *promise = Attribute::bool(emit.ctx, false),
-            None => {}
+            let promised = promise.to_bool(emit.ctx)?;
+            counts[axis] = (promised && mask.is_none()).then_some(count);
+            along.push((axis, promised));
         }
     }
-    let promises = Attribute::array(emit.ctx, &promises)?;
-    Ok(emit.ctx.set_attribute(op.id, "in_bounds", promises)?)
+    let Some(mask) = mask else {
+        return Ok(());
+    };
+    // A mask has the array's order of dimensions.
+    along.sort_unstable();
+    for (dim, (axis, _)) in along
+        .into_iter()
+        .enumerate()
+        .filter(|&(_, (_, promised))| promised)
+    {
+        let (idle, positions) = (
+            !reduce(emit, "or", mask.into())?,
+            positions(emit, mask, dim)?,
+        );
+        let ends = extremes(emit, &mask.into(), &positions)?.map(|reach| reach + indices[axis]);
+        require_all_inside(emit, op, axis, (ends, &emit.size(array, axis)?), Some(idle))?;
+    }
+    Ok(())
+}
+
+/// The position of each lane of `mask` along its dimension `dim`, as an `i64`.
+fn positions(emit: &mut Emitter<'_>, mask: ValueId, dim: usize) -> Result<Expr> {
+    let shape = emit.shape(mask)?.unwrap_or_default();
+    let mut column = vec![1; shape.len()];
+    column[dim] = shape[dim];
+    let index = Type::index(emit.ctx);
+    let [line, column, all] =
+        [&shape[dim..=dim], &column, &shape].map(|shape| Type::vector(emit.ctx, shape, index));
+    let steps = emit.apply("vector.step", &[], line?)?;
+    let steps = emit.convert("vector.shape_cast", steps, column?)?;
+    let steps = Expr::from(emit.convert("vector.broadcast", steps, all?)?);
+    Ok(steps.convert("arith.index_cast", Type::integer(emit.ctx, 64)?))
+}
+
+/// The least and the greatest of the `offsets` that `mask` enables, as indices.
+fn extremes(emit: &mut Emitter<'_>, mask: &Expr, offsets: &Expr) -> Result<[Expr; 2]> {
+    let both = [
+        reduce(emit, "minsi", mask.select(offsets, i64::MAX))?,
+        reduce(emit, "maxsi", mask.select(offsets, i64::MIN))?,
+    ];
+    Ok(both.map(|offset| offset.convert("arith.index_cast", Type::index(emit.ctx))))
 }
 
 /// Combines all lanes of `vector` with a `vector.reduction` of `kind`.
@@ -203,24 +239,24 @@ fn reduce(emit: &mut Emitter<'_>, kind: &str, vector: Expr) -> Result<Expr> {
         .into())
 }
 
-/// Checks the lanes that `mask` enables. They are at `offsets`, or else follow each other.
+/// Checks the enabled `lanes` of a mask. They are at `offsets`, or else follow each other.
 fn masked(
     emit: &mut Emitter<'_>,
     op: &Subject,
     array: ValueId,
     indices: &[ValueId],
-    mask: ValueId,
+    lanes: ValueId,
     offsets: Option<ValueId>,
 ) -> Result<()> {
-    let (Some(shape), Some((&start, outer))) = (emit.shape(mask)?, indices.split_last()) else {
+    let (Some(shape), Some((&start, outer))) = (emit.shape(lanes)?, indices.split_last()) else {
         return Ok(());
     };
     let (mask, sizes, i64) = (
-        Expr::from(mask),
+        Expr::from(lanes),
         emit.sizes(array)?,
         Type::integer(emit.ctx, 64)?,
     );
-    let idle = Expr::from(!reduce(emit, "or", mask.clone())?);
+    let idle = !reduce(emit, "or", mask.clone())?;
     for (axis, &index) in outer.iter().enumerate() {
         require_inside(
             emit,
@@ -235,9 +271,10 @@ fn masked(
         op.name.as_str(),
         "vector.expandload" | "vector.compressstore"
     ) {
+        let count = reduce(emit, "add", mask.convert("arith.extui", i64))?;
         [
             0.into(),
-            reduce(emit, "add", mask.convert("arith.extui", i64))? - 1,
+            count.convert("arith.index_cast", Type::index(emit.ctx)) - 1,
         ]
     } else {
         let offsets = match offsets {
@@ -263,23 +300,10 @@ fn masked(
                     i64,
                 )
             }
-            None => {
-                let steps =
-                    Type::vector(emit.ctx, &shape[shape.len() - 1..], Type::index(emit.ctx))?;
-                let (steps, all) = (
-                    emit.apply("vector.step", &[], steps)?,
-                    Type::vector(emit.ctx, &shape, Type::index(emit.ctx))?,
-                );
-                Expr::from(emit.convert("vector.broadcast", steps, all)?)
-                    .convert("arith.index_cast", i64)
-            }
+            None => positions(emit, lanes, shape.len() - 1)?,
         };
-        [
-            reduce(emit, "minsi", mask.select(&offsets, i64::MAX))?,
-            reduce(emit, "maxsi", mask.select(&offsets, i64::MIN))?,
-        ]
+        extremes(emit, &mask, &offsets)?
     };
-    let ends =
-        reaches.map(|reach| &start + reach.convert("arith.index_cast", Type::index(emit.ctx)));
+    let ends = reaches.map(|reach| &start + reach);
     require_all_inside(emit, op, outer.len(), (ends, &size), Some(idle))
 }

@@ -1,22 +1,63 @@
-//! Loops and switches whose lowering works with too few bits.
+//! Loops and switches that MLIR lowers wrongly.
 
-use mlir_core::{Attribute, InsertionPoint, Type, TypeKind};
+use std::ops::Range;
+
+use mlir_core::{InsertionPoint, Op, OpSpec, Type, TypeKind, ValueId};
 
 use crate::Result;
 use crate::ir::{Emitter, Expr, Subject};
 
-/// Switches on the number of the matching case, since the lowering compares only 32 bits.
+/// As a tree of `scf.if`. A switch's lowering compares only 32 bits, and bufferization overlooks
+/// that its results may share memory with what it yields.
 pub(super) fn index_switch(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let (cases, index) = (emit.numbers(op, "cases")?, Expr::from(op.operands[0]));
-    let places: Vec<_> = (0..cases.len() as i64).collect();
-    let mut chosen = emit.build(-1)?;
-    for (&case, &place) in cases.iter().zip(&places) {
-        chosen = emit.build(index.eq(case).select(place, chosen))?;
+    // The default region comes first.
+    let mut chosen = emit.build(0)?;
+    for (&case, region) in cases.iter().zip(1..) {
+        chosen = emit.build(index.eq(case).select(region, chosen))?;
     }
-    emit.ctx.set_operand(op.id, 0, chosen)?;
-    Ok(emit
-        .ctx
-        .set_attribute(op.id, "cases", Attribute::i64_array(emit.ctx, &places))?)
+    let results = choose(emit, op, chosen, 0..cases.len() + 1)?;
+    emit.replace(op, results.into_iter().map(Expr::from))
+}
+
+/// Moves here these `regions` of a switch, to run the one whose number is `chosen`.
+fn choose(
+    emit: &mut Emitter<'_>,
+    op: &Subject,
+    chosen: ValueId,
+    regions: Range<usize>,
+) -> Result<Vec<ValueId>> {
+    if regions.len() == 1 {
+        let region = emit.ctx.op(op.id)?.region(regions.start)?;
+        let mut ops: Vec<_> = region
+            .blocks()
+            .flat_map(|block| block.ops())
+            .map(Op::id)
+            .collect();
+        let end = ops.pop().expect("a block ends with a terminator");
+        for inner in ops {
+            emit.ctx.move_op(inner, emit.place())?;
+        }
+        return Ok(Subject::of(emit.ctx.op(end)?).operands);
+    }
+    let middle = regions.start.midpoint(regions.end);
+    let condition = [emit.build(Expr::from(chosen).lt(middle as i64))?];
+    let types = emit.types(&op.results)?;
+    let branch = emit.create(
+        OpSpec::new("scf.if")
+            .operands(&condition)
+            .results(&types)
+            .regions(2),
+    )?;
+    for (side, half) in [regions.start..middle, middle..regions.end]
+        .into_iter()
+        .enumerate()
+    {
+        emit.fill_region((branch, side), &[], "scf.yield", |emit, _| {
+            choose(emit, op, chosen, half)
+        })?;
+    }
+    Ok(Subject::of(emit.ctx.op(branch)?).results)
 }
 
 /// Keeps the counter of an `scf.for` from wrapping around as it steps past the end, which would
