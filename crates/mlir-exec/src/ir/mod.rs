@@ -9,7 +9,9 @@ use mlir_core::{Context, LocationKind, Op, OpId, TypeKind, Value, ValueId};
 
 pub(crate) use emit::Emitter;
 pub(crate) use expr::Expr;
-pub(crate) use passes::{SIMPLIFY, hide_exceeded_sizes, run_needed, run_passes};
+pub(crate) use passes::{
+    SIMPLIFY, hide_exceeded_sizes, run_making_subviews, run_needed, run_passes,
+};
 pub(crate) use sites::{Sites, describe_location, error_at, is_marked, marked, source_name};
 
 use crate::Result;

@@ -57,23 +57,32 @@ const PATTERNS: &[&str] = &[
 
 /// Runs passes of ours, given as the text inside `builtin.module(...)`.
 pub(crate) fn run_passes(ctx: &mut Context, module: OpId, passes: &[&str]) -> Result<()> {
-    let mut manager = PassManager::parse(&format!("builtin.module({})", passes.join(",")))?;
-    let simplifies = passes.contains(&SIMPLIFY.as_str());
-    if simplifies || !cfg!(debug_assertions) {
-        // SAFETY: these are our own fixed pipelines, whose results every test verifies. No pass
-        // relies on the one rule that they may break, which `hide_exceeded_sizes` restores.
-        unsafe { manager.disable_verifier() };
+    if !passes.contains(&SIMPLIFY.as_str()) {
+        return run(ctx, module, passes, cfg!(debug_assertions));
     }
-    manager.run(ctx, module)?;
-    if simplifies {
-        for subview in find(ctx, module, |op| op.name() == "memref.subview")? {
-            hide_exceeded_sizes(ctx, subview)?;
-        }
-        if cfg!(debug_assertions) {
-            ctx.op(module)?.verify()?;
-        }
+    run_making_subviews(ctx, module, passes)?;
+    if cfg!(debug_assertions) {
+        ctx.op(module)?.verify()?;
     }
     Ok(())
+}
+
+/// Runs passes whose subviews may not verify though they are right, and mends those that seem to
+/// be out of bounds.
+pub(crate) fn run_making_subviews(ctx: &mut Context, module: OpId, passes: &[&str]) -> Result<()> {
+    run(ctx, module, passes, false)?;
+    let subviews = find(ctx, module, |op| op.name() == "memref.subview")?;
+    (subviews.into_iter()).try_for_each(|subview| hide_exceeded_sizes(ctx, subview))
+}
+
+fn run(ctx: &mut Context, module: OpId, passes: &[&str], verifies: bool) -> Result<()> {
+    let mut manager = PassManager::parse(&format!("builtin.module({})", passes.join(",")))?;
+    if !verifies {
+        // SAFETY: these are our own fixed pipelines, whose results every test verifies. Only a
+        // subview's static bounds may not verify between two passes, and none relies on those.
+        unsafe { manager.disable_verifier() };
+    }
+    Ok(manager.run(ctx, module)?)
 }
 
 /// A subview that turns out to start or end beyond a static size no longer verifies, though it may

@@ -9,7 +9,7 @@ use mlir_core::{
 
 use super::aliases;
 use crate::Result;
-use crate::ir::{Emitter, Module, SIMPLIFY, Subject, is_tensor};
+use crate::ir::{Emitter, Module, SIMPLIFY, Subject, is_tensor, run_making_subviews};
 use crate::prepare::legalize_subviews;
 
 /// A splat of more elements is computed where it is used, and takes no memory in the program.
@@ -35,7 +35,7 @@ pub(super) fn bufferize(module: &mut Module<'_>) -> Result<()> {
     )?;
     module.rewrite(|op| op.name() == "scf.while", copy_fed_back_tensors)?;
     aliases::bound(module.ctx, module.id)?;
-    module.run(&[one_shot])?;
+    run_making_subviews(module.ctx, module.id, &[one_shot])?;
     legalize_subviews(module)?;
     module.run(&[&SIMPLIFY, "cse", &SIMPLIFY])
 }

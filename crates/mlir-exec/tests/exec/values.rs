@@ -350,6 +350,20 @@ fn a_slice_drops_the_dimension_that_its_type_says() {
 }
 
 #[test]
+fn bufferization_makes_subviews_that_verify() {
+    let source = "(%x: tensor<3x1x1xi32>, %none: tensor<?x1xi32>) -> tensor<1x1xi32> {
+        %s = tensor.extract_slice %x[2, 0, 0] [1, 1, 1] [2, 1, 2] : tensor<3x1x1xi32> to tensor<1x1xi32>
+        %r = tensor.concat dim(0) %s, %none : (tensor<1x1xi32>, tensor<?x1xi32>) -> tensor<1x1xi32>
+        return %r : tensor<1x1xi32>
+      }";
+    let (x, none) = (array![[[1]], [[2]], [[3]]], Array2::<i32>::zeros((0, 1)));
+    assert_eq!(
+        both::<Array2<i32>>(source, |f| f.call_as((&x, &none))),
+        array![[3]]
+    );
+}
+
+#[test]
 fn empty_slices_compile() {
     let source = "(%t: tensor<3x4xi32>, %m: memref<3x4xi32>, %n: index) -> (tensor<3x4xi32>, memref<0xi32, strided<[2], offset: 4>>, memref<?xi32, strided<[1]>>) {
         %c0 = arith.constant 0 : index
