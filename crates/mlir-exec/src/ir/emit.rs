@@ -9,6 +9,8 @@ use super::{Expr, Sites, Subject, describe_location, is_memref};
 use crate::runtime::{Site, names};
 use crate::{ErrorKind, Result};
 
+type LoopBody<'a> = dyn FnMut(&mut Emitter<'_>, ValueId, &[ValueId]) -> Result<Vec<ValueId>> + 'a;
+
 /// Adds ops at one place, with one location.
 pub(crate) struct Emitter<'a> {
     pub ctx: &'a mut Context,
@@ -310,6 +312,17 @@ impl<'a> Emitter<'a> {
         inside.perform(terminator, &yielded)
     }
 
+    /// Moves here the one block of a region of `op`, and gives what that yields.
+    pub fn inline_region(&mut self, (op, region): (OpId, usize)) -> Result<Vec<ValueId>> {
+        let blocks = self.ctx.op(op)?.region(region)?.blocks();
+        let mut ops: Vec<_> = blocks.flat_map(|block| block.ops()).map(Op::id).collect();
+        let end = ops.pop().expect("a block ends with a terminator");
+        for inner in ops {
+            self.ctx.move_op(inner, self.at)?;
+        }
+        Ok(Subject::of(self.ctx.op(end)?).operands)
+    }
+
     pub fn types(&self, values: &[ValueId]) -> Result<Vec<Type>> {
         values.iter().map(|&value| self.ty(value)).collect()
     }
@@ -319,7 +332,7 @@ impl<'a> Emitter<'a> {
         &mut self,
         count: Expr,
         initial: &[ValueId],
-        body: &mut dyn FnMut(&mut Emitter<'_>, ValueId, &[ValueId]) -> Result<Vec<ValueId>>,
+        body: &mut LoopBody<'_>,
     ) -> Result<Vec<ValueId>> {
         let operands = [&self.build_all([0.into(), count, 1.into()])?, initial].concat();
         let types = self.types(&operands[2..])?;

@@ -5,7 +5,7 @@ use mlir_core::{Builder, Context, InsertionPoint, Op, OpId, OpSpec, Type, TypeKi
 
 use super::deallocate::stores_memref;
 use crate::Result;
-use crate::ir::{Module, find, is_loop, is_memref};
+use crate::ir::{Expr, Module, find, is_loop, is_memref};
 
 /// Threads have stacks of different sizes, so a buffer of more elements would fit only some.
 const MOST_ELEMENTS: i64 = 8 << 10;
@@ -43,6 +43,23 @@ pub(crate) fn move_large_buffers_to_heap(module: &mut Module<'_>) -> Result<()> 
         )?;
         emit.replace(op, [buffer.into()])
     })
+}
+
+/// Replaces each `memref.alloca_scope` by its body, since MLIR's lowering allows no loop in it.
+pub(crate) fn inline_scopes(module: &mut Module<'_>) -> Result<()> {
+    module.rewrite(
+        |op| op.name() == "memref.alloca_scope",
+        |emit, op| {
+            let top = emit.apply(
+                "llvm.intr.stacksave",
+                &[],
+                Type::parse(emit.ctx, "!llvm.ptr")?,
+            )?;
+            let results = emit.inline_region((op.id, 0))?;
+            emit.perform("llvm.intr.stackrestore", &[top])?;
+            emit.replace(op, results.into_iter().map(Expr::from))
+        },
+    )
 }
 
 /// Moves fixed-size stack buffers out of loops.

@@ -1,5 +1,7 @@
 //! Programs whose values MLIR's own folds or lowerings change. The interpreter finds more of these.
 
+use std::f32::consts::FRAC_PI_2;
+
 use mlir_exec::{Compiler, Results};
 use ndarray::{Array1, Array2, Axis, array, s};
 use num_complex::{Complex32, Complex64};
@@ -103,8 +105,9 @@ fn complex_identities_are_not_assumed() {
 
 #[test]
 fn complex_functions_are_accurate_near_poles_and_overflow() {
+    type Points = &'static [(f32, f32)];
     type Function = fn(Complex64) -> Complex64;
-    let functions: [(&str, Function, &[(f32, f32)]); 9] = [
+    let functions: [(&str, Function, Points); 9] = [
         ("exp", Complex64::exp, &[(88.9, 0.8), (-80.0, 3.0)]),
         ("expm1", |z| z.exp() - 1.0, &[(88.9, 0.8), (1e-6, 1e-6)]),
         (
@@ -122,12 +125,12 @@ fn complex_functions_are_accurate_near_poles_and_overflow() {
         (
             "tanh",
             |z| z.sinh() / z.cosh(),
-            &[(1e-6, 1.570_796), (30.0, 1.0)],
+            &[(1e-6, FRAC_PI_2), (30.0, 1.0)],
         ),
         (
             "tan",
             |z| z.sin() / z.cos(),
-            &[(1.570_796, 1e-6), (1.0, -30.0)],
+            &[(FRAC_PI_2, 1e-6), (1.0, -30.0)],
         ),
         (
             "log",
@@ -207,10 +210,17 @@ fn what_an_op_does_not_write_keeps_its_value() {
         %r = vector.transfer_write %v, %to[%c0], %mask {in_bounds = [true]} : vector<4xi32>, tensor<4xi32>
         return %r : tensor<4xi32>
       }";
-    let found: Array1<i32> = both(masked, |f| {
-        f.call_as((&array![1, 2, 3, 4], &array![-1, -1, -1, -1], 3_usize))
-    });
-    assert_eq!(found, array![1, 2, 3, -1]);
+    let write = "vector.transfer_write %v, %to[%c0], %mask {in_bounds = [true]} : vector<4xi32>, tensor<4xi32>";
+    let in_region = format!(
+        "vector.mask %mask {{ {} }} : vector<4xi1> -> tensor<4xi32>",
+        write.replace(", %mask", "")
+    );
+    for source in [masked, &masked.replace(write, &in_region)] {
+        let found: Array1<i32> = both(source, |f| {
+            f.call_as((&array![1, 2, 3, 4], &array![-1, -1, -1, -1], 3_usize))
+        });
+        assert_eq!(found, array![1, 2, 3, -1]);
+    }
 }
 
 #[test]
@@ -493,4 +503,19 @@ fn a_switch_does_not_expose_an_argument_to_updates() {
             both(source, |f| f.call_as((&array![1, 2], &array![3, 4], i)));
         assert_eq!(found, (array![9, last], array![3, 4]));
     }
+}
+
+#[test]
+fn a_stack_scope_may_hold_loops() {
+    let source = "(%n: index, %x: i32) -> i32 {
+        %c0 = arith.constant 0 : index
+        %r = memref.alloca_scope -> i32 {
+          %buffer = memref.alloca(%n) : memref<?xi32>
+          linalg.fill ins(%x : i32) outs(%buffer : memref<?xi32>)
+          %first = memref.load %buffer[%c0] : memref<?xi32>
+          memref.alloca_scope.return %first : i32
+        }
+        return %r : i32
+      }";
+    assert_eq!(both::<i32>(source, |f| f.call_as((5_usize, 7))), 7);
 }

@@ -65,6 +65,7 @@ pub(super) fn lower(module: &mut Module<'_>) -> Result<()> {
     atomics::expand(module)?;
     stack::hoist_fixed_buffers(module.ctx, module.id)?;
     stack::release_after_iterations(module.ctx, module.id)?;
+    stack::inline_scopes(module)?;
     module.rewrite(positions::applies, positions::to_choice)?;
     module.rewrite(views::applies, views::to_reinterpret_cast)?;
     module.rewrite(functions::applies, functions::expand)?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use mlir_core::{InsertionPoint, Op, OpSpec, Type, TypeKind, ValueId};
+use mlir_core::{InsertionPoint, OpSpec, Type, TypeKind, ValueId};
 
 use crate::Result;
 use crate::ir::{Emitter, Expr, Subject};
@@ -28,17 +28,7 @@ fn choose(
     regions: Range<usize>,
 ) -> Result<Vec<ValueId>> {
     if regions.len() == 1 {
-        let region = emit.ctx.op(op.id)?.region(regions.start)?;
-        let mut ops: Vec<_> = region
-            .blocks()
-            .flat_map(|block| block.ops())
-            .map(Op::id)
-            .collect();
-        let end = ops.pop().expect("a block ends with a terminator");
-        for inner in ops {
-            emit.ctx.move_op(inner, emit.place())?;
-        }
-        return Ok(Subject::of(emit.ctx.op(end)?).operands);
+        return emit.inline_region((op.id, regions.start));
     }
     let middle = regions.start.midpoint(regions.end);
     let condition = [emit.build(Expr::from(chosen).lt(middle as i64))?];

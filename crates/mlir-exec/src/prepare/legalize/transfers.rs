@@ -1,7 +1,7 @@
 //! Masked transfers on tensors. MLIR folds a write of what was read as if neither had a mask, so a
 //! `select` that changes nothing goes between the two.
 
-use mlir_core::{AffineExprKind, Attribute, Op, OpSpec, Type, ValueId};
+use mlir_core::{AffineExprKind, Attribute, InsertionPoint, Op, OpSpec, Type, ValueId};
 
 use crate::Result;
 use crate::ir::{Emitter, Expr, Subject, is_tensor};
@@ -60,6 +60,14 @@ pub(super) fn read(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 
 pub(super) fn write(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let (vector, tensor) = (op.operands[0], op.operands[1]);
+    let region = emit
+        .ctx
+        .op(op.id)?
+        .parent()
+        .filter(|parent| parent.name() == "vector.mask");
+    if let (Some(region), [_]) = (region.map(Subject::of), &op.results[..]) {
+        return with_mask_operand(emit, op, &region);
+    }
     let is_done = emit.ctx.value(vector)?.defining_op().is_some_and(is_select);
     let (view, shapes) = (
         emit.ctx.op(op.id)?,
@@ -80,6 +88,28 @@ pub(super) fn write(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let zeros = emit.zero(emit.ty(vector)?)?;
     let same = emit.build(Expr::from(mask).select(vector, zeros))?;
     Ok(emit.ctx.set_operand(op.id, 0, same)?)
+}
+
+/// Takes a write out of its `vector.mask`, inside which bufferization cannot copy the tensor.
+fn with_mask_operand(emit: &mut Emitter<'_>, op: &Subject, region: &Subject) -> Result<()> {
+    let (view, rank) = (emit.ctx.op(op.id)?, op.operands.len() as i32 - 2);
+    let kept = |name| (name, view.attribute(name).expect("the op verifies"));
+    let segments = (
+        "operandSegmentSizes",
+        Attribute::i32_array(emit.ctx, &[1, 1, rank, 1]),
+    );
+    let attributes = [kept("permutation_map"), kept("in_bounds"), segments];
+    let (operands, ty) = (
+        [&op.operands, &region.operands[..1]].concat(),
+        [emit.ty(op.results[0])?],
+    );
+    let spec = OpSpec::new(&op.name)
+        .operands(&operands)
+        .attributes(&attributes);
+    let masked = emit.create(spec.results(&ty))?;
+    let masked = Subject::of(emit.ctx.op(masked)?);
+    emit.replace(region, [masked.results[0].into()])?;
+    write(&mut emit.at(InsertionPoint::Before(masked.id)), &masked)
 }
 
 /// Bufferization too overlooks the mask of a write as large as its tensor, and drops the old
