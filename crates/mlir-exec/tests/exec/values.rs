@@ -519,3 +519,17 @@ fn a_stack_scope_may_hold_loops() {
       }";
     assert_eq!(both::<i32>(source, |f| f.call_as((5_usize, 7))), 7);
 }
+
+#[test]
+fn scalars_at_any_address_may_be_viewed_as_a_vector() {
+    let source = "(%a: memref<8xi32>) -> i32 {
+        %whole = vector.type_cast %a : memref<8xi32> to memref<vector<8xi32>>
+        %v = memref.load %whole[] : memref<vector<8xi32>>
+        %sum = vector.reduction <add>, %v : vector<8xi32> into i32
+        return %sum : i32
+      }";
+    let a = Array1::from_iter(0..9);
+    let sums =
+        [a.slice(s![..8]), a.slice(s![1..])].map(|a| both::<i32>(source, |f| f.call_as((a,))));
+    assert_eq!(sums, [28, 36]);
+}

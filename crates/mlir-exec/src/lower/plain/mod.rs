@@ -2,7 +2,7 @@
 
 mod atomics;
 
-use mlir_core::{Op, OpSpec};
+use mlir_core::{Op, OpSpec, TypeKind};
 
 use super::{functions, lanes, positions, views};
 use crate::Result;
@@ -66,6 +66,7 @@ pub(super) fn lower(module: &mut Module<'_>) -> Result<()> {
     stack::hoist_fixed_buffers(module.ctx, module.id)?;
     stack::release_after_iterations(module.ctx, module.id)?;
     stack::inline_scopes(module)?;
+    module.rewrite(moves_vector_element, allow_any_address)?;
     module.rewrite(positions::applies, positions::to_choice)?;
     module.rewrite(views::applies, views::to_reinterpret_cast)?;
     module.rewrite(functions::applies, functions::expand)?;
@@ -110,4 +111,20 @@ fn isolate(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         emit.ctx.move_op(op.id, emit.place())?;
         Ok(op.results.clone())
     })
+}
+
+fn moves_vector_element(op: Op<'_>) -> bool {
+    let element = match op.name() {
+        "memref.load" => op.result(0),
+        "memref.store" => op.operand(0),
+        _ => return false,
+    };
+    let kind = element.and_then(|element| element.ty().kind(op.context()));
+    matches!(kind, Ok(TypeKind::Vector { .. })) && op.attribute("alignment").is_none()
+}
+
+/// An array of vectors may be a view of scalars, which are not aligned as LLVM would assume.
+fn allow_any_address(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let one = emit.attribute("1 : i64")?;
+    Ok(emit.ctx.set_attribute(op.id, "alignment", one)?)
 }
