@@ -78,13 +78,23 @@ pub(super) fn lower(module: &mut Module<'_>) -> Result<()> {
 /// vectorizer makes that pair of a load that a branch hands on. The optimizer's code has only the
 /// pairs that are in sight here.
 fn may_be_moved(op: Op<'_>) -> bool {
-    let is_used_by = |name| {
-        let mut uses = op.results().flat_map(|result| result.uses());
-        uses.any(|usage| usage.user.name() == name)
+    let users = |name: &'static str| {
+        let uses = op.results().flat_map(|result| result.uses());
+        uses.map(|usage| usage.user)
+            .filter(move |user| user.name() == name)
+    };
+    let writes = |op: &Op<'_>| {
+        ["store", "scatter", "call", "atomic"]
+            .iter()
+            .any(|word| op.name().contains(word))
+    };
+    let follows_closely = |user| {
+        let following = std::iter::successors(op.next(), |op| op.next());
+        following.take_while(|op| !writes(op)).any(|op| op == user)
     };
     match op.name() {
-        "llvm.intr.masked.load" => !is_generated(op) || is_used_by("llvm.select"),
-        "llvm.load" => !is_generated(op) && is_used_by("llvm.br"),
+        "llvm.intr.masked.load" => !is_generated(op) || !users("llvm.select").all(follows_closely),
+        "llvm.load" => !is_generated(op) && users("llvm.br").next().is_some(),
         _ => false,
     }
 }
