@@ -174,12 +174,12 @@ impl Expr {
         )))
     }
 
-    /// Whether any of `conditions` holds.
+    /// Whether any of `conditions` holds. Those after one that holds may be poison.
     pub fn any(conditions: impl IntoIterator<Item = Self>) -> Self {
         let never = || Self::from(0).eq(1);
         conditions
             .into_iter()
-            .reduce(|a, b| a | b)
+            .reduce(|a, b| a.select(Self::from(0).eq(0), b))
             .unwrap_or_else(never)
     }
 

@@ -465,3 +465,19 @@ fn a_masked_transfer_is_checked_in_each_dimension() {
     refused(call(3, 5), ErrorKind::Kernel, &["index 2", "dimension 0"]);
     refused(call(2, 6), ErrorKind::Kernel, &["index 5", "dimension 1"]);
 }
+
+#[test]
+fn a_check_that_leaves_a_skipped_block_ignores_its_poison() {
+    let copy = kernel(
+        "func.func @copy(%a: memref<?xi32>, %b: memref<?xi32>, %runs: i1) {
+           scf.if %runs {
+             %poison = ub.poison : i1
+             scf.if %poison { linalg.copy ins(%a : memref<?xi32>) outs(%b : memref<?xi32>) }
+           }
+           return
+         }",
+    );
+    let mut b = array![0];
+    copy.call((&array![1, 2], &mut b, false)).unwrap();
+    assert_eq!(b, array![0]);
+}

@@ -39,7 +39,7 @@ pub(super) fn require_inside(
     {
         return Ok(());
     }
-    let ok = Expr::any([index.is_below(size)].into_iter().chain(excused));
+    let ok = Expr::any(excused.into_iter().chain([index.is_below(size)]));
     let parts = [
         &format!("{}: index ", op.name),
         &format!(" is out of bounds for dimension {axis} of size "),

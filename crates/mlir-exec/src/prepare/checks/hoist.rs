@@ -142,6 +142,11 @@ fn leave_block(ctx: &mut Context, check: OpId) -> Result<bool> {
     );
     let mut builder = Builder::new(ctx, InsertionPoint::Before(check));
     builder.set_location(location);
+    let yes = builder.create_value(
+        OpSpec::new("arith.constant")
+            .attributes(&[("value", yes)])
+            .results(&[bool]),
+    )?;
     let skipped = if is_loop {
         builder.create_value(
             OpSpec::new("arith.cmpi")
@@ -151,14 +156,10 @@ fn leave_block(ctx: &mut Context, check: OpId) -> Result<bool> {
     } else if is_else {
         controls[0]
     } else {
-        let yes = builder.create_value(
-            OpSpec::new("arith.constant")
-                .attributes(&[("value", yes)])
-                .results(&[bool]),
-        )?;
         builder.create_value(OpSpec::new("arith.xori").operands(&[controls[0], yes]))?
     };
-    let ok = builder.create_value(OpSpec::new("arith.ori").operands(&[ok, skipped]))?;
+    // Not an `ori`, since what a skipped block computes may be poison.
+    let ok = builder.create_value(OpSpec::new("arith.select").operands(&[skipped, yes, ok]))?;
     ctx.set_operand(check, 0, ok)?;
     Ok(true)
 }
