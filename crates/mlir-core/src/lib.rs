@@ -57,8 +57,9 @@ pub use transform::{
 };
 pub use uniqued::{
     AffineConstraint, AffineExpr, AffineExprKind, AffineMap, AffineOperator, Attribute,
-    AttributeKind, DenseArray, DenseElement, DenseElements, FloatKind, IntegerSet, LlvmStruct,
-    Location, LocationKind, Signedness, Type, TypeId, TypeKind,
+    AttributeKind, DenseArray, DenseElement, DenseElements, FloatKind, GpuObject, IntegerSet,
+    LlvmStruct, Location, LocationKind, Quantization, Quantized, Signedness, SparseEncoding, Type,
+    TypeId, TypeKind,
 };
 pub use view::{
     Block, ContractionLoops, ConvolutionLoops, Op, Region, SymbolTable, Use, Value, ValueOwner,

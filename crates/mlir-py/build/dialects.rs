@@ -46,9 +46,10 @@ impl Module<'_> {
         let input = out.join("input.td");
         fs::write(&input, includes)?;
 
-        let public_path = format!("{PUBLIC_MODULES}/{}.py", self.public);
-        println!("cargo::rerun-if-changed={public_path}");
-        let public = fs::read_to_string(&public_path).map_err(|e| format!("{public_path}: {e}"))?;
+        let mut public = read_module(self.public)?;
+        if self.name == "linalg" {
+            public += &read_module("linalg/opdsl/ops/core_named_ops")?;
+        }
 
         let is_extension =
             self.public.starts_with("transform/") && self.public != "transform/__init__";
@@ -80,6 +81,12 @@ impl Module<'_> {
         }
         Ok(())
     }
+}
+
+fn read_module(name: &str) -> Result<String> {
+    let path = format!("{PUBLIC_MODULES}/{name}.py");
+    println!("cargo::rerun-if-changed={path}");
+    Ok(fs::read_to_string(&path).map_err(|e| format!("{path}: {e}"))?)
 }
 
 fn tblgen(prefix: &Path, input: &Path, flags: &[String]) -> Result<String> {

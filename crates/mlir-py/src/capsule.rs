@@ -108,6 +108,12 @@ pub fn make<'py>(context: &Ctx<'py>, subject: Subject) -> PyResult<Bound<'py, Py
         };
         Ok((ctx.as_raw(), named))
     })?;
+    if !matches!(subject, Subject::Context | Subject::Entity(_)) {
+        context
+            .get()
+            .state
+            .with(context.py(), |state| state.is_exposed = true);
+    }
     seal(
         context.py(),
         class,

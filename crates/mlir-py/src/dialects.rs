@@ -1,12 +1,12 @@
 //! What symbol tables and the helpers of particular dialects need of an op.
 
-use mlir_core::{ContractionLoops, Op, TransformOptions};
+use mlir_core::{Op, TransformOptions, sys};
 use pyo3::prelude::*;
 
 use crate::context::Turns;
 use crate::ir::{OpView, OperationBase};
 use crate::passes::record_signatures;
-use crate::uniqued::{Part, tuple};
+use crate::uniqued::{Part, of_contraction, tuple};
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -86,14 +86,10 @@ fn linalg_is_convolution(py: Python<'_>, op: &OperationBase) -> PyResult<bool> {
     op.read(py, |op| op.is_linalg_convolution())
 }
 
-pub fn contraction_lists(loops: ContractionLoops) -> Part {
-    tuple!(loops.batch, loops.m, loops.n, loops.k)
-}
-
 #[pyfunction]
 fn linalg_contraction_dimensions<'py>(op: &Bound<'py, OperationBase>) -> PyResult<Any<'py>> {
     read(op, |op| {
-        Ok(op.contraction_loops()?.map(contraction_lists).into())
+        Ok(op.contraction_loops()?.map(of_contraction).into())
     })
 }
 
@@ -124,6 +120,33 @@ fn to_llvm_ir(py: Python<'_>, module: &OperationBase) -> PyResult<String> {
         .with_detached("Failed to translate to LLVM IR", |ctx| {
             ctx.op(id)?.to_llvm_ir()
         })
+}
+
+#[pyfunction]
+fn to_smtlib(py: Python<'_>, op: &OperationBase, inline: bool, indent: bool) -> PyResult<String> {
+    let id = op.handle()?.id;
+    let export = |ctx: &mut mlir_core::Context| ctx.op(id)?.to_smtlib(inline, indent);
+    op.handle()?
+        .context(py)
+        .with_detached("Failed to export smtlib", export)
+}
+
+/// Reads LLVM's debug flag, after setting it if a value is given.
+#[pyfunction]
+#[pyo3(signature = (enable = None))]
+fn global_debug(enable: Option<bool>) -> bool {
+    // SAFETY: this only touches a flag, under the GIL.
+    unsafe {
+        enable.inspect(|&enable| sys::mlirEnableGlobalDebug(enable));
+        sys::mlirIsGlobalDebugEnabled()
+    }
+}
+
+#[pyfunction]
+fn set_debug_types(types: Vec<std::ffi::CString>) {
+    let mut names: Vec<_> = types.iter().map(|name| name.as_ptr()).collect();
+    // SAFETY: the list has the length given, and LLVM copies the names.
+    unsafe { sys::mlirSetGlobalDebugTypes(names.as_mut_ptr(), names.len() as isize) }
 }
 
 #[pyfunction]
@@ -171,5 +194,5 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         check_symbol_table, is_symbol_table, lookup_symbol, insert_symbol, replace_symbol_uses,
         linalg_fill_region, linalg_indexing_maps, linalg_is_contraction, linalg_is_convolution,
         linalg_contraction_dimensions, linalg_convolution_dimensions,
-        to_llvm_ir, load_irdl_dialects, apply_transform, merge_symbols)
+        to_llvm_ir, to_smtlib, global_debug, set_debug_types, load_irdl_dialects, apply_transform, merge_symbols)
 }

@@ -113,3 +113,37 @@ def test_affine():
     assert d0.compose(swap) == d1 == d0.shift_dims(1, 1)
     positive = ir.IntegerSet.get(1, 0, [d0], [False])
     assert str(positive.get_replaced([s0], [], 0, 1)) == "()[s0] : (s0 >= 0)"
+
+
+def test_integers_read_back_at_every_width():
+    with ir.Context():
+        for name, value in [
+            ("i1", -1),
+            ("i7", -64),
+            ("ui7", 127),
+            ("i64", -(2**63)),
+            ("ui64", 2**64 - 1),
+            ("index", -5),
+            ("i65", 2**63),
+            ("i0", 0),
+        ]:
+            attribute = ir.IntegerAttr.get(ir.Type.parse(name), value)
+            assert attribute.value == int(attribute) == value
+
+
+def test_a_type_caster_applies_to_types_that_are_already_held(run_python):
+    script = """
+from mlir import ir
+with ir.Context():
+    held = ir.F32Type.get()
+    ir.register_type_caster(held.typeid, replace=True)(str)
+    print(repr(ir.F32Type.get()))
+"""
+    assert run_python(script) == "'f32'\n"
+
+
+def test_a_library_may_register_a_builder_that_upstream_lacks():
+    builder = ir.AttrBuilder.get("DeviceMappingArrayAttr")
+    ir.register_attribute_builder("DeviceMappingArrayAttr")(builder)
+    with pytest.raises(RuntimeError, match="already registered"):
+        ir.register_attribute_builder("DeviceMappingArrayAttr")(builder)

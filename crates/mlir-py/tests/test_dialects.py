@@ -29,7 +29,11 @@ def test_every_module_imports_and_names_real_ops(ctx):
     names = set()
     for info in found:
         members = vars(importlib.import_module(info.name)).values()
-        names |= {m.OPERATION_NAME for m in members if hasattr(m, "OPERATION_NAME")}
+        names |= {
+            m.OPERATION_NAME
+            for m in members
+            if isinstance(m, type) and hasattr(m, "OPERATION_NAME")
+        }
     assert len(names) > 2000
     assert [name for name in names if not ctx.is_registered_operation(name)] == []
 

@@ -1,5 +1,6 @@
 import io
 import pickle
+import time
 
 import pytest
 
@@ -214,3 +215,47 @@ def test_traceback_locations(module):
         location = arith.constant(ir.IndexType.get(), 1).location
     assert location.name_str == "test_traceback_locations"
     assert location.child_loc.filename == __file__
+
+
+def test_lists_match_as_sequences_and_have_their_own_iterators():
+    with ir.Context():
+        module = ir.Module.parse("func.func @f(%x: i1) -> i1 { return %x : i1 }")
+        match module.body.operations:
+            case [ir.OpView(attributes={"sym_name": name}, regions=[ir.Region(blocks=[block])])]:
+                assert name.value == "f"
+        assert type(iter(block.region)) is ir.BlockIterator
+        assert type(iter(block.owner.regions)) is ir.RegionIterator
+        assert type(block.arguments[0].uses) is ir.OpOperandIterator
+        numbers = iter(ir.DenseI8ArrayAttr.get([1, 2]))
+        assert (type(numbers), list(numbers)) == (ir.DenseI8ArrayIterator, [1, 2])
+
+
+def test_indexing_a_block_follows_its_edits():
+    with ir.Context(), ir.Location.unknown():
+        text = "".join(f"%{n} = arith.constant {n} : i8\n" for n in range(6))
+        block = ir.Module.parse(text).body
+        for edit in (
+            lambda ops: None,
+            lambda ops: ops[1].erase(),
+            lambda ops: ops[4].move_before(ops[0]),
+            lambda ops: ops[2].detach_from_parent(),
+            lambda ops: ops[0].clone(ir.InsertionPoint(ops[1])),
+        ):
+            edit(list(block))
+            ops = list(block)
+            assert len(block.operations) == len(ops)
+            for index in (3, 2, 0, 1, 3, -1, -3, -4, -2, 3):
+                assert block.operations[index] == ops[index]
+        for index in (5, -6, 2**62):
+            with pytest.raises(IndexError):
+                block.operations[index]
+
+
+def test_a_loop_over_a_blocks_indices_takes_linear_time():
+    with ir.Context():
+        block = ir.Module.parse('"builtin.module"() ({^b:}) : () -> ()\n' * 20_000).body
+        start = time.process_time()
+        ops = list(block)
+        middle = time.process_time()
+        assert [block.operations[i] for i in range(len(block.operations))] == ops
+        assert time.process_time() - middle < 20 * (middle - start)

@@ -34,12 +34,16 @@ def test_the_manuals_examples_run():
         exec(example, {})
 
 
-def test_no_module_exports_what_it_only_imports():
+def test_no_module_exports_its_own_helpers():
     for info in pkgutil.walk_packages(mlir.__path__, "mlir."):
         if "._" not in info.name:
             names = {}
             exec(f"from {info.name} import *", names)
-            homes = {name: getattr(item, "__module__", "mlir") for name, item in names.items()}
-            strangers = ("typing", "collections", "dataclasses", "mlir.dialects._ods_common")
-            assert [name for name, home in homes.items() if home.startswith(strangers)] == []
-            assert "ir" not in names
+            assert not names.keys() & {"ir", "Callable", "Loc", "dataclass", "value_list"}
+
+
+def test_a_dialects_star_import_brings_what_upstreams_does():
+    names = {}
+    exec("from mlir.dialects.pdl import *", names)
+    assert names["Location"] is mlir.ir.Location and "Optional" in names
+    assert names["OperationType"].type_name == "pdl.operation"

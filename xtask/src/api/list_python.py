@@ -5,10 +5,13 @@ import hashlib
 import importlib
 import inspect
 import pkgutil
+import typing
 from collections.abc import Iterator
 from itertools import takewhile
 from types import ModuleType
 from typing import Any
+
+from mlir import ir
 
 PACKAGE = "mlir"
 # Python makes or changes these itself, from version to version.
@@ -36,10 +39,21 @@ def is_ours(value: Any) -> bool:
     return home(value).split(".")[0] == PACKAGE
 
 
+def passes_on_ir(module: ModuleType) -> bool:
+    return module is not ir and {*ir.__all__} <= {*getattr(module, "__all__", ())}
+
+
 def exported(module: ModuleType) -> dict[str, Any]:
     """What `__all__` names, or else the public functions and classes that are the package's own."""
     if hasattr(module, "__all__"):
-        return {name: getattr(module, name) for name in module.__all__}
+        names = {name: getattr(module, name) for name in module.__all__}
+        if not passes_on_ir(module):
+            return names
+        return {
+            name: value
+            for name, value in names.items()
+            if value is not getattr(ir, name, None) and value is not getattr(typing, name, None)
+        }
     return {
         name: value
         for name, value in vars(module).items()
@@ -96,6 +110,8 @@ def main() -> None:
     modules = public_modules(importlib.import_module(PACKAGE))
     for module in sorted(modules, key=lambda each: (".dialects" in each.__name__, each.__name__)):
         print(f"module {module.__name__}")
+        if passes_on_ir(module):
+            print(f"{module.__name__}.* = {ir.__name__}.*")
         generated = []
         for name, value in sorted(exported(module).items()):
             path = f"{module.__name__}.{name}"

@@ -182,7 +182,7 @@ impl Context {
 
     /// Call before native code that may erase inside the op.
     pub(crate) fn invalidate_inside(&mut self, op: OpId) -> Result<()> {
-        self.sound_root.set(0);
+        self.note_edit();
         self.forget_symbols();
         self.record_edit_of(op, false)?;
         self.op(op)?;

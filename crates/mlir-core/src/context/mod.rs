@@ -80,6 +80,7 @@ unsized_struct! {
         symbol_indexes: RefCell<symbol_index::SymbolIndexes>,
         /// The address of a root that verifies and shares no use with another tree; 0 after any edit.
         pub(crate) sound_root: Cell<usize>,
+        revision: Cell<u64>,
         /// The owners of dense resources' bytes. Fields drop after the MLIR context is destroyed.
         pub(crate) buffers: RefCell<Vec<Box<dyn Send>>>,
         pub(crate) translations_registered: Cell<bool>,
@@ -124,6 +125,7 @@ impl Context {
             checked_inputs: RefCell::default(),
             symbol_indexes: RefCell::default(),
             sound_root: Cell::new(0),
+            revision: Cell::new(0),
             buffers: RefCell::default(),
             translations_registered: Cell::new(false),
             multithreaded: true,
@@ -134,6 +136,18 @@ impl Context {
     /// The identity of this context.
     pub fn id(&self) -> ContextId {
         self.id
+    }
+
+    /// A number that changes whenever this crate may have added, moved or removed an op.
+    #[inline]
+    pub fn revision(&self) -> u64 {
+        self.revision.get()
+    }
+
+    #[inline]
+    pub(crate) fn note_edit(&self) {
+        self.sound_root.set(0);
+        self.revision.set(self.revision.get() + 1);
     }
 
     /// The C API's handle, valid while this context lives.

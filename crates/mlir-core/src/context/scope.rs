@@ -181,7 +181,7 @@ impl Context {
     /// The op must be live. Unless it was removed, every block around it must be in an op.
     #[inline]
     pub(crate) unsafe fn record(&mut self, change: Change, op: sys::MlirOperation) {
-        self.sound_root.set(0);
+        self.note_edit();
         if !self.scopes.is_empty() {
             // SAFETY: the caller's promise.
             unsafe { self.record_in_scopes(change, op) }

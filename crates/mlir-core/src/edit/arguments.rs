@@ -61,7 +61,7 @@ impl Context {
 
     fn record_new_signature(&mut self, block: BlockId) -> Result<()> {
         if self.scopes.is_empty() {
-            self.sound_root.set(0);
+            self.note_edit();
             return Ok(());
         }
         let view = self.block(block)?;

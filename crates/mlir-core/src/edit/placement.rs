@@ -162,7 +162,7 @@ impl Context {
         };
         // SAFETY: the op is live, no view or driver holds it, and its id goes stale next.
         if self.scopes.is_empty() && unsafe { native::mlirCoreDestroyIfUnusedLeaf(raw) } {
-            self.sound_root.set(0);
+            self.note_edit();
             self.table.get_mut().erase_leaf(op.0.index);
             return Ok(());
         }

@@ -63,7 +63,7 @@ impl Context {
             )));
         }
         let raw = view.as_raw();
-        self.sound_root.set(0);
+        self.note_edit();
         self.record_edit_of(within, false)?;
         self.require(ErrorKind::InvalidArgument, "the symbol's uses could not be replaced", || {
             // SAFETY: the op is live. This changes attributes and erases nothing.

@@ -140,7 +140,7 @@ impl Context {
             self.erase(trial).and(merged)?;
             self.invalidate_inside(target)?;
         }
-        self.sound_root.set(0);
+        self.note_edit();
         self.forget_symbols();
         self.record_edit_of(target, false)?;
         merge(self, raw[0])

@@ -11,6 +11,7 @@ mod passes;
 mod patterns;
 mod pdl;
 mod pipeline;
+mod smt_export;
 
 pub use greedy::{GreedyOptions, RegionSimplification, Strictness};
 pub use interpreter::TransformOptions;

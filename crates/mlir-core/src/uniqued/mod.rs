@@ -77,11 +77,14 @@ pub(crate) mod attribute_kind;
 mod dense;
 mod dense_element;
 pub(crate) mod depth;
+mod gpu_object;
 mod integer_set;
 mod llvm_struct;
 mod location;
 mod number;
+mod quantized;
 mod resource;
+mod sparse_encoding;
 mod ty;
 mod type_kind;
 
@@ -91,9 +94,12 @@ pub use attribute::Attribute;
 pub use attribute_kind::{AttributeKind, DenseArray};
 pub use dense::DenseElements;
 pub use dense_element::DenseElement;
+pub use gpu_object::GpuObject;
 pub use integer_set::{AffineConstraint, IntegerSet};
 pub use llvm_struct::LlvmStruct;
 pub use location::{Location, LocationKind};
+pub use quantized::{Quantization, Quantized};
+pub use sparse_encoding::SparseEncoding;
 pub use ty::Type;
 pub use type_kind::{FloatKind, Signedness, TypeKind};
 

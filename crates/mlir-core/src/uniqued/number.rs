@@ -51,6 +51,30 @@ impl Attribute {
         })
     }
 
+    /// The value of an integer attribute of up to 64 bits, if it is an `i64`. This is quicker than [`Attribute::kind`].
+    ///
+    /// A signless one reads as signed, so `true` is -1.
+    #[inline]
+    pub fn small_integer(self, ctx: &Context) -> Result<Option<i64>> {
+        let raw = self.as_raw(ctx)?;
+        // SAFETY: the attribute is live.
+        if !unsafe { sys::mlirAttributeIsAInteger(raw) } {
+            return Ok(None);
+        }
+        // SAFETY: it is a live integer, and so has a type.
+        let ty = unsafe { Type::wrap(ctx.id, sys::mlirAttributeGetType(raw)) };
+        let (width @ 1..=64, signedness) = integer_format(ctx, ty)? else {
+            return Ok(None);
+        };
+        let mut word = 0;
+        // SAFETY: an integer of that width has one word.
+        unsafe { native::mlirCoreIntegerWords(raw, &mut word, 1) };
+        Ok(match signedness {
+            Signedness::Unsigned => i64::try_from(word).ok(),
+            _ => Some((word << (64 - width)) as i64 >> (64 - width)),
+        })
+    }
+
     /// As [`Attribute::integer`], of any size.
     pub fn big_integer(ctx: &Context, ty: Type, value: &BigInt) -> Result<Self> {
         let (format, negative) = (integer_format(ctx, ty)?, value.sign() == Sign::Minus);

@@ -5,6 +5,7 @@ mod conversion;
 mod define;
 mod devices;
 mod dialect_helpers;
+mod dialect_parts;
 mod dialects;
 mod edits;
 mod malformed;

@@ -1,5 +1,6 @@
 """Contexts, operations, types, attributes and locations, as in upstream's `mlir.ir`."""
 
+from collections.abc import Mapping as _Mapping
 from collections.abc import Sequence as _Sequence
 
 from . import _native
@@ -51,6 +52,7 @@ from ._ir.context import (
     live_objects,
     print_leaks,
 )
+from ._ir.debug import _GlobalDebug as _GlobalDebug
 from ._ir.dense import (
     DenseBoolArrayAttr,
     DenseElementsAttr,
@@ -73,6 +75,19 @@ from ._ir.diagnostics import (
     MLIRError,
 )
 from ._ir.interfaces import InferShapedTypeOpInterface, InferTypeOpInterface, ShapedTypeComponents
+from ._ir.iterators import (
+    ArrayAttributeIterator,
+    BlockIterator,
+    DenseBoolArrayIterator,
+    DenseF32ArrayIterator,
+    DenseF64ArrayIterator,
+    DenseI8ArrayIterator,
+    DenseI16ArrayIterator,
+    DenseI32ArrayIterator,
+    DenseI64ArrayIterator,
+    OpOperandIterator,
+    RegionIterator,
+)
 from ._ir.location import InsertionPoint, Location, loc_tracebacks
 from ._ir.registry import (
     AttrBuilder,
@@ -158,6 +173,7 @@ __all__ = [
     "AffineMulExpr",
     "AffineSymbolExpr",
     "ArrayAttr",
+    "ArrayAttributeIterator",
     "AsmState",
     "AttrBuilder",
     "Attribute",
@@ -165,6 +181,7 @@ __all__ = [
     "Block",
     "BlockArgument",
     "BlockArgumentList",
+    "BlockIterator",
     "BlockList",
     "BlockPredecessors",
     "BlockSuccessors",
@@ -172,14 +189,21 @@ __all__ = [
     "ComplexType",
     "Context",
     "DenseBoolArrayAttr",
+    "DenseBoolArrayIterator",
     "DenseElementsAttr",
     "DenseF32ArrayAttr",
+    "DenseF32ArrayIterator",
     "DenseF64ArrayAttr",
+    "DenseF64ArrayIterator",
     "DenseFPElementsAttr",
     "DenseI16ArrayAttr",
+    "DenseI16ArrayIterator",
     "DenseI32ArrayAttr",
+    "DenseI32ArrayIterator",
     "DenseI64ArrayAttr",
+    "DenseI64ArrayIterator",
     "DenseI8ArrayAttr",
+    "DenseI8ArrayIterator",
     "DenseIntElementsAttr",
     "DenseResourceElementsAttr",
     "Diagnostic",
@@ -228,6 +252,7 @@ __all__ = [
     "NoneType",
     "OpAttributeMap",
     "OpOperand",
+    "OpOperandIterator",
     "OpOperandList",
     "OpResult",
     "OpResultList",
@@ -240,6 +265,7 @@ __all__ = [
     "OperationList",
     "RankedTensorType",
     "Region",
+    "RegionIterator",
     "RegionSequence",
     "ShapedType",
     "ShapedTypeComponents",
@@ -287,5 +313,8 @@ for _name in __all__:
         globals()[_name].__module__ = __name__
 for _base in (Type, Attribute, Location, AffineExpr, AffineMap, IntegerSet):
     _native.bind_base_class(_base)
-_Sequence.register(_native.Slice)
+for _list in (_native.Slice, BlockList, OperationList):
+    _Sequence.register(_list)
+_Mapping.register(OpAttributeMap)
 _register_common_builders()
+_denseI64ArrayAttr = AttrBuilder.get("DenseI64ArrayAttr")

@@ -111,7 +111,7 @@ pub fn default_loc_context<'py>(
 fn missing(class: &str, argument: &str) -> PyErr {
     PyRuntimeError::new_err(format!(
         "An MLIR function requires a {class} but none was provided in the call or from the \
-         surrounding environment: pass `{argument}=`, or call it inside `with {class}...:`"
+         surrounding environment. Call it with a '{argument}=' argument, or inside 'with {class}:'"
     ))
 }
 

@@ -59,8 +59,13 @@ pub fn plain_error(error: &Error) -> PyErr {
     let message = error.to_string();
     match error.kind() {
         OutOfMemory => PyMemoryError::new_err(message),
+        // Clients match on how the parser's own message starts.
+        Pipeline => PyValueError::new_err(match message.strip_prefix("invalid pass pipeline: ") {
+            Some(rest) if rest.starts_with("MLIR Textual") => rest.to_owned(),
+            _ => message,
+        }),
         OutOfRange => PyIndexError::new_err(message),
-        ForeignContext | InvalidMove | InvalidArgument | NotFound | Pipeline | TooDeep | Export => {
+        ForeignContext | InvalidMove | InvalidArgument | NotFound | TooDeep | Export => {
             PyValueError::new_err(message)
         }
         _ => PyRuntimeError::new_err(message),

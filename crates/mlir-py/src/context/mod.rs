@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hashbrown::HashMap;
-use mlir_core::{AnyId, Context, ContextId, Diagnostic, OpId, Type, sys};
+use mlir_core::{AnyId, BlockId, Context, ContextId, Diagnostic, OpId, Type, sys};
 use mlir_exec::Signatures;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -42,10 +42,26 @@ pub struct State {
     pub modules: HashMap<OpId, Unowned>,
     /// Objects of types that Python holds, which can be given out again.
     pub types: HashMap<Type, Unowned>,
+    /// The version of the registry of classes that chose their classes.
+    pub types_version: u64,
+    /// Where `block.operations` was last read, so that a loop over its indices takes linear time.
+    pub cursor: Option<Cursor>,
+    /// Whether native code has been given IR, to which it may then add unnoticed.
+    pub is_exposed: bool,
     /// Pins whose wrappers went while the context was in use.
     released: Vec<AnyId>,
     /// What each tree's functions took and returned before passes lowered them.
     pub signatures: HashMap<OpId, Signatures>,
+}
+
+/// What is known of a block's list of ops, for as long as its context stays at that revision.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    pub revision: u64,
+    pub block: BlockId,
+    pub length: Option<usize>,
+    /// An op and its index, which is negative if it was counted from the end.
+    pub last_read: Option<(isize, OpId)>,
 }
 
 /// Diagnostics wait here until the turn is over and Python may run.

@@ -6,10 +6,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyIterator, PyList, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
-use super::lists::{Slice, Source};
+use super::lists::{Slice, Source, iterator};
 use super::{OpView, OperationBase, Value};
 use crate::capsule::{self, Subject};
-use crate::context::{Ctx, Handle, Turns, defaults};
+use crate::context::{Ctx, Cursor, Handle, Turns, defaults};
 use crate::gil::{self, Few, GilCell};
 use crate::uniqued::Argument;
 
@@ -114,7 +114,10 @@ impl BlockList {
         let blocks = ids
             .into_iter()
             .map(|id| Block::wrap(self.0.context(py), id));
-        PyList::new(py, blocks.collect::<PyResult<Few<_>>>()?)?.try_iter()
+        iterator(
+            "BlockIterator",
+            PyList::new(py, blocks.collect::<PyResult<Few<_>>>()?)?,
+        )
     }
 
     #[pyo3(signature = (*args, arg_locs = None))]
@@ -289,22 +292,60 @@ impl Block {
 #[pyclass(frozen, sequence, module = "mlir.ir")]
 pub struct OperationList(Handle<BlockId>);
 
+impl OperationList {
+    fn with_cursor<R>(
+        &self,
+        py: Python<'_>,
+        read: impl FnOnce(mlir_core::Block<'_>, &mut Cursor) -> R,
+    ) -> PyResult<R> {
+        let state = &self.0.context(py).get().state;
+        self.0.with(py, |ctx, block| {
+            let (view, revision) = (ctx.block(block)?, ctx.revision());
+            let mut fresh = Cursor {
+                revision,
+                block,
+                length: None,
+                last_read: None,
+            };
+            Ok(state.with(py, |state| {
+                if state.is_exposed || ctx.is_sandbox() {
+                    return read(view, &mut fresh);
+                }
+                state
+                    .cursor
+                    .take_if(|kept| (kept.revision, kept.block) != (revision, block));
+                read(view, state.cursor.get_or_insert(fresh))
+            }))
+        })
+    }
+}
+
 #[pymethods]
 impl OperationList {
     fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
-        self.0.with(py, |ctx, id| Ok(ctx.block(id)?.ops().count()))
+        self.with_cursor(py, |block, cursor| {
+            *cursor.length.get_or_insert_with(|| block.ops().count())
+        })
     }
 
     fn __getitem__<'py>(&self, py: Python<'py>, index: isize) -> PyResult<Any<'py>> {
-        let found = self.0.with(py, |ctx, id| {
-            let block = ctx.block(id)?;
-            let op = match usize::try_from(index) {
-                Ok(position) => block.ops().nth(position),
-                Err(_) => {
-                    std::iter::successors(block.last_op(), |op| op.previous()).nth(!index as usize)
-                }
+        let found = self.with_cursor(py, |block, cursor| {
+            let end = match index < 0 {
+                true => (-1_isize, block.last_op()?),
+                false => (0, block.first_op()?),
             };
-            Ok(op.map(Op::id))
+            let is_nearer = |&(at, _): &(isize, OpId)| {
+                (at < 0) == (index < 0) && at.abs_diff(index) < end.0.abs_diff(index)
+            };
+            let (at, mut op) = match cursor.last_read.filter(is_nearer) {
+                Some((at, op)) => (at, block.context().op(op).ok()?),
+                None => end,
+            };
+            for _ in 0..at.abs_diff(index) {
+                op = if at < index { op.next() } else { op.previous() }?;
+            }
+            cursor.last_read = Some((index, op.id()));
+            Some(op.id())
         })?;
         OpView::wrap(
             self.0.context(py),

@@ -3,6 +3,7 @@
 use mlir_core::{AnyId, BlockId, Context, OpId, RegionId, ValueId};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyIterator, PyList, PySlice};
 use pyo3::{PyTraverseError, PyVisit};
 
@@ -81,6 +82,13 @@ pub struct Slice {
     start: isize,
     step: isize,
     length: usize,
+}
+
+/// An iterator of the class that upstream has for these items.
+pub fn iterator<'py>(class: &str, items: Bound<'py, PyList>) -> PyResult<Bound<'py, PyIterator>> {
+    static CLASSES: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let classes = CLASSES.import(items.py(), "mlir._ir", "iterators")?;
+    Ok(classes.invoke_method(class, (items,))?.cast_into()?)
 }
 
 fn out_of_range() -> PyErr {
@@ -197,7 +205,10 @@ impl Slice {
     }
 
     fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
-        self.to_list(py)?.try_iter()
+        match self.source.id {
+            Source::Regions(_) => iterator("RegionIterator", self.to_list(py)?),
+            _ => self.to_list(py)?.try_iter(),
+        }
     }
 
     fn __add__<'py>(&self, other: &Any<'py>) -> PyResult<Bound<'py, PyList>> {

@@ -301,12 +301,16 @@ impl OperationBase {
                 WalkOrder::Post
             },
         );
+        let mut advance = None;
         while let Some(op) = context.with(|ctx| walker.next(ctx))? {
             let answer = callback.invoke((Operation::wrap(context, op)?,))?;
+            if advance.as_ref().is_some_and(|advance| answer.is(advance)) {
+                continue;
+            }
             match &*name(&answer, "a WalkResult from the callback")? {
                 "INTERRUPT" => break,
                 "SKIP" => walker.skip_children(),
-                _ => {}
+                _ => advance = Some(answer),
             }
         }
         Ok(())

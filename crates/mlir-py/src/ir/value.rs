@@ -214,11 +214,8 @@ impl Value {
                 operand_number,
             })
         };
-        PyList::new(
-            py,
-            uses.into_iter().map(wrap).collect::<PyResult<Vec<_>>>()?,
-        )?
-        .try_iter()
+        let uses = uses.into_iter().map(wrap).collect::<PyResult<Vec<_>>>()?;
+        super::lists::iterator("OpOperandIterator", PyList::new(py, uses)?)
     }
 
     /// `get_name(state)`, or with flags for a numbering of its own.

@@ -1,17 +1,19 @@
 //! Which Python class a type or an attribute gets.
 
 use std::ffi::c_void;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use hashbrown::HashMap;
-use mlir_core::{Context, Type, TypeId, sys};
+use mlir_core::{
+    AffineExpr, AffineExprKind, AffineOperator, Attribute, Context, Type, TypeId, sys,
+};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
 use super::{Entity, PyTypeId, Uniqued, UniquedBuffer};
 use crate::calls::Invoke;
-use crate::context::{Ctx, Turns};
+use crate::context::{Ctx, Turns, plain_error};
 use crate::gil::{self, GilCell, Unowned};
 
 type IdOf = unsafe extern "C" fn() -> sys::MlirTypeID;
@@ -86,6 +88,28 @@ fn kind(name: &str) -> PyResult<(Option<TypeId>, Option<Test>)> {
         "transform.any_value" => whole(mlirTransformAnyValueTypeGetTypeID),
         "transform.op" => whole(mlirTransformOperationTypeGetTypeID),
         "transform.param" => whole(mlirTransformParamTypeGetTypeID),
+        "quantized" => (None, Some(Test::Type(mlirTypeIsAQuantizedType))),
+        "quant.any" => whole(mlirAnyQuantizedTypeGetTypeID),
+        "quant.uniform" => whole(mlirUniformQuantizedTypeGetTypeID),
+        "quant.uniform_per_axis" => whole(mlirUniformQuantizedPerAxisTypeGetTypeID),
+        "quant.uniform_sub_channel" => whole(mlirUniformQuantizedSubChannelTypeGetTypeID),
+        "quant.calibrated" => whole(mlirCalibratedQuantizedTypeGetTypeID),
+        "amdgpu.tdm_base" => whole(mlirAMDGPUTDMBaseTypeGetTypeID),
+        "amdgpu.tdm_descriptor" => whole(mlirAMDGPUTDMDescriptorTypeGetTypeID),
+        "amdgpu.tdm_gather_base" => whole(mlirAMDGPUTDMGatherBaseTypeGetTypeID),
+        "gpu.async_token" => return like("!gpu.async.token"),
+        "nvgpu.tensormap.descriptor" => {
+            return like(
+                "!nvgpu.tensormap.descriptor<tensor = memref<1xf32>, swizzle = none, l2promo = none, oob = zero, interleave = none>",
+            );
+        }
+        "smt.bool" => return like("!smt.bool"),
+        "smt.bv" => return like("!smt.bv<1>"),
+        "smt.int" => return like("!smt.int"),
+        "#gpu.object" => return like(r#"#gpu.object<#nvvm.target, "">"#),
+        "#sparse_tensor.encoding" => {
+            return like("#sparse_tensor.encoding<{map = (i) -> (i : dense)}>");
+        }
         "#builtin.unit" => whole(mlirUnitAttrGetTypeID),
         "#builtin.integer" => whole(mlirIntegerAttrGetTypeID),
         "#bool" => part_of(mlirIntegerAttrGetTypeID, mlirAttributeIsABool),
@@ -133,6 +157,21 @@ fn kind(name: &str) -> PyResult<(Option<TypeId>, Option<Test>)> {
     Ok((id.map(|id| TypeId::from_raw(unsafe { id() })), test))
 }
 
+/// The kind of an example, for one whose id the C API does not give.
+fn like(example: &'static str) -> PyResult<(Option<TypeId>, Option<Test>)> {
+    static KNOWN: LazyLock<Mutex<HashMap<&str, TypeId>>> = LazyLock::new(Mutex::default);
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    if !known.contains_key(example) {
+        let ctx = Context::new();
+        let id = match example.starts_with('#') {
+            true => Attribute::parse(&ctx, example).and_then(|parsed| parsed.type_id(&ctx)),
+            false => Type::parse(&ctx, example).and_then(|parsed| parsed.type_id(&ctx)),
+        };
+        known.insert(example, id.map_err(|error| plain_error(&error))?);
+    }
+    Ok((known.get(example).copied(), None))
+}
+
 struct Class {
     object: Py<PyType>,
     has_buffer: bool,
@@ -150,15 +189,11 @@ impl Class {
     #[inline]
     fn instance<'py>(self, context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, PyAny>> {
         let class = self.object.into_bound(context.py());
-        match entity {
-            _ if self.has_buffer => fill(
-                gil::blank::<UniquedBuffer>(&class)?.into_super(),
-                context,
-                entity,
-            ),
-            Entity::Type(ty) => shared_type(context, &class, ty),
-            _ => fill(gil::blank(&class)?, context, entity),
-        }
+        let blank = match self.has_buffer {
+            true => gil::blank::<UniquedBuffer>(&class)?.into_super(),
+            false => gil::blank(&class)?,
+        };
+        fill(blank, context, entity)
     }
 }
 
@@ -173,11 +208,13 @@ struct Choices {
 struct Registry {
     bases: HashMap<String, Py<PyType>>,
     by_id: HashMap<TypeId, Choices>,
+    /// Counts the changes that can give a type another class.
+    version: u64,
 }
 
 static REGISTRY: LazyLock<GilCell<Registry>> = LazyLock::new(GilCell::default);
 
-/// Sets the class of the types, say, that have no more specific one.
+/// Sets the class of the types, say, that have no more specific one, or of a kind of affine expression.
 #[pyfunction]
 pub fn bind_base_class(cls: Bound<'_, PyType>) -> PyResult<()> {
     gil::require_subclass::<Uniqued>(&cls)?;
@@ -199,6 +236,7 @@ pub fn bind_class(name: &str, cls: Bound<'_, PyType>) -> PyResult<Option<PyTypeI
         gil::require_subclass::<UniquedBuffer>(&cls).is_ok(),
     );
     REGISTRY.with(py, |registry| {
+        registry.version += 1;
         let classes = &mut registry.by_id.entry(id).or_default().classes;
         let position = if test.is_some() { classes.len() } else { 0 };
         classes.insert(
@@ -218,6 +256,7 @@ pub fn bind_class(name: &str, cls: Bound<'_, PyType>) -> PyResult<Option<PyTypeI
 #[pyfunction]
 pub fn set_type_caster(typeid: &PyTypeId, caster: Bound<'_, PyAny>, replace: bool) -> PyResult<()> {
     let replaced = REGISTRY.with(caster.py(), |registry| {
+        registry.version += 1;
         let choices = registry.by_id.entry(typeid.0).or_default();
         let is_free = choices.caster.is_none() && choices.classes.is_empty();
         (is_free || replace).then(|| choices.caster.replace(caster.clone().unbind()))
@@ -257,6 +296,18 @@ pub fn wrap<'py>(context: &Ctx<'py>, entity: impl Into<Entity>) -> PyResult<Boun
 
 fn wrap_entity<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, PyAny>> {
     let py = context.py();
+    match entity {
+        Entity::Type(ty) => {
+            if let Some(held) = held_type(context, ty) {
+                return Ok(held);
+            }
+        }
+        Entity::Attribute(_) => {}
+        Entity::AffineExpr(expr) => {
+            return wrap_as(context, context.with(|ctx| expr_class(ctx, expr))?, entity);
+        }
+        _ => return wrap_as_base(context, entity),
+    }
     let (id, pointer) = context.with(|ctx| Ok((type_id(ctx, entity)?, entity.pointer(ctx)?)))?;
     let Some(id) = id else {
         return wrap_as_base(context, entity);
@@ -278,7 +329,14 @@ fn wrap_entity<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, P
     });
     match found {
         Some((Some(caster), _)) => caster.invoke((wrap_as_base(context, entity)?,)),
-        Some((None, Some(class))) => class.instance(context, entity),
+        Some((None, Some(class))) => {
+            let object = class.instance(context, entity)?;
+            if let Entity::Type(ty) = entity {
+                let state = &context.get().state;
+                state.with(py, |state| state.types.insert(ty, Unowned::new(&object)));
+            }
+            Ok(object)
+        }
         Some((None, None)) => wrap_as_base(context, entity),
         None => {
             import_dialect_of(context, entity)?;
@@ -290,22 +348,16 @@ fn wrap_entity<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, P
 
 /// A program reads the same few types over and over, and their objects never change.
 #[inline]
-fn shared_type<'py>(
-    context: &Ctx<'py>,
-    class: &Bound<'py, PyType>,
-    ty: Type,
-) -> PyResult<Bound<'py, PyAny>> {
-    let (py, state) = (context.py(), &context.get().state);
-    // SAFETY: a type's object takes itself out of the table before its memory is freed.
-    let held = state.with(py, |state| unsafe {
-        state.types.get(&ty)?.upgrade::<PyAny>(py)
-    });
-    if let Some(object) = held.filter(|object| object.is_exact_instance(class)) {
-        return Ok(object);
-    }
-    let object = fill(gil::blank(class)?, context, ty.into())?;
-    state.with(py, |state| state.types.insert(ty, Unowned::new(&object)));
-    Ok(object)
+fn held_type<'py>(context: &Ctx<'py>, ty: Type) -> Option<Bound<'py, PyAny>> {
+    let py = context.py();
+    let version = REGISTRY.with(py, |registry| registry.version);
+    context.get().state.with(py, |state| {
+        if std::mem::replace(&mut state.types_version, version) != version {
+            state.types.clear();
+        }
+        // SAFETY: a type's object takes itself out of the table before its memory is freed.
+        unsafe { state.types.get(&ty)?.upgrade(py) }
+    })
 }
 
 impl Drop for Uniqued {
@@ -360,9 +412,27 @@ pub fn wrap_as_broadest<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bou
 }
 
 pub fn wrap_as_base<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, PyAny>> {
+    wrap_as(context, entity.class_name(), entity)
+}
+
+fn expr_class(ctx: &Context, expr: AffineExpr) -> mlir_core::Result<&'static str> {
+    Ok(match expr.kind(ctx)? {
+        AffineExprKind::Dim(_) => "AffineDimExpr",
+        AffineExprKind::Symbol(_) => "AffineSymbolExpr",
+        AffineExprKind::Constant(_) => "AffineConstantExpr",
+        AffineExprKind::Binary(AffineOperator::Add, ..) => "AffineAddExpr",
+        AffineExprKind::Binary(AffineOperator::Mul, ..) => "AffineMulExpr",
+        AffineExprKind::Binary(AffineOperator::Mod, ..) => "AffineModExpr",
+        AffineExprKind::Binary(AffineOperator::FloorDiv, ..) => "AffineFloorDivExpr",
+        AffineExprKind::Binary(AffineOperator::CeilDiv, ..) => "AffineCeilDivExpr",
+        _ => "AffineExpr",
+    })
+}
+
+fn wrap_as<'py>(context: &Ctx<'py>, name: &str, entity: Entity) -> PyResult<Bound<'py, PyAny>> {
     let py = context.py();
     let class = REGISTRY.with(py, |registry| {
-        Some(registry.bases.get(entity.class_name())?.bind(py).clone())
+        Some(registry.bases.get(name)?.bind(py).clone())
     });
     let class = class.ok_or_else(|| PyRuntimeError::new_err("mlir.ir has not been imported"))?;
     fill(gil::blank(&class)?, context, entity)

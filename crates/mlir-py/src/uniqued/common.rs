@@ -1,9 +1,10 @@
 //! The constructors that programs call most. Python's classes hold them as their own methods, which
 //! spares a Python frame and the search for a recipe in [`make`](super::make).
 
-use mlir_core::{Attribute, BigInt, Context, Location, Type};
+use mlir_core::{AffineExpr, AffineMap, Attribute, BigInt, Context, Location, Type};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedBytes;
+use pyo3::pybacked::{PyBackedBytes as Bytes, PyBackedStr as Text};
 
 use super::make::refusal;
 use super::{Argument, Entity, classes};
@@ -22,30 +23,64 @@ fn made<'py, T: Into<Entity>>(
     classes::wrap(&context, context.with(|ctx| make(ctx))?)
 }
 
-macro_rules! without_parameters {
-    ($($name:ident: $make:path),*) => {$(
-        #[pyfunction]
-        #[pyo3(signature = (context = None))]
-        pub fn $name<'py>(py: Python<'py>, context: Option<&Any<'py>>) -> PyResult<Any<'py>> {
-            made(py, context, |ctx| Ok($make(ctx)))
-        }
-    )*};
-}
-without_parameters!(index_type: Type::index, f32_type: Type::f32, f64_type: Type::f64);
+/// Each entry is `name(parameters) => result`. The function takes a `context` after those parameters.
+macro_rules! constructors {
+    ($ctx:ident; $($name:ident($($parameter:ident: $ty:ty),*) => $result:expr;)*) => {
+        $(#[pyfunction]
+        #[pyo3(signature = ($($parameter,)* context = None))]
+        fn $name<'py>(
+            py: Python<'py>,
+            $($parameter: &Any<'py>,)*
+            context: Option<&Any<'py>>,
+        ) -> PyResult<Any<'py>> {
+            $(let $parameter: $ty = Argument::extract($parameter)?;)*
+            made(py, context, |$ctx| $result)
+        })*
 
-#[pyfunction]
-#[pyo3(signature = (width, context = None))]
-pub fn signless_type<'py>(
-    py: Python<'py>,
-    width: u32,
-    context: Option<&Any<'py>>,
+        pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+            crate::export!(module: ; $($name,)* tensor_type, integer_attribute, float_attribute, file_location)
+        }
+    };
+}
+constructors! { ctx;
+    index_type() => Ok(Type::index(ctx));
+    f32_type() => Ok(Type::f32(ctx));
+    f64_type() => Ok(Type::f64(ctx));
+    signless_type(width: u32) => Type::integer(ctx, width);
+    tuple_type(elements: Few<Type>) => Type::tuple(ctx, &elements);
+    function_type(inputs: Few<Type>, results: Few<Type>) => Type::function(ctx, &inputs, &results);
+    unit_attribute() => Ok(Attribute::unit(ctx));
+    bool_attribute(value: bool) => Ok(Attribute::bool(ctx, value));
+    string_attribute(value: Bytes) =>
+        mlir_core::check_memory(value.len()).map(|()| Attribute::string(ctx, &*value));
+    array_attribute(attributes: Few<Attribute>) => Attribute::array(ctx, &attributes);
+    unknown_location() => Ok(Location::unknown(ctx));
+    constant_expr(value: i64) => Ok(AffineExpr::constant(ctx, value));
+    dim_expr(position: usize) => AffineExpr::dim(ctx, position);
+    symbol_expr(position: usize) => AffineExpr::symbol(ctx, position);
+    affine_map(dim_count: usize, symbol_count: usize, exprs: Few<AffineExpr>) =>
+        AffineMap::new(ctx, dim_count, symbol_count, &exprs);
+    minor_identity_map(n_dims: usize, n_results: usize) =>
+        AffineMap::minor_identity(ctx, n_dims, n_results);
+}
+
+/// Makes something in the context of `part`. A refusal is an `MLIRError` at `loc`.
+#[inline]
+fn checked<'py, T: Into<Entity>>(
+    part: &Any<'py>,
+    (summary, loc): (&'static str, Option<&Any<'py>>),
+    make: impl FnOnce(&Context) -> mlir_core::Result<T>,
 ) -> PyResult<Any<'py>> {
-    made(py, context, |ctx| Type::integer(ctx, width))
+    let at: Option<Location> = loc.map(Argument::extract).transpose()?;
+    let context = defaults::context(part.py(), Some(part))?;
+    let made = context.attempt(|ctx| make(ctx))?;
+    let made = made.map_err(|error| refusal(&context, error, summary, at))?;
+    classes::wrap(&context, made)
 }
 
 #[pyfunction]
 #[pyo3(signature = (shape, element_type, encoding = None, loc = None))]
-pub fn tensor_type<'py>(
+fn tensor_type<'py>(
     shape: &Any<'py>,
     element_type: &Any<'py>,
     encoding: Option<&Any<'py>>,
@@ -54,16 +89,14 @@ pub fn tensor_type<'py>(
     let (sizes, element): (Few<i64>, Type) =
         (Argument::extract(shape)?, Argument::extract(element_type)?);
     let encoding: Option<Attribute> = encoding.map(Argument::extract).transpose()?;
-    let at: Option<Location> = loc.map(Argument::extract).transpose()?;
-    let context = defaults::context(shape.py(), Some(element_type))?;
-    let made = context.attempt(|ctx| Type::tensor_with(ctx, &sizes, element, encoding))?;
-    let made = made.map_err(|error| refusal(&context, error, "Invalid type", at))?;
-    classes::wrap(&context, made)
+    checked(element_type, ("Invalid type", loc), |ctx| {
+        Type::tensor_with(ctx, &sizes, element, encoding)
+    })
 }
 
 /// An integer of any width. A signless type takes the signed and the unsigned range.
 #[pyfunction]
-pub fn integer_attribute<'py>(r#type: &Any<'py>, value: &Any<'py>) -> PyResult<Any<'py>> {
+fn integer_attribute<'py>(r#type: &Any<'py>, value: &Any<'py>) -> PyResult<Any<'py>> {
     let ty: Type = Argument::extract(r#type)?;
     let context = defaults::context(value.py(), Some(r#type))?;
     let made = match value.extract::<i64>() {
@@ -77,24 +110,53 @@ pub fn integer_attribute<'py>(r#type: &Any<'py>, value: &Any<'py>) -> PyResult<A
     classes::wrap_as_broadest(&context, made.into())
 }
 
+/// As upstream, a number too large for its type rounds to infinity, if the type has that.
 #[pyfunction]
-#[pyo3(signature = (value, context = None))]
-pub fn string_attribute<'py>(value: &Any<'py>, context: Option<&Any<'py>>) -> PyResult<Any<'py>> {
-    let bytes: PyBackedBytes = Argument::extract(value)?;
-    made(value.py(), context, |ctx| {
-        mlir_core::check_memory(bytes.len())?;
-        Ok(Attribute::string(ctx, &*bytes))
+#[pyo3(signature = (r#type, value, loc = None))]
+fn float_attribute<'py>(
+    r#type: &Any<'py>,
+    value: f64,
+    loc: Option<&Any<'py>>,
+) -> PyResult<Any<'py>> {
+    let ty: Type = Argument::extract(r#type)?;
+    checked(r#type, ("Invalid attribute", loc), |ctx| {
+        Attribute::float(ctx, ty, value).or_else(|refusal| match value.abs() > 1.0 {
+            true => Attribute::float(ctx, ty, f64::INFINITY.copysign(value)).map_err(|_| refusal),
+            false => Err(refusal),
+        })
     })
 }
 
+/// A point, as `(filename, line, col, context=None)`, or a range, as
+/// `(filename, start_line, start_col, end_line, end_col, context=None)`.
 #[pyfunction]
-pub fn dense_elements<'py>(
-    shaped: &Any<'py>,
-    data: &[u8],
-    context: &Any<'py>,
+#[pyo3(signature = (filename, line = None, col = None, end_line = None, end_col = None, context = None, *, start_line = None, start_col = None), text_signature = "(filename, *args, **kwargs)")]
+#[expect(clippy::too_many_arguments, reason = "upstream's two signatures")]
+fn file_location<'py>(
+    filename: &Any<'py>,
+    line: Option<u32>,
+    col: Option<u32>,
+    end_line: Option<&Any<'py>>,
+    end_col: Option<u32>,
+    context: Option<&Any<'py>>,
+    start_line: Option<u32>,
+    start_col: Option<u32>,
 ) -> PyResult<Any<'py>> {
-    let ty: Type = Argument::extract(shaped)?;
-    let context = defaults::context(shaped.py(), Some(context))?;
-    let made = context.with(|ctx| Attribute::dense_from_bytes(ctx, ty, data))?;
-    classes::wrap_as_broadest(&context, made.into())
+    let (py, file): (_, Text) = (filename.py(), Argument::extract(filename)?);
+    match (line.xor(start_line), col.xor(start_col), end_line, end_col) {
+        (Some(line), Some(col), Some(end_line), Some(end_col)) => {
+            let end = (end_line.extract()?, end_col);
+            made(py, context, |ctx| {
+                Ok(Location::file_range(ctx, &file, (line, col), end))
+            })
+        }
+        (Some(line), Some(col), fourth, None) if fourth.and(context).is_none() => {
+            made(py, fourth.or(context), |ctx| {
+                Ok(Location::file(ctx, &file, line, col))
+            })
+        }
+        _ => Err(PyTypeError::new_err(
+            "a file location takes a line and a column, or those of its start and its end",
+        )),
+    }
 }

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes as Bytes, PyBackedStr as Text};
 use pyo3::types::PyTuple;
 
-use super::parts::{AFFINE_OPS, tuple};
+use super::parts::{self, tuple};
 use super::{Argument, Part};
 use crate::context::{Ctx, Failure, Turns, defaults};
 use crate::gil::Few;
@@ -90,8 +90,6 @@ pub fn make<'py>(
         "builtin.f8E8M0FNU"() => Type::float(ctx, FloatKind::F8E8M0FNU);
         "parse_type"(text: Text) ["Unable to parse type"] => Type::parse(ctx, &text)?;
         "complex_type"(element: Type) => Type::complex(ctx, element)?;
-        "tuple_type"(elements: Few<Type>) => Type::tuple(ctx, &elements)?;
-        "function_type"(inputs: Few<Type>, results: Few<Type>) => Type::function(ctx, &inputs, &results)?;
         "opaque_type"(dialect: Text, data: Text) => Type::opaque(ctx, &dialect, &data)?;
         "vector_type"(element: Type, shape: Few<i64>, scalable: Few<bool>) ["Invalid type" at loc] =>
             Type::scalable_vector(ctx, &shape, &scalable, element)?;
@@ -104,15 +102,11 @@ pub fn make<'py>(
         "memref_strides"(memref: Type) =>
             memref.strides_and_offset(ctx).map(|(strides, offset)| tuple!(strides, offset))?;
 
-        "float"(ty: Type, value: f64) ["Invalid attribute" at loc] => float(ctx, ty, value)?;
         "parse_attribute"(text: Text) ["Unable to parse attribute"] => Attribute::parse(ctx, &text)?;
         "attribute_type"(attribute: Attribute) => attribute.ty(ctx)?.unwrap_or_else(|| Type::none(ctx));
-        "unit"() => Attribute::unit(ctx);
-        "bool"(value: bool) => Attribute::bool(ctx, value);
         "typed_string"(ty: Type, value: Bytes) => Attribute::typed_string(ctx, &*value, ty)?;
         "type"(ty: Type) => Attribute::of_type(ctx, ty)?;
         "symbol_ref"(root: Text, nested: Few<Text>) => Attribute::nested_symbol_ref(ctx, &root, &texts(&nested));
-        "array"(items: Few<Attribute>) => Attribute::array(ctx, &items)?;
         "dictionary"(names: Few<Text>, values: Few<Attribute>) =>
             Attribute::dictionary(ctx, &texts(&names).into_iter().zip(values).collect::<Few<_>>())?;
         "affine_map_attribute"(map: AffineMap) => Attribute::affine_map(ctx, map)?;
@@ -137,31 +131,17 @@ pub fn make<'py>(
             _ => Part::None,
         };
 
-        "unknown_location"() => Location::unknown(ctx);
-        "file_location"(file: Text, line: u32, column: u32) => Location::file(ctx, &file, line, column);
-        "range_location"(file: Text, line: u32, column: u32, end_line: u32, end_column: u32) =>
-            Location::file_range(ctx, &file, (line, column), (end_line, end_column));
         "name_location"(name: Text, child: Option<Location>) => Location::name(ctx, &name, child)?;
         "call_site_location"(callee: Location, caller: Location) => Location::call_site(ctx, callee, caller)?;
         "fused_location"(parts: Few<Location>, metadata: Option<Attribute>) =>
             Location::fused(ctx, &parts, metadata)?;
         "location_attribute"(location: Location) => location.as_raw(ctx).map(|_| location.to_attribute())?;
 
-        "constant_expr"(value: i64) => AffineExpr::constant(ctx, value);
-        "dim_expr"(position: usize) => AffineExpr::dim(ctx, position)?;
-        "symbol_expr"(position: usize) => AffineExpr::symbol(ctx, position)?;
-        "binary_expr"(name: Text, lhs: AffineExpr, rhs: AffineExpr) => {
-            let op = AFFINE_OPS.iter().find(|entry| entry.0 == &*name);
-            op.map(|entry| AffineExpr::binary(ctx, entry.1, lhs, rhs)).transpose()?
-        };
         "compose"(expr: AffineExpr, map: AffineMap) => expr.compose(ctx, map)?;
         "shift_dims"(expr: AffineExpr, end: usize, by: usize, start: usize) => expr.shift_dims(ctx, start..end, by)?;
         "shift_symbols"(expr: AffineExpr, end: usize, by: usize, start: usize) =>
             expr.shift_symbols(ctx, start..end, by)?;
         "simplify"(expr: AffineExpr, dims: usize, symbols: usize) => expr.simplify(ctx, dims, symbols)?;
-        "affine_map"(dims: usize, symbols: usize, results: Few<AffineExpr>) =>
-            AffineMap::new(ctx, dims, symbols, &results)?;
-        "minor_identity_map"(dims: usize, results: usize) => AffineMap::minor_identity(ctx, dims, results)?;
         "compress_unused_symbols"(maps: Few<AffineMap>) => AffineMap::compress_unused_symbols(ctx, &maps)?;
         "replace_in_map"(map: AffineMap, from: AffineExpr, to: AffineExpr, dims: usize, symbols: usize) =>
             map.replace(ctx, from, to, dims, symbols)?;
@@ -180,18 +160,19 @@ pub fn make<'py>(
             ty.set_llvm_struct_body(ctx, &fields, packed).map(|()| Part::None)?;
         "llvm_struct_parts"(ty: Type) =>
             ty.llvm_struct_parts(ctx).map(|parts| tuple!(parts.name, parts.fields, parts.packed))?;
+        "quantized_parts"(ty: Type) => parts::of_quantized(ty.quantized_parts(ctx)?);
+        "sparse_encoding_parts"(encoding: Attribute) => encoding.sparse_encoding_parts(ctx).map(|it| tuple!(
+            it.levels, it.dimensions_to_levels, it.levels_to_dimensions, it.position_width,
+            it.coordinate_width, it.explicit_value, it.implicit_value
+        ))?;
+        "gpu_object_parts"(object: Attribute) => object.gpu_object_parts(ctx).and_then(|it| {
+            mlir_core::check_memory(it.object.len())?;
+            Ok(tuple!(it.target, it.format, it.object, it.properties, it.kernels))
+        })?;
         "contraction_of_maps"(maps: Few<AffineMap>) =>
-            mlir_core::ContractionLoops::of_maps(ctx, &maps)?.map(crate::dialects::contraction_lists);
+            mlir_core::ContractionLoops::of_maps(ctx, &maps)?.map(parts::of_contraction);
     };
     made.into_python(&context)
-}
-
-/// As upstream, a number too large for its type rounds to infinity, if the type has that.
-fn float(ctx: &Context, ty: Type, value: f64) -> mlir_core::Result<Attribute> {
-    Attribute::float(ctx, ty, value).or_else(|refusal| match value.abs() > 1.0 {
-        true => Attribute::float(ctx, ty, f64::INFINITY.copysign(value)).map_err(|_| refusal),
-        false => Err(refusal),
-    })
 }
 
 fn signedness(code: u32) -> Signedness {

@@ -5,22 +5,26 @@
 mod argument;
 pub mod classes;
 mod common;
+mod dense;
 mod make;
 mod parts;
 mod resource;
 
 use std::ffi::{c_int, c_void};
 
-use mlir_core::{AffineExpr, AffineMap, Attribute, Context, IntegerSet, Location, Type, TypeId};
+use mlir_core::{
+    AffineExpr, AffineMap, AffineOperator, Attribute, AttributeKind, Context, IntegerSet, Location,
+    Type, TypeId,
+};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyDict, PyTuple};
+use pyo3::types::{PyCapsule, PyDict, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, ffi, intern};
 
 pub use argument::Argument;
 pub use classes::wrap;
-pub use parts::Part;
 pub(crate) use parts::tuple;
+pub use parts::{Part, of_contraction};
 
 use crate::calls::Invoke;
 use crate::capsule::{self, Subject};
@@ -195,6 +199,42 @@ impl Uniqued {
         })
     }
 
+    fn _element_type<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.read(py, |ctx, entity| match entity {
+            Entity::Type(ty) => Ok(ty.element(ctx)?.into()),
+            _ => Ok(Part::None),
+        })
+    }
+
+    fn _integer<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        if let (context, Entity::Attribute(attribute)) = self.parts(py)?
+            && let Some(small) = context.with(|ctx| attribute.small_integer(ctx))?
+        {
+            return Ok(small.into_pyobject(py)?.into_any());
+        }
+        self._part(py, 0)
+    }
+
+    fn _text<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyString>>> {
+        let (context, Entity::Attribute(attribute)) = self.parts(py)? else {
+            return Ok(None);
+        };
+        // Making a string runs no Python code: strings are not tracked by the garbage collector.
+        let text = context.with(|ctx| match attribute.kind(ctx)? {
+            AttributeKind::String(bytes) => Ok(Some(PyString::from_bytes(py, bytes))),
+            _ => Ok(None),
+        })?;
+        text.transpose()
+    }
+
+    fn _add<'py>(slf: &Bound<'py, Self>, other: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        combine(AffineOperator::Add, slf, other)
+    }
+
+    fn _mul<'py>(slf: &Bound<'py, Self>, other: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        combine(AffineOperator::Mul, slf, other)
+    }
+
     /// The number of elements of an array or of dense elements.
     fn _length<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         self.read(py, |ctx, entity| Ok(parts::length(ctx, entity)?.into()))
@@ -218,6 +258,51 @@ impl Uniqued {
         let (context, entity) = self.parts(py)?;
         wrap(context, entity)
     }
+}
+
+/// An affine expression of two, of which one may be an integer.
+fn combine<'py>(
+    operator: AffineOperator,
+    lhs: &Bound<'py, PyAny>,
+    rhs: &Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let known = lhs.cast::<Uniqued>().or_else(|_| rhs.cast());
+    let known = known.map_err(|_| wrong_type("an MLIR AffineExpr", lhs))?;
+    let context = known.get().owner(lhs.py())?;
+    let operand = |given: &Bound<'py, PyAny>| match given.is_instance_of::<Uniqued>() {
+        true => Argument::extract(given),
+        false => {
+            let value = given.extract()?;
+            context.attempt(|ctx| AffineExpr::constant(ctx, value))
+        }
+    };
+    let (lhs, rhs) = (operand(lhs)?, operand(rhs)?);
+    wrap(
+        context,
+        context.with(|ctx| AffineExpr::binary(ctx, operator, lhs, rhs))?,
+    )
+}
+
+/// MLIR simplifies as it builds, so the result may be of any class.
+#[pyfunction]
+fn binary_expr<'py>(
+    operator: &str,
+    lhs: &Bound<'py, PyAny>,
+    rhs: &Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let operator = match operator {
+        "add" => AffineOperator::Add,
+        "mul" => AffineOperator::Mul,
+        "mod" => AffineOperator::Mod,
+        "floor_div" => AffineOperator::FloorDiv,
+        "ceil_div" => AffineOperator::CeilDiv,
+        _ => {
+            return Err(PyValueError::new_err(format!(
+                "there is no operator '{operator}'"
+            )));
+        }
+    };
+    combine(operator, lhs, rhs)
 }
 
 /// Offers the buffer of the array that `_to_array` gives, which Python 3.11 cannot do by itself.
@@ -271,9 +356,9 @@ impl PyTypeId {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    use {classes::*, common::*};
+    use {classes::*, dense::*};
+    common::register(module)?;
     crate::export!(module: Uniqued, UniquedBuffer, PyTypeId;
         make::make, resource::dense_resource, bind_base_class, bind_class, is_of_kind, set_type_caster,
-        index_type, f32_type, f64_type, signless_type, tensor_type, integer_attribute, string_attribute,
-        dense_elements)
+        binary_expr, dense_elements, dense_of_plain_array)
 }

@@ -1,8 +1,9 @@
 //! The parts of types, attributes and their kin, as the tuples that their Python classes read.
 
 use mlir_core::{
-    AffineConstraint, AffineExprKind, AffineOperator, Attribute, AttributeKind, BigInt, Context,
-    DenseArray, Location, LocationKind, Result, Signedness, Type, TypeKind, sys,
+    AffineConstraint, AffineExprKind, Attribute, AttributeKind, BigInt, Context, ContractionLoops,
+    DenseArray, Location, LocationKind, Quantization, Quantized, Result, Signedness, Type,
+    TypeKind, sys,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -42,6 +43,7 @@ convert! {
     value: i32 => Self::Integer(value.into());
     value: i64 => Self::Integer(value);
     value: u32 => Self::Integer(value.into());
+    value: u64 => BigInt::from(value).into();
     value: usize => Self::Integer(value as i64);
     value: BigInt => i64::try_from(&value).map_or(Self::BigInteger(value), Self::Integer);
     value: f32 => Self::Float(value.into());
@@ -94,30 +96,15 @@ impl Part {
     }
 }
 
-pub const AFFINE_OPS: [(&str, AffineOperator); 5] = [
-    ("add", AffineOperator::Add),
-    ("mul", AffineOperator::Mul),
-    ("mod", AffineOperator::Mod),
-    ("floor_div", AffineOperator::FloorDiv),
-    ("ceil_div", AffineOperator::CeilDiv),
-];
-
 pub fn of(ctx: &Context, entity: Entity) -> Result<Part> {
     Ok(match entity {
         Entity::Type(ty) => of_type(ctx, ty)?,
         Entity::Attribute(attribute) => of_attribute(ctx, attribute)?,
         Entity::Location(location) => of_location(ctx, location)?,
         Entity::AffineExpr(expr) => match expr.kind(ctx)? {
-            AffineExprKind::Dim(position) => tuple!("dim", position),
-            AffineExprKind::Symbol(position) => tuple!("symbol", position),
-            AffineExprKind::Constant(value) => tuple!("constant", value),
-            AffineExprKind::Binary(op, lhs, rhs) => {
-                let name = AFFINE_OPS
-                    .iter()
-                    .find(|entry| entry.1 == op)
-                    .map(|entry| entry.0);
-                tuple!(name, lhs, rhs)
-            }
+            AffineExprKind::Dim(position) | AffineExprKind::Symbol(position) => tuple!(position),
+            AffineExprKind::Constant(value) => tuple!(value),
+            AffineExprKind::Binary(_, lhs, rhs) => tuple!(lhs, rhs),
             _ => tuple!(),
         },
         Entity::AffineMap(map) => tuple!(
@@ -208,6 +195,34 @@ fn of_attribute(ctx: &Context, attribute: Attribute) -> Result<Part> {
         AttributeKind::Opaque { dialect, data, .. } => tuple!(dialect, data),
         _ => tuple!(),
     })
+}
+
+pub fn of_quantized(ty: Quantized) -> Part {
+    let scheme = match ty.scheme {
+        Quantization::Uniform(scale, zero) => tuple!(scale, zero),
+        Quantization::PerAxis(dimension, pairs) => {
+            let (scales, zeros): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+            tuple!(scales, zeros, dimension)
+        }
+        Quantization::SubChannel(blocks, scales, zeros) => {
+            let (dimensions, sizes): (Vec<_>, Vec<_>) = blocks.into_iter().unzip();
+            tuple!(scales, zeros, dimensions, sizes)
+        }
+        Quantization::Calibrated(least, greatest) => tuple!(least, greatest),
+        _ => tuple!(),
+    };
+    tuple!(
+        ty.signed,
+        ty.storage,
+        ty.expressed,
+        ty.range.0,
+        ty.range.1,
+        scheme
+    )
+}
+
+pub fn of_contraction(loops: ContractionLoops) -> Part {
+    tuple!(loops.batch, loops.m, loops.n, loops.k)
 }
 
 fn numbers(array: DenseArray) -> Vec<Part> {

@@ -2,33 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, SupportsIndex, TypeVar, overload
+from typing import ClassVar, Self, SupportsIndex, TypeVar, overload
 
 from .. import _native
-from .._native import Uniqued, make
+from .._native import Uniqued, binary_expr, make
 from .context import Context
 
 T = TypeVar("T")
-_CLASSES: dict[str, type["AffineExpr"]] = {}
-
-
-def _binary(operator: str, lhs: "AffineExpr | int", rhs: "AffineExpr | int") -> Any:
-    """MLIR simplifies as it builds, so the result may be of any class."""
-    known = lhs if isinstance(lhs, AffineExpr) else rhs
-    if not isinstance(known, AffineExpr):
-        raise TypeError("one operand must be an AffineExpr")
-    if not isinstance(lhs, AffineExpr):
-        lhs = make("constant_expr", known, lhs)
-    if not isinstance(rhs, AffineExpr):
-        rhs = make("constant_expr", known, rhs)
-    return make("binary_expr", known, operator, lhs, rhs).maybe_downcast()
-
-
-def _as(cls: Any, expr: "AffineExpr") -> Any:
-    """The expression as an object of a class that it is known to fit."""
-    made = cls.__new__(cls)
-    Uniqued.__init__(made, expr)
-    return made
 
 
 class AffineExpr(Uniqued):
@@ -44,16 +24,14 @@ class AffineExpr(Uniqued):
         return f"AffineExpr({self})"
 
     def maybe_downcast(self) -> "AffineExpr":
-        return _as(_CLASSES[self._part(0)], self)
+        return self._downcast()
 
-    def __add__(self, other: "AffineExpr | int", /) -> "AffineExpr":
-        return _binary("add", self, other)
+    __add__ = Uniqued._add
 
-    def __mul__(self, other: "AffineExpr | int", /) -> "AffineExpr":
-        return _binary("mul", self, other)
+    __mul__ = Uniqued._mul
 
     def __mod__(self, other: "AffineExpr | int", /) -> "AffineExpr":
-        return _binary("mod", self, other)
+        return binary_expr("mod", self, other)
 
     def __sub__(self, other: "AffineExpr | int", /) -> "AffineExpr":
         return self + other * -1
@@ -65,55 +43,49 @@ class AffineExpr(Uniqued):
         return self * other
 
     def __rmod__(self, other: int, /) -> "AffineExpr":
-        return _binary("mod", other, self)
+        return binary_expr("mod", other, self)
 
     def __rsub__(self, other: int, /) -> "AffineExpr":
-        return _binary("add", other, self * -1)
+        return binary_expr("add", other, self * -1)
 
     @staticmethod
     def get_add(lhs: "AffineExpr | int", rhs: "AffineExpr | int", /) -> "AffineExpr":
-        return _binary("add", lhs, rhs)
+        return binary_expr("add", lhs, rhs)
 
     @staticmethod
     def get_mul(lhs: "AffineExpr | int", rhs: "AffineExpr | int", /) -> "AffineExpr":
-        return _binary("mul", lhs, rhs)
+        return binary_expr("mul", lhs, rhs)
 
     @staticmethod
     def get_mod(lhs: "AffineExpr | int", rhs: "AffineExpr | int", /) -> "AffineExpr":
-        return _binary("mod", lhs, rhs)
+        return binary_expr("mod", lhs, rhs)
 
     @staticmethod
     def get_floor_div(lhs: "AffineExpr | int", rhs: "AffineExpr | int", /) -> "AffineExpr":
-        return _binary("floor_div", lhs, rhs)
+        return binary_expr("floor_div", lhs, rhs)
 
     @staticmethod
     def get_ceil_div(lhs: "AffineExpr | int", rhs: "AffineExpr | int", /) -> "AffineExpr":
-        return _binary("ceil_div", lhs, rhs)
+        return binary_expr("ceil_div", lhs, rhs)
 
-    @staticmethod
-    def get_constant(value: int, context: Context | None = None) -> "AffineConstantExpr":
-        return AffineConstantExpr.get(value, context)
+    get_constant = staticmethod(_native.constant_expr)
 
-    @staticmethod
-    def get_dim(position: int, context: Context | None = None) -> "AffineDimExpr":
-        return AffineDimExpr.get(position, context)
+    get_dim = staticmethod(_native.dim_expr)
 
-    @staticmethod
-    def get_symbol(position: int, context: Context | None = None) -> "AffineSymbolExpr":
-        return AffineSymbolExpr.get(position, context)
+    get_symbol = staticmethod(_native.symbol_expr)
 
     def compose(self, map: "AffineMap", /) -> "AffineExpr":
-        return make("compose", self, self, map).maybe_downcast()
+        return make("compose", self, self, map)
 
     def shift_dims(self, num_dims: int, shift: int, offset: int = 0) -> "AffineExpr":
-        return make("shift_dims", self, self, num_dims, shift, offset).maybe_downcast()
+        return make("shift_dims", self, self, num_dims, shift, offset)
 
     def shift_symbols(self, num_symbols: int, shift: int, offset: int = 0) -> "AffineExpr":
-        return make("shift_symbols", self, self, num_symbols, shift, offset).maybe_downcast()
+        return make("shift_symbols", self, self, num_symbols, shift, offset)
 
     @staticmethod
     def simplify_affine_expr(expr: "AffineExpr", num_dims: int, num_symbols: int) -> "AffineExpr":
-        return make("simplify", expr, expr, num_dims, num_symbols).maybe_downcast()
+        return make("simplify", expr, expr, num_dims, num_symbols)
 
 
 class _ConcreteExpr(AffineExpr):
@@ -123,7 +95,7 @@ class _ConcreteExpr(AffineExpr):
     def __init_subclass__(cls, kind: str | None = None) -> None:
         if kind is not None:
             cls._kind = kind
-            _CLASSES[kind] = cls
+            _native.bind_base_class(cls)
 
     def __init__(self, expr: AffineExpr) -> None:
         if not self.isinstance(expr):
@@ -135,44 +107,38 @@ class _ConcreteExpr(AffineExpr):
     def isinstance(cls, other: AffineExpr) -> bool:
         if not isinstance(other, AffineExpr):
             return False
-        found = _CLASSES[other._part(0)]
+        found = type(other._downcast())
         return issubclass(found, cls) or issubclass(cls, found)
 
 
 class AffineConstantExpr(_ConcreteExpr, kind="constant"):
     __slots__ = ()
 
-    @classmethod
-    def get(cls, value: int, context: Context | None = None) -> Self:
-        return _as(cls, make("constant_expr", context, value))
+    get = staticmethod(_native.constant_expr)
 
     @property
     def value(self) -> int:
-        return self._part(1)
+        return self._part(0)
 
 
 class AffineDimExpr(_ConcreteExpr, kind="dim"):
     __slots__ = ()
 
-    @classmethod
-    def get(cls, position: int, context: Context | None = None) -> Self:
-        return _as(cls, make("dim_expr", context, position))
+    get = staticmethod(_native.dim_expr)
 
     @property
     def position(self) -> int:
-        return self._part(1)
+        return self._part(0)
 
 
 class AffineSymbolExpr(_ConcreteExpr, kind="symbol"):
     __slots__ = ()
 
-    @classmethod
-    def get(cls, position: int, context: Context | None = None) -> Self:
-        return _as(cls, make("symbol_expr", context, position))
+    get = staticmethod(_native.symbol_expr)
 
     @property
     def position(self) -> int:
-        return self._part(1)
+        return self._part(0)
 
 
 class AffineBinaryExpr(_ConcreteExpr):
@@ -180,15 +146,15 @@ class AffineBinaryExpr(_ConcreteExpr):
 
     @classmethod
     def get(cls, lhs: AffineExpr, rhs: AffineExpr, /) -> AffineExpr:
-        return _binary(cls._kind, lhs, rhs)
+        return binary_expr(cls._kind, lhs, rhs)
 
     @property
     def lhs(self) -> AffineExpr:
-        return self._part(1).maybe_downcast()
+        return self._part(0)
 
     @property
     def rhs(self) -> AffineExpr:
-        return self._part(2).maybe_downcast()
+        return self._part(1)
 
 
 class AffineAddExpr(AffineBinaryExpr, kind="add"):
@@ -246,14 +212,7 @@ class AffineMap(Uniqued):
     def _CAPICreate(capsule: object, /) -> "AffineMap":
         return _native.from_capsule("AffineMap", capsule)
 
-    @staticmethod
-    def get(
-        dim_count: int,
-        symbol_count: int,
-        exprs: Iterable[AffineExpr],
-        context: Context | None = None,
-    ) -> "AffineMap":
-        return make("affine_map", context, dim_count, symbol_count, exprs)
+    get = staticmethod(_native.affine_map)
 
     @staticmethod
     def get_constant(value: int, context: Context | None = None) -> "AffineMap":
@@ -267,11 +226,7 @@ class AffineMap(Uniqued):
     def get_identity(n_dims: int, context: Context | None = None) -> "AffineMap":
         return AffineMap.get_minor_identity(n_dims, n_dims, context)
 
-    @staticmethod
-    def get_minor_identity(
-        n_dims: int, n_results: int, context: Context | None = None
-    ) -> "AffineMap":
-        return make("minor_identity_map", context, n_dims, n_results)
+    get_minor_identity = staticmethod(_native.minor_identity_map)
 
     @staticmethod
     def get_permutation(permutation: Sequence[int], context: Context | None = None) -> "AffineMap":
@@ -324,7 +279,7 @@ class AffineMap(Uniqued):
 
     @property
     def results(self) -> AffineExprList:
-        return AffineExprList(expr.maybe_downcast() for expr in self._part(2))
+        return AffineExprList(self._part(2))
 
     @property
     def is_projected_permutation(self) -> bool:
@@ -425,6 +380,4 @@ class IntegerSet(Uniqued):
     def constraints(self) -> IntegerSetConstraintList:
         _, _, exprs, flags = self._parts()
         pairs = zip(exprs, flags, strict=True)
-        return IntegerSetConstraintList(
-            IntegerSetConstraint(e.maybe_downcast(), f) for e, f in pairs
-        )
+        return IntegerSetConstraintList(IntegerSetConstraint(e, f) for e, f in pairs)

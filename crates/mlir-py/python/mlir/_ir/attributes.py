@@ -2,17 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, overload
+from typing import Any, ClassVar, overload
 
 from .. import _native
 from .._native import TypeID, Uniqued, make
 from .affine import AffineMap, IntegerSet
 from .concrete import Concrete
 from .context import Context
+from .descriptors import native_property
+from .iterators import ArrayAttributeIterator
 from .types import F32Type, F64Type, Type
-
-if TYPE_CHECKING:
-    from .location import Location
 
 
 class Attribute(Uniqued):
@@ -74,17 +73,13 @@ class ConcreteAttribute(Concrete, Attribute):
 class UnitAttr(ConcreteAttribute, name="builtin.unit"):
     __slots__ = ()
 
-    @staticmethod
-    def get(context: Context | None = None) -> "UnitAttr":
-        return make("unit", context)
+    get = staticmethod(_native.unit_attribute)
 
 
 class BoolAttr(ConcreteAttribute, name="bool"):
     __slots__ = ()
 
-    @staticmethod
-    def get(value: bool, context: Context | None = None) -> "BoolAttr":
-        return make("bool", context, value)
+    get = staticmethod(_native.bool_attribute)
 
     @property
     def value(self) -> bool:
@@ -99,24 +94,19 @@ class IntegerAttr(ConcreteAttribute, name="builtin.integer"):
 
     get = staticmethod(_native.integer_attribute)
 
-    @property
-    def value(self) -> int:
-        return self._part(0)
+    value = native_property(Uniqued._integer)
 
-    def __int__(self) -> int:
-        return self._part(0)
+    __int__ = Uniqued._integer
 
 
 class FloatAttr(ConcreteAttribute, name="builtin.float"):
     __slots__ = ()
 
-    @staticmethod
-    def get(type: Type, value: float, loc: "Location | None" = None) -> "FloatAttr":
-        return make("float", type, loc, type, value)
+    get = staticmethod(_native.float_attribute)
 
     @staticmethod
     def get_unchecked(type: Type, value: float, context: Context | None = None) -> "FloatAttr":
-        return make("float", type, None, type, value)
+        return FloatAttr.get(type, value)
 
     @staticmethod
     def get_f32(value: float, context: Context | None = None) -> "FloatAttr":
@@ -143,9 +133,7 @@ class StringAttr(ConcreteAttribute, name="builtin.string"):
     def get_typed(type: Type, value: str) -> "StringAttr":
         return make("typed_string", type, type, value)
 
-    @property
-    def value(self) -> str:
-        return self.value_bytes.decode()
+    value = native_property(Uniqued._text)
 
     @property
     def value_bytes(self) -> bytes:
@@ -196,9 +184,7 @@ class SymbolRefAttr(ConcreteAttribute, name="builtin.symbol_ref"):
 class ArrayAttr(ConcreteAttribute, name="builtin.array"):
     __slots__ = ()
 
-    @staticmethod
-    def get(attributes: Iterable[Attribute], context: Context | None = None) -> "ArrayAttr":
-        return make("array", context, attributes)
+    get = staticmethod(_native.array_attribute)
 
     def __len__(self) -> int:
         return self._length()
@@ -207,7 +193,7 @@ class ArrayAttr(ConcreteAttribute, name="builtin.array"):
         return self._item(index)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._part(0))
+        return ArrayAttributeIterator(self._part(0))
 
     def __add__(self, extra: Iterable[Attribute], /) -> "ArrayAttr":
         return ArrayAttr.get([*self, *extra], self.context)

@@ -7,7 +7,7 @@ from . import attributes as attrs
 from . import dense
 from .attributes import Attribute
 from .context import Context
-from .registry import AttrBuilder
+from .registry import AttrBuilder, offer_attribute_builder
 from .shaped import RankedTensorType
 from .types import F32Type, F64Type, IndexType, IntegerType, Type
 
@@ -21,7 +21,7 @@ def _register(kinds: str, build: Builder) -> Builder:
         return x if isinstance(x, Attribute) else build(x, context)
 
     for kind in kinds.split():
-        AttrBuilder.insert(kind, builder)
+        offer_attribute_builder(kind, builder)
     return builder
 
 
@@ -79,7 +79,9 @@ def register_common_builders() -> None:
     _register(
         "IndexListArrayAttr I64SmallVectorArrayAttr", _array_of(AttrBuilder.get("I64ArrayAttr"))
     )
-    AttrBuilder.insert("UnitAttr", lambda x, context: attrs.UnitAttr.get(context) if x else None)
+    offer_attribute_builder(
+        "UnitAttr", lambda x, context: attrs.UnitAttr.get(context) if x else None
+    )
     for element_name in ("Bool", "I8", "I16", "I32", "I64", "F32", "F64"):
         name = f"Dense{element_name}ArrayAttr"
         _register(name, getattr(dense, name).get)

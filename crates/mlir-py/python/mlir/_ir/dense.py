@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from .. import _native
 from .._native import make
+from . import iterators
 from .attributes import Attribute, ConcreteAttribute
 from .context import Context
 from .shaped import RankedTensorType, ShapedType
@@ -21,6 +22,7 @@ Number = TypeVar("Number", bool, int, float)
 class _DenseArray(ConcreteAttribute, Generic[Number]):
     __slots__ = ("_decoded",)
     _decoded: list[Number]
+    _iterator: ClassVar[Any]
 
     @classmethod
     def get(cls, values: Iterable[Number], context: Context | None = None) -> Self:
@@ -39,7 +41,7 @@ class _DenseArray(ConcreteAttribute, Generic[Number]):
         return self._numbers()[index]
 
     def __iter__(self) -> Iterator[Number]:
-        return iter(self._part(0))
+        return self._iterator(self._part(0))
 
     def __add__(self, extra: Iterable[Number], /) -> Self:
         return make(self._kind, self, [*self, *extra])
@@ -47,30 +49,37 @@ class _DenseArray(ConcreteAttribute, Generic[Number]):
 
 class DenseBoolArrayAttr(_DenseArray[bool], name="bool_array"):
     __slots__ = ()
+    _iterator = iterators.DenseBoolArrayIterator
 
 
 class DenseI8ArrayAttr(_DenseArray[int], name="i8_array"):
     __slots__ = ()
+    _iterator = iterators.DenseI8ArrayIterator
 
 
 class DenseI16ArrayAttr(_DenseArray[int], name="i16_array"):
     __slots__ = ()
+    _iterator = iterators.DenseI16ArrayIterator
 
 
 class DenseI32ArrayAttr(_DenseArray[int], name="i32_array"):
     __slots__ = ()
+    _iterator = iterators.DenseI32ArrayIterator
 
 
 class DenseI64ArrayAttr(_DenseArray[int], name="i64_array"):
     __slots__ = ()
+    _iterator = iterators.DenseI64ArrayIterator
 
 
 class DenseF32ArrayAttr(_DenseArray[float], name="f32_array"):
     __slots__ = ()
+    _iterator = iterators.DenseF32ArrayIterator
 
 
 class DenseF64ArrayAttr(_DenseArray[float], name="f64_array"):
     __slots__ = ()
+    _iterator = iterators.DenseF64ArrayIterator
 
 
 def _static_shaped(type: Type) -> ShapedType:
@@ -187,6 +196,9 @@ class DenseElementsAttr(_native.UniquedBuffer, ConcreteAttribute, name="dense"):
         are, so its items must have the size of that element.
         """
         if attrs is None and not isinstance(array, (list, tuple)):
+            if type is None and shape is None:
+                if (plain := _native.dense_of_plain_array(array, signless, context)) is not None:
+                    return plain
             return _of_buffer(array, signless, type, shape, context)
         given = signless if isinstance(signless, Type) else type
         return _of_attributes(array if attrs is None else attrs, given)

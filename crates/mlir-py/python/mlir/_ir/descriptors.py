@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -14,6 +14,11 @@ class static_property(Generic[T]):
 
     def __get__(self, instance: object, owner: type | None = None) -> T:
         return self._read()
+
+
+def native_property(read: Callable[[Any], T]) -> T:
+    """A property that a native method reads, with no Python frame."""
+    return property(read)  # type: ignore[return-value]
 
 
 class Enum(enum.Enum):

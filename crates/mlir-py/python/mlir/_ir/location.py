@@ -5,7 +5,7 @@ import os
 import sys
 import types
 from collections.abc import Iterator, Sequence
-from typing import Any, Self, overload
+from typing import Any, Self
 
 from .. import _native
 from .._native import Block, Uniqued, _OperationBase, make
@@ -35,32 +35,9 @@ class Location(Uniqued):
     def _CAPICreate(capsule: object, /) -> "Location":
         return _native.from_capsule("Location", capsule)
 
-    @staticmethod
-    def unknown(context: Context | None = None) -> "Location":
-        return make("unknown_location", context)
+    unknown = staticmethod(_native.unknown_location)
 
-    @overload
-    @staticmethod
-    def file(filename: str, line: int, col: int, context: Context | None = None) -> "Location": ...
-
-    @overload
-    @staticmethod
-    def file(
-        filename: str,
-        start_line: int,
-        start_col: int,
-        end_line: int,
-        end_col: int,
-        context: Context | None = None,
-    ) -> "Location": ...
-
-    @staticmethod
-    def file(filename: str, *args: Any, **kwargs: Any) -> "Location":
-        """A point or a range in a file."""
-        if len(args) == 2 and not kwargs:
-            return make("file_location", None, filename, args[0], args[1])
-        is_range = len(args) > 3 or "end_col" in kwargs
-        return (_range if is_range else _point)(filename, *args, **kwargs)
+    file = staticmethod(_native.file_location)
 
     @staticmethod
     def name(
@@ -161,21 +138,6 @@ class Location(Uniqued):
         return self._field("fused", 0) if self.is_a_fused() else []
 
 
-def _point(filename: str, line: int, col: int, context: Context | None = None) -> Location:
-    return make("file_location", context, filename, line, col)
-
-
-def _range(
-    filename: str,
-    start_line: int,
-    start_col: int,
-    end_line: int,
-    end_col: int,
-    context: Context | None = None,
-) -> Location:
-    return make("range_location", context, filename, start_line, start_col, end_line, end_col)
-
-
 def _current_insertion_point() -> "InsertionPoint":
     if (point := _native.current_insertion_point()) is None:
         raise ValueError("No current InsertionPoint")
@@ -236,7 +198,7 @@ def _position(frame: types.FrameType) -> Location:
     # There is one position for each two bytes of bytecode.
     positions = list(frame.f_code.co_positions())[max(frame.f_lasti, 0) // 2]
     line, end_line, column, end_column = (number or 0 for number in positions)
-    return _range(frame.f_code.co_filename, line, column, end_line, end_column)
+    return Location.file(frame.f_code.co_filename, line, column, end_line, end_column)
 
 
 @contextlib.contextmanager

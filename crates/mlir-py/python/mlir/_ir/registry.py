@@ -17,6 +17,7 @@ _searched: dict[str, bool] = {}
 _dialects: dict[str, Any] = {}
 _operations: dict[str, Any] = {}
 _attribute_builders: dict[str, Callable[..., Any]] = {}
+_defaults: set[str] = set()
 
 
 def load_dialect_module(namespace: str) -> bool:
@@ -126,9 +127,18 @@ class AttrBuilder:
     def insert(
         attribute_kind: str, attr_builder: Callable[..., Any], replace: bool = False
     ) -> None:
-        if attribute_kind in _attribute_builders and not replace:
+        if attribute_kind in _attribute_builders and not (replace or attribute_kind in _defaults):
             raise RuntimeError(f"Attribute builder for '{attribute_kind}' is already registered")
         _attribute_builders[attribute_kind] = attr_builder
+        _defaults.discard(attribute_kind)
+
+
+def offer_attribute_builder(kind: str, builder: Callable[..., Any]) -> None:
+    """Register one of the package's own. A library may then register that kind as if it were free,
+    since upstream has fewer."""
+    if kind not in _attribute_builders:
+        _attribute_builders[kind] = builder
+        _defaults.add(kind)
 
 
 def register_attribute_builder(

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from .._native import make, tensor_type
+from .._native import Uniqued, make, tensor_type
 from .affine import AffineMap
 from .attributes import Attribute
 from .context import Context
+from .descriptors import native_property
 from .location import Location
 from .types import ConcreteType, Type
 
@@ -16,17 +17,13 @@ _DYNAMIC = -(2**63)
 class ShapedType(ConcreteType, name="shaped"):
     __slots__ = ()
 
-    @property
-    def element_type(self) -> Type:
-        return self._part(0)
+    element_type = native_property(Uniqued._element_type)
 
     @property
     def has_rank(self) -> bool:
         return self._part(1) is not None
 
-    @property
-    def shape(self) -> list[int]:
-        return self._shape()
+    shape = native_property(Uniqued._shape)
 
     @property
     def rank(self) -> int:

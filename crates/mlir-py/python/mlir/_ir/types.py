@@ -1,6 +1,5 @@
 """`Type`, and a class for each builtin type."""
 
-from collections.abc import Sequence
 from typing import ClassVar, Self
 
 from .. import _native
@@ -48,6 +47,21 @@ class ConcreteType(Concrete, Type):
 
     def __init__(self, cast_from_type: Type) -> None:
         self._cast("type", cast_from_type)
+
+    @classmethod
+    def _parse(cls, text: str, context: Context | None) -> Self:
+        """A dialect's types are made from text, since its parser checks their parameters."""
+        return cls(Type.parse(text, context))
+
+
+class _Mnemonic(ConcreteType):
+    """A dialect's type that is written as its name alone."""
+
+    __slots__ = ()
+
+    @classmethod
+    def get(cls, context: Context | None = None) -> Self:
+        return cls._parse(f"!{cls.type_name}", context)
 
 
 class IntegerType(ConcreteType, name="builtin.integer"):
@@ -208,9 +222,7 @@ class ComplexType(ConcreteType, name="builtin.complex"):
 class TupleType(ConcreteType, name="builtin.tuple"):
     __slots__ = ()
 
-    @staticmethod
-    def get_tuple(elements: Sequence[Type], context: Context | None = None) -> "TupleType":
-        return make("tuple_type", context, elements)
+    get_tuple = staticmethod(_native.tuple_type)
 
     def get_type(self, pos: int) -> Type:
         return self._part(0)[pos]
@@ -223,11 +235,7 @@ class TupleType(ConcreteType, name="builtin.tuple"):
 class FunctionType(ConcreteType, name="builtin.function"):
     __slots__ = ()
 
-    @staticmethod
-    def get(
-        inputs: Sequence[Type], results: Sequence[Type], context: Context | None = None
-    ) -> "FunctionType":
-        return make("function_type", context, inputs, results)
+    get = staticmethod(_native.function_type)
 
     @property
     def inputs(self) -> list[Type]:

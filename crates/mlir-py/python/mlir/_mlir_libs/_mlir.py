@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 
-from .. import ir
+from .. import ir, passmanager, rewrite
 from .._ir import registry
 from .._ir.location import Tracebacks
 from .._ir.registry import (
@@ -16,13 +16,16 @@ from .._ir.registry import (
 __all__ = [
     "globals",
     "ir",
+    "passmanager",
     "register_dialect",
     "register_operation",
     "register_type_caster",
     "register_value_caster",
+    "rewrite",
 ]
 
-sys.modules[f"{__name__}.ir"] = ir
+for _module in (ir, passmanager, rewrite):
+    sys.modules[__name__ + _module.__name__.removeprefix("mlir")] = _module
 
 
 class _Globals:

@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeAlias
 
 from .. import ir
-from ._ods_common import Ip, Loc, get_default_loc_context
+from ._ods_common import Ip, Loc, OpMixin, get_default_loc_context
+
+ARGUMENT_ATTRIBUTE_NAME = "arg_attrs"
+RESULT_ATTRIBUTE_NAME = "res_attrs"
 
 Signature: TypeAlias = ir.FunctionType | tuple[Sequence[ir.Type], Sequence[ir.Type]]
 
@@ -18,7 +21,7 @@ def signature_attr(signature: Signature | ir.TypeAttr, loc: Loc) -> ir.TypeAttr:
     return ir.TypeAttr.get(signature)
 
 
-class FunctionLike(ir.OpView):
+class FunctionLike(OpMixin):
     """An op with a symbol name, a function type and a body. A generated class follows it."""
 
     def __init__(
@@ -81,21 +84,21 @@ class FunctionLike(ir.OpView):
 
     @property
     def arg_attrs(self) -> ir.ArrayAttr:
-        if "arg_attrs" in self.attributes:
-            return ir.ArrayAttr(self.attributes["arg_attrs"])
+        if ARGUMENT_ATTRIBUTE_NAME in self.attributes:
+            return ir.ArrayAttr(self.attributes[ARGUMENT_ATTRIBUTE_NAME])
         return self._dictionaries([{}] * len(self.type.inputs))
 
     @arg_attrs.setter
     def arg_attrs(self, attribute: Iterable[Any]) -> None:
-        self.attributes["arg_attrs"] = self._dictionaries(attribute)
+        self.attributes[ARGUMENT_ATTRIBUTE_NAME] = self._dictionaries(attribute)
 
     @property
     def result_attrs(self) -> ir.ArrayAttr:
-        return ir.ArrayAttr(self.attributes["res_attrs"])
+        return ir.ArrayAttr(self.attributes[RESULT_ATTRIBUTE_NAME])
 
     @result_attrs.setter
     def result_attrs(self, attribute: Iterable[Any]) -> None:
-        self.attributes["res_attrs"] = self._dictionaries(attribute)
+        self.attributes[RESULT_ATTRIBUTE_NAME] = self._dictionaries(attribute)
 
     def _dictionaries(self, items: Iterable[Any]) -> ir.ArrayAttr:
         return ir.ArrayAttr(ir.AttrBuilder.get("DictArrayAttr")(items, self.context))

@@ -1,9 +1,10 @@
 """What the `for` ops of several dialects share."""
 
 from .. import ir
+from ._ods_common import OpMixin
 
 
-class LoopLike(ir.OpView):
+class LoopLike(OpMixin):
     """A loop whose body takes the induction variable, and then the values that it carries."""
 
     @property

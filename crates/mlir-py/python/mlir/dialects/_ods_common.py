@@ -1,7 +1,9 @@
 """What `mlir-tblgen`'s output imports, and what the hand-written dialect helpers share."""
 
+import functools
+import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from .. import ir
 from .._mlir_libs import _mlir as _cext
@@ -18,6 +20,7 @@ __all__ = [
 ]
 
 Builder = TypeVar("Builder", bound=Callable[..., ir.Attribute])
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 Loc: TypeAlias = ir.Location | None
 # `False` leaves the new op detached, even inside a `with InsertionPoint(...)`.
@@ -31,6 +34,33 @@ MixedValues: TypeAlias = Sequence[IntLike | ValueLike] | ir.ArrayAttr | ValueLik
 Results: TypeAlias = Any
 
 VALUE_LIKE = (ir.Operation, ir.OpView, ir.Value)
+
+# The base of what several op classes share. It is not an `OpView` at run time, so that the
+# generated class stays their `__base__`, through which libraries reach the plain constructor.
+if TYPE_CHECKING:
+    OpMixin = ir.OpView
+else:
+    OpMixin = object
+
+
+def or_generated(generated: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Pass a call that does not fit the decorated builder to the generated one that it replaces."""
+
+    def decorate(builder: Any) -> Any:
+        fits = inspect.signature(builder).bind
+
+        @functools.wraps(builder)
+        def either(*args: Any, **kwargs: Any) -> Any:
+            chosen = builder
+            try:
+                fits(*args, **kwargs)
+            except TypeError:
+                chosen = generated
+            return chosen(*args, **kwargs)
+
+        return either
+
+    return decorate
 
 
 def register_enum_builder(kind: str) -> Callable[[Builder], Builder]:
@@ -119,6 +149,16 @@ def split_mixed(entries: Iterable[Any] | None) -> tuple[list[ir.Value], list[int
         else:
             static.append(int(entry))
     return dynamic, static
+
+
+def _dispatch_mixed_values(values: Any) -> tuple[list[ir.Value], ValueLike | None, Any]:
+    """The run-time values, a lone handle that holds all the entries, and the constants."""
+    if isinstance(values, VALUE_LIKE):
+        return [], values, None
+    if isinstance(values, ir.ArrayAttr):
+        return [], None, values
+    dynamic, static = split_mixed(values)
+    return dynamic, None, ir.DenseI64ArrayAttr.get(static)
 
 
 def constant_int(value: object) -> int | None:

@@ -131,4 +131,4 @@ class AffineIfOp(_gen.AffineIfOp):
         return blocks[0] if len(blocks) else None
 
 
-declare_exports(globals())
+declare_exports(globals(), with_ir=True)

@@ -67,4 +67,4 @@ def constant(
     return ConstantOp(result, value, loc=loc, ip=ip).result
 
 
-declare_exports(globals())
+declare_exports(globals(), with_ir=True)

@@ -46,4 +46,4 @@ def _module(
 module = region_op(_module)
 
 
-declare_exports(globals())
+declare_exports(globals(), region_op=region_op, with_ir=True)

@@ -9,7 +9,7 @@ from . import _func_ops_gen as _gen
 from ._exports import declare_exports
 from ._func_ops_gen import *
 from ._func_ops_gen import _Dialect
-from ._function import FunctionLike, signature_attr
+from ._function import ARGUMENT_ATTRIBUTE_NAME, RESULT_ATTRIBUTE_NAME, FunctionLike, signature_attr
 from ._ods_common import Ip, Loc, _cext, get_default_loc_context, value_list
 
 
@@ -103,4 +103,9 @@ class CallOp(_gen.CallOp):
         super().__init__(results, callee, operands, loc=loc, ip=ip)
 
 
-declare_exports(globals())
+declare_exports(
+    globals(),
+    ARGUMENT_ATTRIBUTE_NAME=ARGUMENT_ATTRIBUTE_NAME,
+    RESULT_ATTRIBUTE_NAME=RESULT_ATTRIBUTE_NAME,
+    with_ir=True,
+)

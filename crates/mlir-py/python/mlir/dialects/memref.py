@@ -10,6 +10,16 @@ from ._memref_enum_gen import *
 from ._memref_ops_gen import *
 from ._ods_common import Ip, Loc, constant_int, get_op_result_or_value, split_mixed
 
+_generated_subview = _gen.subview
+
+
+def _is_constant_int_like(i: object) -> bool:
+    return isinstance(i, ir.Value) and constant_int(i) is not None
+
+
+def _is_static_int_like(i: object) -> bool:
+    return ir.ShapedType.is_static_size(i) if isinstance(i, int) else _is_constant_int_like(i)
+
 
 def _fold(entries: Iterable[Any]) -> list[Any]:
     """Replace the values that come from constants by their integers."""

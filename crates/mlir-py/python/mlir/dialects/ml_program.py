@@ -2,7 +2,7 @@
 
 from . import _ml_program_ops_gen as _gen
 from ._exports import declare_exports
-from ._function import FunctionLike
+from ._function import ARGUMENT_ATTRIBUTE_NAME, RESULT_ATTRIBUTE_NAME, FunctionLike
 from ._ml_program_ops_gen import *
 from ._ml_program_ops_gen import _Dialect
 from ._ods_common import _cext
@@ -13,4 +13,9 @@ class FuncOp(FunctionLike, _gen.FuncOp):  # type: ignore[misc]
     """A function. `type` is a `FunctionType` or a pair of input and result types."""
 
 
-declare_exports(globals())
+declare_exports(
+    globals(),
+    ARGUMENT_ATTRIBUTE_NAME=ARGUMENT_ATTRIBUTE_NAME,
+    RESULT_ATTRIBUTE_NAME=RESULT_ATTRIBUTE_NAME,
+    with_ir=True,
+)

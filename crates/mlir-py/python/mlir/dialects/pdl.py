@@ -5,6 +5,8 @@ from typing import NewType
 
 from .. import ir
 from .._ir.types import ConcreteType as _ConcreteType
+from .._ir.types import _Mnemonic
+from ..extras.meta import region_op
 from . import _pdl_ops_gen as _gen
 from ._exports import declare_exports
 from ._ods_common import (
@@ -30,28 +32,16 @@ class PDLType(_ConcreteType):
         return any(kind.isinstance(other) for kind in kinds)
 
 
-class AttributeType(_ConcreteType, name="pdl.attribute"):
-    @staticmethod
-    def get(context: ir.Context | None = None) -> "AttributeType":
-        return AttributeType(ir.Type.parse("!pdl.attribute", context))
+class AttributeType(_Mnemonic, name="pdl.attribute"): ...
 
 
-class OperationType(_ConcreteType, name="pdl.operation"):
-    @staticmethod
-    def get(context: ir.Context | None = None) -> "OperationType":
-        return OperationType(ir.Type.parse("!pdl.operation", context))
+class OperationType(_Mnemonic, name="pdl.operation"): ...
 
 
-class TypeType(_ConcreteType, name="pdl.type"):
-    @staticmethod
-    def get(context: ir.Context | None = None) -> "TypeType":
-        return TypeType(ir.Type.parse("!pdl.type", context))
+class TypeType(_Mnemonic, name="pdl.type"): ...
 
 
-class ValueType(_ConcreteType, name="pdl.value"):
-    @staticmethod
-    def get(context: ir.Context | None = None) -> "ValueType":
-        return ValueType(ir.Type.parse("!pdl.value", context))
+class ValueType(_Mnemonic, name="pdl.value"): ...
 
 
 class RangeType(_ConcreteType, name="pdl.range"):
@@ -211,4 +201,9 @@ class TypesOp(_gen.TypesOp):
         super().__init__(result, constantTypes=constantTypes or [], loc=loc, ip=ip)
 
 
-declare_exports(globals())
+# Decorators, which build the op's region from a function.
+pattern = region_op(_gen.PatternOp)
+rewrite = region_op(RewriteOp)
+
+
+declare_exports(globals(), region_op=region_op, with_ir=True)

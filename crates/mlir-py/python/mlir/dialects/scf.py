@@ -25,6 +25,7 @@ from ._ods_common import (
 from ._scf_ops_gen import *
 from ._scf_ops_gen import _Dialect
 from .arith import ConstantOp as _ConstantOp
+from .arith import constant
 
 
 @_cext.register_operation(_Dialect, replace=True)
@@ -232,4 +233,4 @@ def index_switch(
     return get_op_result_or_op_results(op)
 
 
-declare_exports(globals())
+declare_exports(globals(), constant=constant, with_ir=True)

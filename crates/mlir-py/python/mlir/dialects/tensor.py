@@ -43,4 +43,4 @@ def empty(
 generate = region_op(_gen.GenerateOp, terminator=lambda values: _gen.YieldOp(*values))
 
 
-declare_exports(globals())
+declare_exports(globals(), region_op=region_op, with_ir=True)

@@ -2,15 +2,15 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol, overload
 
 from .. import ir
 from ..dialects._ods_common import add_block, get_op_result_or_op_results, value_list
 
-__all__ = ["op_region_builder", "region_op"]
+__all__ = ["get_op_result_or_op_results", "op_region_builder", "region_op"]
 
-_Terminator = Callable[[list[ir.Value]], object]
+_Terminator = Callable[[list[Any]], object]
 
 
 class _RegionOp(Protocol):
@@ -18,6 +18,13 @@ class _RegionOp(Protocol):
     def __call__(self, body: Callable[..., Any], /) -> Any: ...
     @overload
     def __call__(self, *args: Any, **kwargs: Any) -> Callable[[Callable[..., Any]], Any]: ...
+
+
+def _as_list(returned: Any) -> list[Any]:
+    if isinstance(returned, Iterable) and not isinstance(returned, (ir.Value, str)):
+        return list(returned)
+    is_op = isinstance(returned, (ir.Operation, ir.OpView))
+    return value_list(returned) if is_op or returned is None else [returned]
 
 
 def op_region_builder(
@@ -39,7 +46,7 @@ def op_region_builder(
             returned = body(*block.arguments)
         if terminator is not None:
             with ir.InsertionPoint(op_region.blocks[-1]):
-                terminator(value_list(returned))
+                terminator(_as_list(returned))
         return get_op_result_or_op_results(op)
 
     return build

@@ -125,12 +125,12 @@ def tensor(
 def memref(
     *shape: int | ir.Type,
     element_type: ir.Type | None = None,
-    memory_space: int | None = None,
+    memory_space: int | ir.Attribute | None = None,
     layout: ir.Attribute | None = None,
 ) -> ir.ShapedType:
     """A ranked memref, or an unranked one if no size is given."""
     sizes, element = _split(shape, element_type)
-    space = None if memory_space is None else ir.IntegerAttr.get(i64(), memory_space)
+    space = None if memory_space is None else ir.AttrBuilder.get("I64Attr")(memory_space, None)
     if sizes:
         return ir.MemRefType.get(sizes, element, layout, space)
     return ir.UnrankedMemRefType.get(element, space)

@@ -5,6 +5,7 @@ from typing import Any, NewType
 
 from ... import ir
 from ..._ir.types import ConcreteType as _ConcreteType
+from ..._ir.types import _Mnemonic
 from .. import _transform_ops_gen as _gen
 from .._exports import declare_exports
 from .._function import signature_attr
@@ -13,6 +14,7 @@ from .._ods_common import (
     IntLike,
     Ip,
     Loc,
+    OpMixin,
     Results,
     ValueLike,
     Values,
@@ -30,22 +32,13 @@ from .._transform_ops_gen import _Dialect
 from . import interpreter
 
 
-class AnyOpType(_ConcreteType, name="transform.any_op"):
-    @staticmethod
-    def get(context: ir.Context | None = None) -> "AnyOpType":
-        return AnyOpType(ir.Type.parse("!transform.any_op", context))
+class AnyOpType(_Mnemonic, name="transform.any_op"): ...
 
 
-class AnyParamType(_ConcreteType, name="transform.any_param"):
-    @staticmethod
-    def get(context: ir.Context | None = None) -> "AnyParamType":
-        return AnyParamType(ir.Type.parse("!transform.any_param", context))
+class AnyParamType(_Mnemonic, name="transform.any_param"): ...
 
 
-class AnyValueType(_ConcreteType, name="transform.any_value"):
-    @staticmethod
-    def get(context: ir.Context | None = None) -> "AnyValueType":
-        return AnyValueType(ir.Type.parse("!transform.any_value", context))
+class AnyValueType(_Mnemonic, name="transform.any_value"): ...
 
 
 class OperationType(_ConcreteType, name="transform.op"):
@@ -193,7 +186,7 @@ def replicate(pattern: ValueLike, handles: Values, *, loc: Loc = None, ip: Ip = 
     return get_op_result_or_op_results(ReplicateOp(pattern, handles, loc=loc, ip=ip))
 
 
-class _Sequence(ir.OpView):
+class _Sequence(OpMixin):
     """An op whose body's first argument is the root of the payload."""
 
     @property
@@ -389,4 +382,4 @@ def foreach(
     return get_op_result_or_op_results(op)
 
 
-declare_exports(globals())
+declare_exports(globals(), with_ir=True)

@@ -25,4 +25,4 @@ class OneShotBufferizeOp(_gen.OneShotBufferizeOp):
         super().__init__(*typed_arguments(arguments, [any_op(loc)]), **options, loc=loc, ip=ip)
 
 
-declare_exports(globals())
+declare_exports(globals(), with_ir=True)

@@ -22,4 +22,4 @@ class MapNestedForallToThreads(_gen.MapNestedForallToThreads):
         super().__init__(*typed_arguments(arguments, [any_op(loc)]), **options, loc=loc, ip=ip)
 
 
-declare_exports(globals())
+declare_exports(globals(), with_ir=True)

@@ -77,4 +77,4 @@ class LoopUnrollOp(_gen.LoopUnrollOp):
         super().__init__(target, factor, loc=loc, ip=ip)
 
 
-declare_exports(globals())
+declare_exports(globals(), with_ir=True)

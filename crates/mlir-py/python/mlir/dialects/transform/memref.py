@@ -25,4 +25,4 @@ class MemRefMultiBufferOp(_gen.MemRefMultiBufferOp):
         super().__init__(result, target, factor, skip_analysis=skip_analysis, loc=loc, ip=ip)
 
 
-declare_exports(globals())
+declare_exports(globals(), with_ir=True)

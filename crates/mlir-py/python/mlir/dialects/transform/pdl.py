@@ -42,4 +42,4 @@ class WithPDLPatternsOp(_gen.WithPDLPatternsOp):
         return self.body.arguments[0]
 
 
-declare_exports(globals())
+declare_exports(globals(), with_ir=True)

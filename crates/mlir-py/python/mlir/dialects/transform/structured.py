@@ -29,6 +29,10 @@ from .._transform_ops_gen import _Dialect
 from ._handles import any_op, split_packed, split_scalable, typed_arguments
 
 
+def _get_int_array_array_attr(values: Any) -> ir.Attribute:
+    return ir.AttrBuilder.get("IndexListArrayAttr")(() if values is None else values, None)
+
+
 def _loop_types(
     arguments: Sequence[Any], loops: int, loc: Loc
 ) -> tuple[list[ir.Type], ir.Type, ValueLike]:
@@ -330,4 +334,4 @@ class VectorizeChildrenAndApplyPatternsOp(_gen.VectorizeChildrenAndApplyPatterns
         super().__init__(any_op(loc), target, **flags, loc=loc, ip=ip)
 
 
-declare_exports(globals())
+declare_exports(globals(), with_ir=True)

@@ -16,4 +16,4 @@ class MakeLoopIndependentOp(_gen.MakeLoopIndependentOp):
         super().__init__(*typed_arguments(arguments, [any_op(loc)], 2), loc=loc, ip=ip)
 
 
-declare_exports(globals())
+declare_exports(globals(), with_ir=True)

@@ -1,3 +1,0 @@
-"""The `async` dialect."""
-
-from ._async_ops_gen import *

@@ -1,0 +1,3 @@
+"""The `async` dialect."""
+
+from .._async_ops_gen import *

@@ -1,0 +1,1 @@
+"""OpDSL: a `linalg` op written as an assignment between indexed tensors."""

@@ -1,0 +1,1 @@
+"""Upstream registers the dialect's passes when this is imported. Here they always are."""
