@@ -6,7 +6,7 @@
 use pyo3::types::{PyString, PyTuple};
 use pyo3::{BoundObject, ffi, prelude::*};
 
-type Any<'py> = Bound<'py, PyAny>;
+pub type Any<'py> = Bound<'py, PyAny>;
 type Object = *mut ffi::PyObject;
 
 struct StopThread;

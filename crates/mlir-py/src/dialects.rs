@@ -3,12 +3,11 @@
 use mlir_core::{Op, TransformOptions, sys};
 use pyo3::prelude::*;
 
+use crate::calls::Any;
 use crate::context::Turns;
 use crate::ir::{OpView, OperationBase};
 use crate::passes::record_signatures;
 use crate::uniqued::{Part, of_contraction, tuple};
-
-type Any<'py> = Bound<'py, PyAny>;
 
 fn read<'py>(
     op: &Bound<'py, OperationBase>,

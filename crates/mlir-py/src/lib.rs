@@ -3,8 +3,9 @@
 //! What a program touches once an op is here. The long tail of classes is Python, over the
 //! primitives in [`uniqued`]. `python/mlir/_native.pyi` describes all of it.
 
+mod adopt;
+mod argument;
 mod calls;
-mod capsule;
 mod context;
 mod define;
 mod dialects;
@@ -13,6 +14,7 @@ mod gil;
 mod ir;
 mod passes;
 mod stack;
+mod text;
 mod uniqued;
 
 use pyo3::prelude::*;
@@ -20,7 +22,7 @@ use pyo3::prelude::*;
 // The lock of each context relies on the GIL.
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    capsule::register(module)?;
+    adopt::register(module)?;
     context::register(module)?;
     define::register(module)?;
     dialects::register(module)?;

@@ -120,3 +120,29 @@ def test_native_code_can_read_a_pass_managers_capsule(ctx, capsules):
     assert str(capsules.round_trip(manager, name)) == "builtin.module(cse,symbol-dce)"
     manager.add("sccp")
     assert str(capsules.round_trip(manager, name)) == "builtin.module(cse,symbol-dce,sccp)"
+
+
+def test_without_the_verifier_only_built_in_passes_need_valid_ir(function):
+    held = []
+
+    def take_type(op, pass_):
+        held.append(op.attributes["function_type"])
+        del op.attributes["function_type"]
+
+    def put_back(op, pass_):
+        op.attributes["function_type"] = held.pop()
+
+    def run(*steps):
+        manager = PassManager("builtin.module")
+        manager.enable_verifier(False)
+        for step in steps:
+            manager.add(step, **{} if isinstance(step, str) else {"op_name": "func.func"})
+        manager.run(function)
+
+    run(take_type, put_back, "canonicalize")
+    assert "arith.constant" not in str(function) and function.operation.verify()
+    with pytest.raises(ir.MLIRError, match="function_type"):
+        run(take_type, "canonicalize")
+    with pytest.raises(ir.MLIRError, match="Failure while executing"):
+        run(put_back, lambda op, pass_: pass_.signal_pass_failure())
+    assert function.operation.verify()

@@ -58,6 +58,7 @@ class PassManager:
     """A list of passes for ops of one name, or of `any`."""
 
     _timing = False
+    _verify = True
     _printing: _Printing | None = None
     _dump_folder: Path | None = None
     _statistics: PassDisplayMode | None = None
@@ -127,7 +128,11 @@ class PassManager:
         return str(shown), op_name or None, succeeds
 
     def enable_verifier(self, enable: bool) -> None:
-        """Has no effect: the IR is always verified, as a pass can crash on IR that is invalid."""
+        """With `False`, passes added as functions may take and leave IR that does not verify.
+
+        A built-in pass could crash on such IR, so its input is still verified.
+        """
+        self._verify = enable
 
     def enable_timing(self) -> None:
         """Print each run's timings to standard error."""
@@ -177,7 +182,30 @@ class PassManager:
             for step in self._pipeline.steps
         )
         pipeline = replace(self._pipeline, steps=steps)
+        if self._verify:
+            self._run(pipeline, op)
+        else:
+            self._run_unverified(pipeline, op)
+
+    def _run(self, pipeline: _Pipeline, op: ir.Operation) -> None:
         _native.run_passes(pipeline, op, self._timing, self._printing, self._report)
+
+    def _run_unverified(self, pipeline: _Pipeline, op: ir.Operation) -> None:
+        """Calls the functions here, so that MLIR never holds the IR that they leave."""
+        anchor = pipeline.start.partition("(")[0].strip()
+        if pipeline.start_is_pipeline or anchor not in ("any", op.name):
+            self._run(replace(pipeline, steps=()), op)
+        for step in pipeline.steps:
+            if isinstance(step, str):
+                self._run(_Pipeline(anchor, steps=(step,), defined=pipeline.defined), op)
+                continue
+            _, nested, succeeds = step
+            inside = (
+                child.operation for region in op.regions for block in region for child in block
+            )
+            targets = [op] if nested is None else [one for one in inside if one.name == nested]
+            if not all(map(succeeds, targets)):
+                raise self._context._failure("Failure while executing pass pipeline", ())
 
     def _report(self, dumps: str, timings: str) -> None:
         if self._dump_folder is not None:

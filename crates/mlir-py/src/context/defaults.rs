@@ -2,21 +2,21 @@
 
 use std::cell::RefCell;
 
-use mlir_core::Location;
+use mlir_core::{InsertionPoint, Location};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
-use super::{BaseContext, Ctx};
+use super::base::{BaseContext, Ctx};
+use super::entity::Uniqued;
+use crate::argument::Argument;
 use crate::calls::Invoke;
 use crate::gil::{GilCell, wrong_type};
-use crate::ir::BaseInsertionPoint;
-use crate::uniqued::{Argument, Uniqued};
 
 struct Frame {
     entered: Py<PyAny>,
     context: Py<BaseContext>,
     location: Option<Py<Uniqued>>,
-    point: Option<Py<BaseInsertionPoint>>,
+    point: Option<(Py<PyAny>, InsertionPoint)>,
 }
 
 thread_local!(static FRAMES: RefCell<Vec<Frame>> = const { RefCell::new(Vec::new()) });
@@ -29,18 +29,16 @@ fn innermost<R>(read: impl FnOnce(&Frame) -> Option<R>) -> Option<R> {
     FRAMES.with_borrow(|frames| read(frames.last()?))
 }
 
-/// Makes a context, a location or an insertion point current. Within one context, the others stay.
+/// Makes a context or a location current.
 #[pyfunction]
 pub fn enter(entered: &Bound<'_, PyAny>) -> PyResult<()> {
-    let py = entered.py();
-    let (location, point) = (
-        entered.cast::<Uniqued>().ok(),
-        entered.cast::<BaseInsertionPoint>().ok(),
-    );
-    let context = match point {
-        Some(point) => point.get().context(py).clone(),
-        None => context(py, Some(entered))?,
-    };
+    push(entered, context(entered.py(), Some(entered))?, None);
+    Ok(())
+}
+
+/// Makes `entered` current, as an insertion point if it has a `place`. Within one context, the others stay.
+pub fn push(entered: &Bound<'_, PyAny>, context: Ctx<'_>, place: Option<InsertionPoint>) {
+    let (py, location) = (entered.py(), entered.cast::<Uniqued>().ok());
     let inherits = current_context(py).is_some_and(|outer| outer.is(&context));
     let frame = Frame {
         entered: entered.clone().unbind(),
@@ -49,13 +47,15 @@ pub fn enter(entered: &Bound<'_, PyAny>) -> PyResult<()> {
             .cloned()
             .or_else(|| current_location(py).filter(|_| inherits))
             .map(Bound::unbind),
-        point: point
-            .cloned()
-            .or_else(|| current_insertion_point(py).filter(|_| inherits))
-            .map(Bound::unbind),
+        point: match place {
+            Some(place) => Some((entered.clone().unbind(), place)),
+            None => current_insertion_point(py)
+                .map(Bound::unbind)
+                .zip(current_place())
+                .filter(|_| inherits),
+        },
     };
     FRAMES.with_borrow_mut(|frames| frames.push(frame));
-    Ok(())
 }
 
 #[pyfunction]
@@ -85,8 +85,13 @@ pub fn current_location(py: Python<'_>) -> Option<Bound<'_, Uniqued>> {
 }
 
 #[pyfunction]
-pub fn current_insertion_point(py: Python<'_>) -> Option<Bound<'_, BaseInsertionPoint>> {
-    innermost(|frame| Some(frame.point.as_ref()?.bind(py).clone()))
+pub fn current_insertion_point(py: Python<'_>) -> Option<Bound<'_, PyAny>> {
+    innermost(|frame| Some(frame.point.as_ref()?.0.bind(py).clone()))
+}
+
+#[inline]
+pub fn current_place() -> Option<InsertionPoint> {
+    innermost(|frame| Some(frame.point.as_ref()?.1))
 }
 
 #[pyfunction]

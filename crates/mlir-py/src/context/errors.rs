@@ -1,15 +1,10 @@
-//! Errors and diagnostics of `mlir-core`, as upstream's exception classes.
+//! Errors of `mlir-core`, as upstream's exception classes.
 
 use std::fmt;
 
-use mlir_core::{Diagnostic, Error, ErrorKind, Location, Severity};
+use mlir_core::{Error, ErrorKind, Location};
 use pyo3::exceptions::{PyIndexError, PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
-
-use super::{Ctx, Turns};
-use crate::calls::Invoke;
-use crate::uniqued::{self, Uniqued};
 
 /// How to word an `MLIRError`.
 #[derive(Clone, Copy, Default)]
@@ -70,97 +65,4 @@ pub fn plain_error(error: &Error) -> PyErr {
         }
         _ => PyRuntimeError::new_err(message),
     }
-}
-
-#[cold]
-pub fn translate(context: &Ctx<'_>, mut error: Error, failure: Failure) -> PyResult<PyErr> {
-    use ErrorKind::*;
-    let is_mlirs = match error.kind() {
-        Callback => match error
-            .take_source()
-            .map(|source| source.downcast::<Raised>())
-        {
-            Some(Ok(raised)) => return Ok(raised.0),
-            Some(Err(other)) => other.is::<Signalled>(),
-            None => false,
-        },
-        Parse | Verification | Pass | Io => true,
-        InvalidArgument | TooDeep => failure.summary.is_some(),
-        _ => false,
-    };
-    if !is_mlirs {
-        return Ok(plain_error(&error));
-    }
-    let unknown = context.attempt(|ctx| Location::unknown(ctx))?;
-    let fallback = failure.location.unwrap_or(unknown);
-    let mut diagnostics = Vec::new();
-    for diagnostic in error.diagnostics() {
-        let is_placed = diagnostic.location != unknown;
-        let location = if is_placed {
-            diagnostic.location
-        } else {
-            fallback
-        };
-        diagnostics.push(raw_diagnostic(context, diagnostic, location)?);
-    }
-    if diagnostics.is_empty()
-        && failure.summary.is_some()
-        && !matches!(error.kind(), Pass | Callback)
-    {
-        let (location, notes) = (
-            uniqued::wrap(context, fallback)?,
-            PyTuple::empty(context.py()),
-        );
-        diagnostics.push((0, location, error.message(), notes).into_pyobject(context.py())?);
-    }
-    let message = failure.summary.unwrap_or(error.message());
-    Ok(PyErr::from_value(
-        context.invoke_method("_failure", (message, diagnostics))?,
-    ))
-}
-
-fn raw_diagnostic<'py>(
-    context: &Ctx<'py>,
-    diagnostic: &Diagnostic,
-    location: Location,
-) -> PyResult<Bound<'py, PyTuple>> {
-    let severity = match diagnostic.severity {
-        Severity::Error => 0,
-        Severity::Warning => 1,
-        Severity::Note => 2,
-        _ => 3,
-    };
-    let notes = raw_diagnostics(context, &diagnostic.notes)?;
-    (
-        severity,
-        uniqued::wrap(context, location)?,
-        &diagnostic.message,
-        notes,
-    )
-        .into_pyobject(context.py())
-}
-
-fn raw_diagnostics<'py>(
-    context: &Ctx<'py>,
-    all: &[Diagnostic],
-) -> PyResult<Vec<Bound<'py, PyTuple>>> {
-    all.iter()
-        .map(|one| raw_diagnostic(context, one, one.location))
-        .collect()
-}
-
-#[cold]
-pub fn report(context: &Ctx<'_>, diagnostics: &[Diagnostic]) -> PyResult<()> {
-    context
-        .invoke_method("_report", (raw_diagnostics(context, diagnostics)?,))
-        .map(drop)
-}
-
-#[pyfunction]
-pub fn emit_error(location: &Bound<'_, Uniqued>, message: &str) -> PyResult<()> {
-    let at = uniqued::Argument::extract(location.as_any())?;
-    location
-        .get()
-        .owner(location.py())?
-        .with(|ctx| ctx.emit(Severity::Error, at, message))
 }

@@ -6,7 +6,8 @@ use mlir_core::{AnyId, Context, ErrorKind};
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::{BaseContext, Ctx, Turns};
+use super::base::{BaseContext, Ctx};
+use super::turns::Turns;
 
 /// An id that keeps its context alive, and pins its tree for as long as it is valid.
 pub struct Handle<Id: Copy + Into<AnyId>> {

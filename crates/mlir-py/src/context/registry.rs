@@ -7,7 +7,7 @@ use mlir_core::sys;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::capsule;
+use super::capsule;
 use crate::gil::{GilCell, Unowned};
 
 /// The owner of each registry, by its address. Native code may hand back one that it was given.
@@ -33,12 +33,6 @@ impl DialectRegistry {
     #[getter(_CAPIPtr)]
     fn capsule<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyCapsule>> {
         capsule::holding("DialectRegistry", slf.get().0.ptr, slf)
-    }
-
-    #[staticmethod]
-    #[pyo3(name = "_CAPICreate", signature = (capsule, /))]
-    fn from_capsule<'py>(capsule: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        capsule::from_capsule("DialectRegistry", capsule)
     }
 }
 

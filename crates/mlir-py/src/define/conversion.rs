@@ -4,12 +4,13 @@ use mlir_core::convert::{Conversion, Rewriter, TypeConverter};
 use mlir_core::{Builder, Error, InsertionPoint, Result, Type, ValueId};
 use pyo3::prelude::*;
 
-use super::Any;
 use super::hook::Hook;
+use crate::argument::Argument;
+use crate::calls::Any;
 use crate::context::{Ctx, Turns};
 use crate::gil::Few;
 use crate::ir::{OperationBase, Region, Value};
-use crate::uniqued::{self, Argument, Part};
+use crate::uniqued::{self, Part};
 
 /// A converter whose one rule is a function that gives a list of types, or `None`.
 fn converter(rule: &Hook) -> TypeConverter<'_> {

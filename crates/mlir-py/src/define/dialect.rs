@@ -10,12 +10,14 @@ use mlir_core::{Attribute, Context, Error, InsertionPoint, Op, Result, Type, Val
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::Any;
 use super::hook::Hook;
+use crate::argument::Argument;
+use crate::calls::Any;
+use crate::context::entity::Entity;
 use crate::context::{Ctx, Turns};
 use crate::gil::{self, Few};
 use crate::ir::Block;
-use crate::uniqued::{self, Argument, Entity, Part};
+use crate::uniqued::{self, Part};
 
 /// A set of types or of attributes. What `detail` holds depends on the kind.
 #[derive(FromPyObject)]

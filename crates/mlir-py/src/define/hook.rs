@@ -4,8 +4,7 @@ use mlir_core::{Context, Error, Op, OpId, Result};
 use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyWeakrefReference};
 
-use super::Any;
-use crate::calls::Invoke;
+use crate::calls::{Any, Invoke};
 use crate::context::{BaseContext, Ctx};
 use crate::ir::Operation;
 

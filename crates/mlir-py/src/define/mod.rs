@@ -7,12 +7,13 @@ mod hook;
 use mlir_core::{Attribute, Type, TypeId};
 use pyo3::prelude::*;
 
+use crate::argument::Argument;
+use crate::calls::Any;
+use crate::context::entity::{Entity, Uniqued};
 use crate::context::{Turns, defaults};
 use crate::gil::Few;
 use crate::ir::{Operation, OperationBase};
-use crate::uniqued::{self, Argument, Part, PyTypeId, Uniqued, tuple};
-
-type Any<'py> = Bound<'py, PyAny>;
+use crate::uniqued::{self, Part, PyTypeId, tuple};
 
 /// As `Module.parse`, with the file name that locations show, in the current context.
 #[pyfunction]
@@ -44,8 +45,8 @@ fn make_defined<'py>(
     let context = defaults::context(context.py(), Some(context))?;
     let parameters: Few<Attribute> = Argument::extract(parameters)?;
     let made = context.with(|ctx| match is_type {
-        true => Type::defined(ctx, name, &parameters).map(uniqued::Entity::from),
-        false => Attribute::defined(ctx, name, &parameters).map(uniqued::Entity::from),
+        true => Type::defined(ctx, name, &parameters).map(Entity::from),
+        false => Attribute::defined(ctx, name, &parameters).map(Entity::from),
     })?;
     uniqued::wrap(&context, made)
 }

@@ -175,7 +175,7 @@ impl BaseProgram {
     }
 
     fn source<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        crate::ir::bytes(py, self.program.source())
+        crate::text::bytes(py, self.program.source())
     }
 
     fn explain(&self) -> String {

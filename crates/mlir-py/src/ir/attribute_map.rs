@@ -6,12 +6,11 @@ use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyList, PyString};
 use pyo3::{PyTraverseError, PyVisit};
 
-use crate::calls::Invoke;
+use crate::argument::Argument;
+use crate::calls::{Any, Invoke};
 use crate::context::Handle;
 use crate::gil;
-use crate::uniqued::{self, Argument};
-
-type Any<'py> = Bound<'py, PyAny>;
+use crate::uniqued;
 
 #[pyclass(frozen, mapping, module = "mlir.ir")]
 pub struct OpAttributeMap(pub Handle<OpId>);

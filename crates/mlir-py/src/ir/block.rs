@@ -4,16 +4,16 @@ use mlir_core::{BlockId, InsertionPoint, Location, Op, OpId, RegionId, Type};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyIterator, PyList, PyTuple};
-use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
+use pyo3::{PyTraverseError, PyVisit};
 
 use super::lists::{Slice, Source, iterator};
-use super::{OpView, OperationBase, Value};
-use crate::capsule::{self, Subject};
+use super::objects::{Block, OpView, OperationBase, Region, Value};
+use crate::argument::Argument;
+use crate::calls::Any;
+use crate::context::capsule::{self, Subject};
 use crate::context::{Ctx, Cursor, Handle, Turns, defaults};
 use crate::gil::{self, Few, GilCell};
-use crate::uniqued::Argument;
-
-type Any<'py> = Bound<'py, PyAny>;
+use crate::text::Text;
 
 fn insert_block<'py>(
     context: &Ctx<'py>,
@@ -39,15 +39,6 @@ fn insert_block<'py>(
         context,
         context.with(|ctx| ctx.insert_block(place.0, place.1, &arguments))?,
     )
-}
-
-#[pyclass(frozen, module = "mlir.ir")]
-pub struct Region(pub Handle<RegionId>);
-
-impl Region {
-    pub fn wrap<'py>(context: &Ctx<'py>, id: RegionId) -> PyResult<Any<'py>> {
-        Self(Handle::new(context, id)?).into_bound_py_any(context.py())
-    }
 }
 
 #[pymethods]
@@ -131,19 +122,6 @@ impl BlockList {
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         self.0.traverse(&visit)
-    }
-}
-
-#[pyclass(frozen, module = "mlir.ir")]
-pub struct Block(pub Handle<BlockId>);
-
-impl Block {
-    pub fn wrap<'py>(context: &Ctx<'py>, id: BlockId) -> PyResult<Any<'py>> {
-        Self(Handle::new(context, id)?).into_bound_py_any(context.py())
-    }
-
-    fn read<R>(&self, py: Python<'_>, read: impl FnOnce(mlir_core::Block<'_>) -> R) -> PyResult<R> {
-        self.0.with(py, |ctx, id| ctx.block(id).map(read))
     }
 }
 
@@ -273,9 +251,9 @@ impl Block {
         self.0.hash()
     }
 
-    fn __str__(&self, py: Python<'_>) -> PyResult<super::Text> {
+    fn __str__(&self, py: Python<'_>) -> PyResult<Text> {
         let text = self.read(py, |block| block.to_text(&Default::default()))?;
-        text.map(super::Text)
+        text.map(Text)
             .map_err(|error| crate::context::plain_error(&error))
     }
 

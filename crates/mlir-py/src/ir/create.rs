@@ -6,13 +6,14 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyDict, PyMapping};
 
-use super::lists::{OpResultList, Slice};
-use super::{Operation, OperationBase, Value, insertion_point};
+use super::insertion_point;
+use super::lists::operand;
+use super::objects::Operation;
+use crate::argument::Argument;
+use crate::calls::Any;
 use crate::context::{Handle, Turns, defaults};
 use crate::gil::{self, Few};
-use crate::uniqued::{Argument, Part, tuple};
-
-type Any<'py> = Bound<'py, PyAny>;
+use crate::uniqued::{Part, tuple};
 
 pub struct Request<'a, 'py> {
     pub name: &'a str,
@@ -39,21 +40,6 @@ pub struct Layout<'a, 'py> {
 struct Grouped<T> {
     items: Few<T>,
     sizes: Option<Vec<i32>>,
-}
-
-/// A value, or what has exactly one.
-#[inline]
-pub fn operand(given: &Any<'_>) -> PyResult<ValueId> {
-    if let Ok(value) = given.cast::<Value>() {
-        return Ok(value.get().handle()?.id);
-    }
-    if let Ok(op) = given.cast::<OperationBase>() {
-        return op.get().only_result(given.py());
-    }
-    if given.is_instance_of::<OpResultList>() && given.cast::<Slice>()?.get().__len__() == 1 {
-        return Argument::extract(&given.get_item(0)?);
-    }
-    Err(gil::wrong_type("a Value", given))
 }
 
 impl<'py> Request<'_, 'py> {

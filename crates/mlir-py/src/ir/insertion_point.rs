@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::{Block, Operation, OperationBase};
+use super::objects::{Block, Operation, OperationBase};
 use crate::context::{Ctx, Handle, Turns, defaults};
 use crate::gil::wrong_type;
 
@@ -26,8 +26,7 @@ pub fn resolve_unchecked(
     ip: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<InsertionPoint> {
     Ok(match ip {
-        None => defaults::current_insertion_point(py)
-            .map_or(InsertionPoint::Detached, |point| point.get().place()),
+        None => defaults::current_place().unwrap_or(InsertionPoint::Detached),
         Some(given) if given.is(PyBool::new(py, false)) => InsertionPoint::Detached,
         Some(given) => given
             .cast::<BaseInsertionPoint>()
@@ -101,8 +100,10 @@ impl BaseInsertionPoint {
         Ok(Self(Place::Before(op.handle()?.duplicate(py)?)))
     }
 
-    fn __enter__(slf: Bound<'_, Self>) -> PyResult<Bound<'_, Self>> {
-        defaults::enter(&slf).map(|()| slf)
+    fn __enter__(slf: Bound<'_, Self>) -> Bound<'_, Self> {
+        let (context, place) = (slf.get().context(slf.py()).clone(), slf.get().place());
+        defaults::push(&slf, context, Some(place));
+        slf
     }
 
     #[pyo3(signature = (*_exception))]

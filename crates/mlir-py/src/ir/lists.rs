@@ -7,14 +7,11 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyIterator, PyList, PySlice};
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::block::Region;
-use super::{Block, OpView, Value, create};
-use crate::calls::Invoke;
+use super::objects::{Block, OpView, OperationBase, Region, Value};
+use crate::argument::Argument;
+use crate::calls::{Any, Invoke};
 use crate::context::{Ctx, Handle, Turns};
-use crate::gil;
-use crate::uniqued::{self, Argument};
-
-type Any<'py> = Bound<'py, PyAny>;
+use crate::{gil, uniqued};
 
 #[derive(Clone, Copy)]
 pub enum Source {
@@ -89,6 +86,21 @@ pub fn iterator<'py>(class: &str, items: Bound<'py, PyList>) -> PyResult<Bound<'
     static CLASSES: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let classes = CLASSES.import(items.py(), "mlir._ir", "iterators")?;
     Ok(classes.invoke_method(class, (items,))?.cast_into()?)
+}
+
+/// A value, or what has exactly one.
+#[inline]
+pub fn operand(given: &Any<'_>) -> PyResult<ValueId> {
+    if let Ok(value) = given.cast::<Value>() {
+        return Ok(value.get().handle()?.id);
+    }
+    if let Ok(op) = given.cast::<OperationBase>() {
+        return op.get().only_result(given.py());
+    }
+    if given.is_instance_of::<OpResultList>() && given.cast::<Slice>()?.get().__len__() == 1 {
+        return Argument::extract(&given.get_item(0)?);
+    }
+    Err(gil::wrong_type("a Value", given))
 }
 
 fn out_of_range() -> PyErr {
@@ -246,7 +258,7 @@ lists!(
 impl OpOperandList {
     fn __setitem__(slf: &Bound<'_, Self>, index: isize, value: &Any<'_>) -> PyResult<()> {
         let list = slf.as_super().get();
-        let (op, position, value) = (list.op()?, list.locate(index)?, create::operand(value)?);
+        let (op, position, value) = (list.op()?, list.locate(index)?, operand(value)?);
         list.source
             .with(slf.py(), |ctx, _| ctx.set_operand(op, position, value))
     }

@@ -6,6 +6,7 @@ mod create;
 mod insertion_point;
 mod lists;
 mod module;
+mod objects;
 mod operation;
 mod print;
 mod value;
@@ -13,16 +14,13 @@ mod view;
 
 use pyo3::prelude::*;
 
-pub use block::{Block, Region};
-pub use insertion_point::BaseInsertionPoint;
+use insertion_point::BaseInsertionPoint;
 pub use module::Module;
-pub use operation::{Operation, OperationBase};
-pub use print::{PrintFlags, Text, bytes};
-pub use value::Value;
-pub use view::OpView;
+pub use objects::{Block, OpView, Operation, OperationBase, Region, Value};
+pub use print::PrintFlags;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    use {attribute_map::*, block::*, lists::*, value::*};
+    use {attribute_map::*, block::*, lists::*, objects::*, value::*};
     // As a plain method, `super().__init__(...)` reaches it without a tuple and a dict being built.
     let view = module.py().get_type::<OpView>();
     view.setattr("__init__", view.getattr("_initialize")?)?;
@@ -32,5 +30,5 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         Value, OpResult, BlockArgument, OpOperand,
         Slice, OpOperandList, OpResultList, BlockArgumentList, RegionSequence, OpSuccessors,
         BlockSuccessors, BlockPredecessors;
-        view::forget_op_classes, set_value_caster, create::infer_results, create::implements_inference)
+        forget_op_classes, set_value_caster, create::infer_results, create::implements_inference)
 }

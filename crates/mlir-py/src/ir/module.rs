@@ -8,11 +8,12 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyCapsule;
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::{Block, Operation};
-use crate::capsule::{self, Subject};
+use super::objects::{Block, Operation};
+use crate::argument::Argument;
+use crate::context::capsule::{self, Subject};
 use crate::context::{Ctx, Handle, Turns, defaults};
 use crate::gil::{self, Unowned};
-use crate::uniqued::Argument;
+use crate::text::Text;
 
 const PARSE_FAILURE: &str = "Unable to parse module assembly";
 
@@ -93,11 +94,9 @@ impl Module {
         Block::wrap(self.0.context(py), self.0.with(py, |ctx, id| ctx.body(id))?)
     }
 
-    fn __str__(&self, py: Python<'_>) -> PyResult<super::Text> {
+    fn __str__(&self, py: Python<'_>) -> PyResult<Text> {
         self.0.with(py, |ctx, id| {
-            ctx.op(id)?
-                .to_text(&PrintOptions::default())
-                .map(super::Text)
+            ctx.op(id)?.to_text(&PrintOptions::default()).map(Text)
         })
     }
 
@@ -108,12 +107,6 @@ impl Module {
     #[getter(_CAPIPtr)]
     fn capsule<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
         capsule::make(self.0.context(py), Subject::Module(self.0.id))
-    }
-
-    #[staticmethod]
-    #[pyo3(name = "_CAPICreate", signature = (capsule, /))]
-    fn from_capsule<'py>(capsule: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        capsule::from_capsule("Module", capsule)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -10,86 +10,23 @@ use pyo3::types::{PyCapsule, PyDict, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
 use super::attribute_map::OpAttributeMap;
-use super::create::{self, Request};
-use super::lists::{Slice, Source};
-use super::{Block, OpView, PrintFlags, Value, insertion_point, print};
-use crate::calls::Invoke;
-use crate::capsule::{self, Subject};
-use crate::context::{Ctx, Handle, Turns, defaults};
-use crate::gil::{self, Few, Unowned};
-use crate::uniqued::{self, Argument};
-
-type Any<'py> = Bound<'py, PyAny>;
-
-pub enum Target {
-    Own(Registered),
-    /// An `OpView` holds the op's one `Operation`.
-    ViewOf(Py<OperationBase>),
-}
-
-/// The handle of an `Operation`, which is in its context's table for as long as this lives.
-pub struct Registered(Handle<OpId>);
-
-impl Drop for Registered {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: this lives only in an `Operation`.
-        let py = unsafe { gil::in_destructor() };
-        let state = &self.0.context(py).get().state;
-        state.with(py, |state| {
-            Unowned::forget(py, &mut state.operations, self.0.id)
-        });
-    }
-}
-
-#[pyclass(frozen, subclass, name = "_OperationBase", module = "mlir.ir")]
-#[derive(Default)]
-pub struct OperationBase(pub gil::SetOnce<Target>);
+use super::create::Request;
+use super::insertion_point;
+use super::lists::{Slice, Source, operand};
+use super::objects::{Block, OpView, Operation, OperationBase, Target, Value};
+use super::print::PrintFlags;
+use crate::argument::Argument;
+use crate::calls::{Any, Invoke};
+use crate::context::capsule::{self, Subject};
+use crate::context::{Ctx, Turns, defaults};
+use crate::gil::{self, Few};
+use crate::text::{self, Text};
+use crate::uniqued;
 
 impl OperationBase {
     #[inline]
-    pub fn handle(&self) -> PyResult<&Handle<OpId>> {
-        match self.0.get() {
-            Some(Target::Own(own)) => Ok(&own.0),
-            Some(Target::ViewOf(operation)) => operation.get().handle(),
-            None => Err(gil::uninitialized("OpView")),
-        }
-    }
-
-    #[inline]
-    pub fn read<R>(
-        &self,
-        py: Python<'_>,
-        read: impl FnOnce(Op<'_>) -> mlir_core::Result<R>,
-    ) -> PyResult<R> {
-        self.handle()?.with(py, |ctx, id| read(ctx.op(id)?))
-    }
-
-    #[inline]
-    fn owner<'a, 'py>(&'a self, py: Python<'py>) -> PyResult<&'a Ctx<'py>> {
-        Ok(self.handle()?.context(py))
-    }
-
-    #[inline]
     fn list<'py>(&self, py: Python<'py>, source: fn(OpId) -> Source) -> PyResult<Any<'py>> {
         Slice::whole(self.owner(py)?, source(self.handle()?.id))
-    }
-
-    #[inline]
-    pub fn only_result(&self, py: Python<'_>) -> PyResult<ValueId> {
-        let found = self.handle()?.with(py, |ctx, id| {
-            let op = ctx.op(id)?;
-            Ok(match op.result_count() {
-                1 => Ok(ctx.result(id, 0)?),
-                count => Err(format!(
-                    "Cannot call .result on operation {} which has {count} results",
-                    op.name()
-                )),
-            })
-        })?;
-        found.map_err(|start| {
-            PyValueError::new_err(start + " (it is only valid for operations with a single result)")
-        })
     }
 }
 
@@ -111,10 +48,8 @@ impl OperationBase {
         Ok(self.handle()?.hash())
     }
 
-    fn __str__(&self, py: Python<'_>) -> PyResult<print::Text> {
-        self.read(py, |op| {
-            op.to_text(&PrintOptions::default()).map(print::Text)
-        })
+    fn __str__(&self, py: Python<'_>) -> PyResult<Text> {
+        self.read(py, |op| op.to_text(&PrintOptions::default()).map(Text))
     }
 
     #[getter]
@@ -243,7 +178,7 @@ impl OperationBase {
 
     /// Makes the users of the results use these values, and erases the op.
     fn _replace(&self, values: &Any<'_>) -> PyResult<()> {
-        let replacements: Few<ValueId> = gil::each(values, create::operand)?;
+        let replacements: Few<ValueId> = gil::each(values, operand)?;
         self.handle()?
             .without_garbage(values.py(), |ctx, id| ctx.replace_op(id, &replacements))
     }
@@ -346,8 +281,8 @@ impl OperationBase {
         .options();
         let text = self.read(py, |op| op.to_text(&options))?;
         match binary {
-            true => print::bytes(py, text.as_bytes()),
-            false => print::Text(text).into_pyobject(py).map(Bound::into_any),
+            true => text::bytes(py, text.as_bytes()),
+            false => Text(text).into_pyobject(py).map(Bound::into_any),
         }
     }
 
@@ -377,32 +312,13 @@ impl OperationBase {
                     |version| op.to_bytecode_version(version),
                 )
             })?;
-        file.invoke_method("write", (print::bytes(py, &bytes)?,))
+        file.invoke_method("write", (text::bytes(py, &bytes)?,))
             .map(drop)
     }
 
     #[getter(_CAPIPtr)]
     fn capsule<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
         capsule::make(self.owner(py)?, Subject::Operation(self.handle()?.id))
-    }
-}
-
-#[pyclass(frozen, extends = OperationBase, module = "mlir.ir")]
-pub struct Operation;
-
-impl Operation {
-    /// The one object for an op.
-    #[inline]
-    pub fn wrap<'py>(context: &Ctx<'py>, id: OpId) -> PyResult<Bound<'py, Self>> {
-        Self::of_handle(context, Handle::new(context, id)?)
-    }
-
-    #[inline]
-    pub fn of_handle<'py>(context: &Ctx<'py>, handle: Handle<OpId>) -> PyResult<Bound<'py, Self>> {
-        let (py, state, id) = (context.py(), &context.get().state, handle.id);
-        let base = OperationBase(Target::Own(Registered(handle)).into());
-        let made = Bound::new(py, PyClassInitializer::from(base).add_subclass(Self))?;
-        Ok(state.with(py, |state| Unowned::share(&mut state.operations, id, &made)))
     }
 }
 
@@ -478,11 +394,5 @@ impl Operation {
         slf.as_super().get().handle()?.with(slf.py(), |ctx, id| {
             ctx.replace_uses_if(from, to, |used| used.user.id() == id)
         })
-    }
-
-    #[staticmethod]
-    #[pyo3(name = "_CAPICreate", signature = (capsule, /))]
-    fn from_capsule<'py>(capsule: &Any<'py>) -> PyResult<Any<'py>> {
-        capsule::from_capsule("Operation", capsule)
     }
 }

@@ -4,12 +4,12 @@ use hashbrown::HashMap;
 use mlir_core::{Op, OpId, PrintOptions, ValueId, ValueOwner};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString};
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::{OperationBase, Value};
+use super::objects::{OperationBase, Value};
 use crate::context::Handle;
 use crate::gil::GilCell;
+use crate::text::Text;
 
 /// The options of printing, under upstream's names.
 #[derive(Default)]
@@ -39,28 +39,6 @@ impl PrintFlags {
         options.skip_regions = self.skip_regions;
         options
     }
-}
-
-/// Text of any size. PyO3's own conversions panic when Python has no memory.
-pub struct Text(pub String);
-
-impl<'py> IntoPyObject<'py> for Text {
-    type Target = PyString;
-    type Output = Bound<'py, PyString>;
-    type Error = PyErr;
-
-    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        PyString::from_bytes(py, self.0.as_bytes())
-    }
-}
-
-/// Bytes of any size.
-pub fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
-    let fill = |room: &mut [u8]| {
-        room.copy_from_slice(bytes);
-        Ok(())
-    };
-    PyBytes::new_with(py, bytes.len(), fill).map(Bound::into_any)
 }
 
 /// One numbering of the values in an op, for naming many of them.

@@ -1,87 +1,23 @@
 //! `Value`, its two kinds, and its uses.
 
-use std::sync::LazyLock;
-
-use hashbrown::HashMap;
-use mlir_core::{Context, OpId, TypeId, ValueId, ValueOwner};
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use mlir_core::{OpId, ValueOwner};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyIterator, PyList, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::print::AsmState;
-use super::{Block, OpView, OperationBase, PrintFlags};
-use crate::calls::Invoke;
-use crate::capsule::{self, Subject};
-use crate::context::{Ctx, Handle, Turns};
-use crate::gil::{self, Few, GilCell};
-use crate::uniqued::{self, Argument, PyTypeId};
-
-type Any<'py> = Bound<'py, PyAny>;
-
-static CASTERS: LazyLock<GilCell<HashMap<TypeId, Py<PyAny>>>> = LazyLock::new(GilCell::default);
-
-#[pyfunction]
-pub fn set_value_caster(typeid: &PyTypeId, caster: Any<'_>, replace: bool) -> PyResult<()> {
-    let replaced = CASTERS.with(caster.py(), |casters| {
-        (replace || !casters.contains_key(&typeid.0))
-            .then(|| casters.insert(typeid.0, caster.clone().unbind()))
-    });
-    replaced
-        .map(drop)
-        .ok_or_else(|| PyRuntimeError::new_err("Value caster is already registered"))
-}
-
-#[pyclass(frozen, subclass, generic, module = "mlir.ir")]
-#[derive(Default)]
-pub struct Value(gil::SetOnce<Handle<ValueId>>);
+use super::lists::{iterator, operand};
+use super::objects::{Block, BlockArgument, OpResult, OpView, OperationBase, Value};
+use super::print::{AsmState, PrintFlags};
+use crate::argument::Argument;
+use crate::calls::Any;
+use crate::context::capsule::{self, Subject};
+use crate::context::{Ctx, Handle};
+use crate::gil::{self, Few};
+use crate::text::Text;
+use crate::uniqued;
 
 impl Value {
-    /// An `OpResult` or a `BlockArgument`, or what the caster for its type makes of that.
-    pub fn wrap<'py>(context: &Ctx<'py>, id: ValueId) -> PyResult<Any<'py>> {
-        Self::find(context, |_| Ok(id))
-    }
-
-    /// As `wrap`, of the value that `find` names, in one turn.
-    #[inline]
-    pub fn find<'py>(
-        context: &Ctx<'py>,
-        find: impl FnOnce(&Context) -> mlir_core::Result<ValueId>,
-    ) -> PyResult<Any<'py>> {
-        let py = context.py();
-        let (id, is_result, caster) = context.with(|ctx| {
-            let id = find(ctx)?;
-            let value = ctx.value(id)?;
-            let caster = CASTERS.with(py, |casters| match casters.is_empty() {
-                true => Ok(None),
-                false => value
-                    .ty()
-                    .type_id(ctx)
-                    .map(|id| Some(casters.get(&id)?.bind(py).clone())),
-            })?;
-            ctx.pin(id)
-                .map(|()| (id, value.defining_op().is_some(), caster))
-        })?;
-        let base = PyClassInitializer::from(Self(Handle::of_pinned(context, id).into()));
-        let value = match is_result {
-            true => Bound::new(py, base.add_subclass(OpResult))?.into_any(),
-            false => Bound::new(py, base.add_subclass(BlockArgument))?.into_any(),
-        };
-        match caster {
-            Some(caster) => caster.invoke((value,)),
-            None => Ok(value),
-        }
-    }
-
-    pub fn wrap_as_base<'py>(context: &Ctx<'py>, id: ValueId) -> PyResult<Any<'py>> {
-        Ok(Bound::new(context.py(), Self(Handle::new(context, id)?.into()))?.into_any())
-    }
-
-    #[inline]
-    pub fn handle(&self) -> PyResult<&Handle<ValueId>> {
-        self.0.get().ok_or_else(|| gil::uninitialized("Value"))
-    }
-
     #[inline]
     fn read<R>(&self, py: Python<'_>, read: impl FnOnce(mlir_core::Value<'_>) -> R) -> PyResult<R> {
         self.handle()?.with(py, |ctx, id| ctx.value(id).map(read))
@@ -107,14 +43,14 @@ impl Value {
         self.__init__(source.py(), source.get())
     }
 
-    fn text(&self, py: Python<'_>, class: &str) -> PyResult<super::Text> {
+    fn text(&self, py: Python<'_>, class: &str) -> PyResult<Text> {
         let text = self.read(py, |value| {
             let text = match value.defining_op() {
                 Some(op) => op.to_text(&Default::default())?,
                 None => value.to_string(),
             };
             mlir_core::check_memory(text.len())?;
-            Ok(super::Text([class, "(", text.trim_end(), ")"].concat()))
+            Ok(Text([class, "(", text.trim_end(), ")"].concat()))
         })?;
         text.map_err(|error| crate::context::plain_error(&error))
     }
@@ -149,7 +85,7 @@ impl Value {
         Ok(self.handle()?.hash())
     }
 
-    fn __str__(&self, py: Python<'_>) -> PyResult<super::Text> {
+    fn __str__(&self, py: Python<'_>) -> PyResult<Text> {
         self.text(py, "Value")
     }
 
@@ -215,7 +151,7 @@ impl Value {
             })
         };
         let uses = uses.into_iter().map(wrap).collect::<PyResult<Vec<_>>>()?;
-        super::lists::iterator("OpOperandIterator", PyList::new(py, uses)?)
+        iterator("OpOperandIterator", PyList::new(py, uses)?)
     }
 
     /// `get_name(state)`, or with flags for a numbering of its own.
@@ -247,13 +183,13 @@ impl Value {
 
     #[pyo3(signature = (with_, /))]
     fn replace_all_uses_with(&self, with_: &Any<'_>) -> PyResult<()> {
-        let to = super::create::operand(with_)?;
+        let to = operand(with_)?;
         self.handle()?
             .with(with_.py(), |ctx, id| ctx.replace_all_uses(id, to))
     }
 
     fn replace_all_uses_except(&self, with_: &Any<'_>, exceptions: &Any<'_>) -> PyResult<()> {
-        let to = super::create::operand(with_)?;
+        let to = operand(with_)?;
         let spared: Few<OpId> = match exceptions.cast::<OperationBase>() {
             Ok(one) => [one.get().handle()?.id].into_iter().collect(),
             Err(_) => Argument::extract(exceptions)?,
@@ -270,16 +206,7 @@ impl Value {
             Subject::Value(self.handle()?.id),
         )
     }
-
-    #[staticmethod]
-    #[pyo3(name = "_CAPICreate", signature = (capsule, /))]
-    fn from_capsule<'py>(capsule: &Any<'py>) -> PyResult<Any<'py>> {
-        capsule::from_capsule("Value", capsule)
-    }
 }
-
-#[pyclass(frozen, subclass, extends = Value, module = "mlir.ir")]
-pub struct OpResult;
 
 #[pymethods]
 impl OpResult {
@@ -296,7 +223,7 @@ impl OpResult {
         slf.as_super().get().cast_from(value, "OpResult", true)
     }
 
-    fn __str__(slf: &Bound<'_, Self>) -> PyResult<super::Text> {
+    fn __str__(slf: &Bound<'_, Self>) -> PyResult<Text> {
         slf.as_super().get().text(slf.py(), "OpResult")
     }
 
@@ -305,9 +232,6 @@ impl OpResult {
         slf.as_super().get().position(slf.py())
     }
 }
-
-#[pyclass(frozen, subclass, extends = Value, module = "mlir.ir")]
-pub struct BlockArgument;
 
 #[pymethods]
 impl BlockArgument {
@@ -326,7 +250,7 @@ impl BlockArgument {
             .cast_from(value, "BlockArgument", false)
     }
 
-    fn __str__(slf: &Bound<'_, Self>) -> PyResult<super::Text> {
+    fn __str__(slf: &Bound<'_, Self>) -> PyResult<Text> {
         slf.as_super().get().text(slf.py(), "BlockArgument")
     }
 

@@ -1,80 +1,12 @@
 //! `OpView`: the base of the class that a dialect's module has for each op.
 
-use std::sync::LazyLock;
-
-use hashbrown::HashMap;
-use mlir_core::OpId;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};
 
 use super::create::{Layout, Request};
-use super::operation::Target;
-use super::{Operation, OperationBase};
-use crate::calls::Invoke;
-use crate::context::{Ctx, Turns};
-use crate::gil::{self, GilCell};
-
-type Any<'py> = Bound<'py, PyAny>;
-
-/// What `mlir._ir.registry` has answered for each op name.
-static CLASSES: LazyLock<GilCell<HashMap<String, Py<PyType>>>> = LazyLock::new(GilCell::default);
-
-#[pyfunction]
-pub fn forget_op_classes(py: Python<'_>) {
-    drop(CLASSES.with(py, std::mem::take));
-}
-
-#[cold]
-fn look_up_class(py: Python<'_>, name: String) -> PyResult<Bound<'_, PyType>> {
-    let found = py
-        .import("mlir._ir.registry")?
-        .invoke_method("op_class", (&name,))?;
-    let class = found
-        .cast_into()
-        .unwrap_or_else(|_| py.get_type::<OpView>());
-    gil::require_subclass::<OpView>(&class)?;
-    drop(CLASSES.with(py, |classes| classes.insert(name, class.clone().unbind())));
-    Ok(class)
-}
-
-#[pyclass(frozen, subclass, extends = OperationBase, module = "mlir.ir")]
-pub struct OpView;
-
-impl OpView {
-    /// A view of the class registered for the op's name.
-    pub fn wrap<'py>(context: &Ctx<'py>, id: OpId) -> PyResult<Any<'py>> {
-        let py = context.py();
-        let operation = Operation::wrap(context, id)?;
-        let known = context.with(|ctx| {
-            let name = ctx.op(id)?.name();
-            let class = CLASSES.with(py, |classes| Some(classes.get(name)?.bind(py).clone()));
-            Ok(class.ok_or_else(|| name.to_owned()))
-        })?;
-        Self::of_class(
-            &known.or_else(|name| look_up_class(py, name))?,
-            operation.into_super(),
-        )
-    }
-
-    #[inline]
-    fn of_class<'py>(
-        class: &Bound<'py, PyType>,
-        operation: Bound<'py, OperationBase>,
-    ) -> PyResult<Any<'py>> {
-        let view = gil::blank::<Self>(class)?;
-        Self::attach(&view, operation).map(|()| view.into_any())
-    }
-
-    #[inline]
-    fn attach(view: &Bound<'_, Self>, operation: Bound<'_, OperationBase>) -> PyResult<()> {
-        let attached = view
-            .as_super()
-            .get()
-            .0
-            .set(Target::ViewOf(operation.unbind()));
-        attached.map_err(|_| gil::uninitialized("OpView"))
-    }
-}
+use super::objects::{OpView, Operation, OperationBase};
+use crate::calls::{Any, Invoke};
+use crate::gil;
 
 #[pymethods]
 impl OpView {

@@ -2,32 +2,16 @@
 
 pub mod native_copy;
 mod patterns;
+mod pipeline;
 
 use mlir_core::{Context, IrPrinting, OpId, PassManager};
 use mlir_exec::Signatures;
 use pyo3::prelude::*;
 
+use self::pipeline::Pipeline;
 use crate::calls::Invoke;
 use crate::context::{BaseContext, Failure, Handle, Turns, plain_error};
 use crate::ir::{Operation, OperationBase, PrintFlags};
-
-/// A step of a pipeline, as `mlir.passmanager` holds it.
-#[derive(FromPyObject)]
-enum Step {
-    Text(String),
-    /// A name, the name of the ops to nest on, and a function that says whether it succeeded.
-    Python(String, Option<String>, Py<PyAny>),
-}
-
-#[derive(FromPyObject)]
-pub struct Pipeline {
-    /// An anchor's name, or a whole pipeline inside its anchor.
-    start: String,
-    start_is_pipeline: bool,
-    steps: Vec<Step>,
-    /// The functions that the text may name. Each says whether it succeeded.
-    defined: Vec<(String, Py<PyAny>)>,
-}
 
 #[derive(FromPyObject)]
 struct Printing {
@@ -67,46 +51,6 @@ impl From<Printing> for IrPrinting {
         .options();
         printing
     }
-}
-
-impl Pipeline {
-    fn build<'a>(
-        &'a self,
-        run: &'a impl Fn(&Py<PyAny>, &mut Context, OpId) -> mlir_core::Result<()>,
-    ) -> mlir_core::Result<PassManager<'a>> {
-        let (anchor, passes) = match self.start_is_pipeline {
-            true => PassManager::split_anchor(&self.start)?,
-            false => (&*self.start, ""),
-        };
-        let mut manager = PassManager::new(anchor);
-        for (name, function) in &self.defined {
-            manager.define_pass(name, move |ctx, op| run(function, ctx, op));
-        }
-        manager.add_pipeline(passes)?;
-        for step in &self.steps {
-            match step {
-                Step::Text(text) => manager.add_pipeline(text)?,
-                Step::Python(name, None, function) => {
-                    manager.add_pass(name, move |ctx, op| run(function, ctx, op))
-                }
-                Step::Python(name, Some(anchor), function) => {
-                    let mut nested = PassManager::new(anchor);
-                    nested.add_pass(name, move |ctx, op| run(function, ctx, op));
-                    manager.add_nested(nested)?
-                }
-            };
-        }
-        Ok(manager)
-    }
-}
-
-/// The pipeline as MLIR prints it. This also checks it.
-#[pyfunction]
-fn pipeline_text(pipeline: Pipeline) -> PyResult<String> {
-    let manager = pipeline
-        .build(&|_, _, _| Ok(()))
-        .map_err(|error| plain_error(&error))?;
-    Ok(manager.to_string())
 }
 
 #[pyfunction]
@@ -175,10 +119,10 @@ fn run_passes(
         (result, room.map(|()| manager.report().clone()))
     })?;
     let written = written.map_err(|error| plain_error(&error))?;
-    report.invoke((crate::ir::Text(written.ir), written.timing))?;
+    report.invoke((crate::text::Text(written.ir), written.timing))?;
     result.map_err(|error| context.raise(error, Failure::titled(FAILURE)))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    crate::export!(module: native_copy::NativeCopy; pipeline_text, names_pass, run_passes, patterns::apply_patterns)
+    crate::export!(module: native_copy::NativeCopy; pipeline::pipeline_text, names_pass, run_passes, patterns::apply_patterns)
 }

@@ -8,9 +8,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::{Pipeline, Step, pipeline_text};
-use crate::capsule;
-use crate::context::{BaseContext, Ctx, Turns};
+use super::pipeline::{Pipeline, Step, pipeline_text};
+use crate::context::{BaseContext, Ctx, Turns, capsule};
 
 /// A copy of a `PassManager`'s built-in passes. The object keeps it, since native code takes the
 /// handle out of a capsule and drops the capsule at once.

@@ -7,13 +7,13 @@ use mlir_core::{
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
-use crate::calls::Invoke;
+use crate::argument::Argument;
+use crate::calls::{Any, Invoke};
 use crate::context::{BaseContext, Ctx, Turns};
 use crate::gil::{self, Few};
 use crate::ir::{OpView, Operation, OperationBase, Value};
-use crate::uniqued::{self, Argument};
+use crate::uniqued;
 
-type Any<'py> = Bound<'py, PyAny>;
 type Functions = Vec<(String, Py<PyAny>)>;
 
 /// The fields of a `GreedyRewriteConfig`, whose enums are `IntEnum`s.

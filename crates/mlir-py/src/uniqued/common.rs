@@ -6,12 +6,13 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes as Bytes, PyBackedStr as Text};
 
+use super::classes;
 use super::make::refusal;
-use super::{Argument, Entity, classes};
+use crate::argument::Argument;
+use crate::calls::Any;
+use crate::context::entity::Entity;
 use crate::context::{Turns, defaults};
 use crate::gil::Few;
-
-type Any<'py> = Bound<'py, PyAny>;
 
 #[inline]
 fn made<'py, T: Into<Entity>>(

@@ -6,11 +6,11 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyType;
 
-use super::{Argument, classes};
+use super::classes;
+use crate::argument::Argument;
+use crate::calls::Any;
 use crate::context::{Turns, defaults};
 use crate::gil::Few;
-
-type Any<'py> = Bound<'py, PyAny>;
 
 #[pyfunction]
 pub fn dense_elements<'py>(

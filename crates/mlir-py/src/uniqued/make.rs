@@ -9,8 +9,8 @@ use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes as Bytes, PyBackedStr as Text};
 use pyo3::types::PyTuple;
 
-use super::parts::{self, tuple};
-use super::{Argument, Part};
+use super::parts::{self, Part, tuple};
+use crate::argument::Argument;
 use crate::context::{Ctx, Failure, Turns, defaults};
 use crate::gil::Few;
 

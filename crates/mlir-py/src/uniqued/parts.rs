@@ -9,8 +9,9 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
-use super::{Entity, wrap};
+use super::classes::wrap;
 use crate::context::Ctx;
+use crate::context::entity::Entity;
 use crate::gil;
 
 /// Data read during a turn, to become Python objects after it.
@@ -53,6 +54,12 @@ convert! {
     value: &[u8] => Self::Bytes(value.to_vec());
 }
 
+impl<T: Into<Entity>> From<T> for Part {
+    fn from(inner: T) -> Self {
+        Self::Entity(inner.into())
+    }
+}
+
 impl<T: Into<Part>> From<Option<T>> for Part {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::None, Into::into)
@@ -88,7 +95,7 @@ impl Part {
             Self::BigInteger(value) => value.into_bound_py_any(py),
             Self::Float(value) => value.into_bound_py_any(py),
             Self::Text(value) => value.into_bound_py_any(py),
-            Self::Bytes(value) => crate::ir::bytes(py, &value),
+            Self::Bytes(value) => crate::text::bytes(py, &value),
             Self::Entity(entity) => wrap(context, entity),
             Self::List(items) => Ok(PyList::new(py, all(items)?)?.into_any()),
             Self::Tuple(items) => Ok(PyTuple::new(py, all(items)?)?.into_any()),

@@ -6,8 +6,9 @@ use mlir_core::{Attribute, Type};
 use pyo3::ffi;
 use pyo3::prelude::*;
 
-use super::{Argument, Entity, classes};
+use crate::argument::Argument;
 use crate::calls::is_finalizing;
+use crate::context::entity::{Entity, wrap_as_base};
 use crate::context::{Turns, defaults};
 
 /// An export of a contiguous buffer, which keeps its memory in place. Exporters may point into it.
@@ -68,5 +69,5 @@ pub fn dense_resource<'py>(
     let made = context.with(|ctx| {
         Attribute::dense_resource_from_bytes(ctx, ty, name, Shared(export.clone()), alignment)
     })?;
-    classes::wrap_as_base(&context, Entity::Attribute(made))
+    wrap_as_base(&context, Entity::Attribute(made))
 }

@@ -1,12 +1,10 @@
 //! Python arguments as the plain values that `mlir-core` takes.
 
-use mlir_core::{BlockId, OpId, ValueId};
 use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::{PyBytes, PyString};
 
 use crate::gil::{Few, each, wrong_type};
-use crate::ir::{Block, OperationBase, Value};
 
 pub trait Argument: Sized {
     fn extract(given: &Bound<'_, PyAny>) -> PyResult<Self>;
@@ -62,38 +60,5 @@ impl<T: Argument> Argument for Few<T> {
             return Err(wrong_type("a sequence", given));
         }
         each(given, T::extract)
-    }
-}
-
-impl Argument for OpId {
-    #[inline]
-    fn extract(given: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let op = given
-            .cast::<OperationBase>()
-            .map_err(|_| wrong_type("an Operation or OpView", given))?;
-        Ok(op.get().handle()?.id)
-    }
-}
-
-impl Argument for BlockId {
-    fn extract(given: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(given
-            .cast::<Block>()
-            .map_err(|_| wrong_type("a Block", given))?
-            .get()
-            .0
-            .id)
-    }
-}
-
-impl Argument for ValueId {
-    #[inline]
-    fn extract(given: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(given
-            .cast::<Value>()
-            .map_err(|_| wrong_type("a Value", given))?
-            .get()
-            .handle()?
-            .id)
     }
 }

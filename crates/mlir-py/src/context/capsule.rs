@@ -4,19 +4,15 @@
 
 use std::ffi::{CStr, c_void};
 
-use mlir_core::{
-    AffineExpr, AffineMap, Attribute, BlockId, ContextId, IntegerSet, Location, OpId, Type, TypeId,
-    ValueId, sys,
-};
-use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
+use mlir_core::{BlockId, ContextId, OpId, ValueId, sys};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use pyo3::{IntoPyObjectExt, ffi};
 
-use crate::context::{BaseContext, Ctx, DialectRegistry, Turns};
-use crate::ir::{Module, Operation, Value};
-use crate::passes::native_copy;
-use crate::uniqued::{Entity, PyTypeId, classes};
+use super::base::Ctx;
+use super::entity::Entity;
+use super::turns::Turns;
 
 const NAMES: [&CStr; 16] = [
     c"mlir.ir.AffineExpr._CAPIPtr",
@@ -59,7 +55,7 @@ pub enum Subject {
 }
 
 /// What a capsule of ours stands for.
-enum Origin {
+pub enum Origin {
     /// IR, which the capsule does not keep alive.
     Ir(sys::MlirContext, ContextId, Subject),
     Object(Py<PyAny>),
@@ -138,19 +134,19 @@ pub fn holding<'py>(
 
 /// A capsule for an object that is not the C API's, and so means something only to `from_capsule`.
 #[pyfunction]
-fn opaque_capsule<'py>(
+pub fn opaque_capsule<'py>(
     class_name: &str,
     object: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyCapsule>> {
     holding(class_name, object.as_ptr().cast(), object)
 }
 
-#[pyfunction]
-pub fn from_capsule<'py>(
+/// A capsule's pointer, and what it stands for if it is one of ours.
+pub fn contents<'a>(
     class_name: &str,
-    capsule: &Bound<'py, PyAny>,
-) -> PyResult<Bound<'py, PyAny>> {
-    let (py, name, object) = (capsule.py(), name_of(class_name)?, capsule.as_ptr());
+    capsule: &'a Bound<'_, PyAny>,
+) -> PyResult<(*mut c_void, Option<&'a Origin>)> {
+    let (name, object) = (name_of(class_name)?, capsule.as_ptr());
     // SAFETY: this takes any object.
     if unsafe { ffi::PyCapsule_IsValid(object, name.as_ptr()) } == 0 {
         return Err(PyTypeError::new_err(format!(
@@ -159,102 +155,10 @@ pub fn from_capsule<'py>(
         )));
     }
     // SAFETY: it is a capsule of that name. With our destructor, its context is an `Origin`.
-    let (pointer, origin) = unsafe {
+    Ok(unsafe {
         let is_ours = ffi::PyCapsule_GetDestructor(object)
             .is_some_and(|found| std::ptr::fn_addr_eq(found, DESTROY));
         let origin = is_ours.then(|| &*ffi::PyCapsule_GetContext(object).cast::<Origin>());
         (ffi::PyCapsule_GetPointer(object, name.as_ptr()), origin)
-    };
-    match origin {
-        Some(Origin::Object(object)) => Ok(object.bind(py).clone()),
-        Some(&Origin::Ir(raw, id, subject)) => {
-            let context = BaseContext::of_raw(py, raw)?.filter(|context| context.get().id == id);
-            let gone =
-                || PyRuntimeError::new_err("the capsule has been invalidated: its context is gone");
-            open(&context.ok_or_else(gone)?, subject)
-        }
-        // SAFETY: native code that names a capsule so vouches for the handle in it.
-        None => unsafe { open_foreign(py, class_name, pointer) },
-    }
-}
-
-fn open<'py>(context: &Ctx<'py>, subject: Subject) -> PyResult<Bound<'py, PyAny>> {
-    match subject {
-        Subject::Context => Ok(context.clone().into_any()),
-        Subject::Module(op) => Module::wrap(context, op).map(Bound::into_any),
-        Subject::Operation(op) => Operation::wrap(context, op).map(Bound::into_any),
-        Subject::Block(block) => crate::ir::Block::wrap(context, block),
-        Subject::Value(value) => Value::wrap_as_base(context, value),
-        Subject::Entity(entity) => classes::wrap_as_base(context, entity),
-    }
-}
-
-fn owner(py: Python<'_>, raw: sys::MlirContext) -> PyResult<Ctx<'_>> {
-    let foreign =
-        || PyValueError::new_err("the capsule's context was not made by `mlir.ir.Context`");
-    BaseContext::of_raw(py, raw)?.ok_or_else(foreign)
-}
-
-/// # Safety
-/// `pointer` must be a live handle of the C API's type for that class.
-unsafe fn open_foreign<'py>(
-    py: Python<'py>,
-    class: &str,
-    pointer: *mut c_void,
-) -> PyResult<Bound<'py, PyAny>> {
-    macro_rules! adopt {
-        ($handle:ident, $context_of:expr, |$ctx:ident, $raw:ident| $subject:expr) => {{
-            let $raw = sys::$handle { ptr: pointer };
-            // SAFETY: the caller's promise.
-            let context = owner(py, unsafe { $context_of($raw) })?;
-            // SAFETY: the caller's promise. A new tree's previous owner gives it up by passing it.
-            let subject = context.with(|$ctx| unsafe { Ok($subject) })?;
-            open(&context, subject)
-        }};
-    }
-    macro_rules! entity {
-        ($kind:ident, $handle:ident, $context_of:ident) => {
-            adopt!($handle, sys::$context_of, |ctx, raw| Subject::Entity(
-                $kind::from_raw(ctx, raw)?.into()
-            ))
-        };
-    }
-    match class {
-        "Context" => owner(py, sys::MlirContext { ptr: pointer }).map(Bound::into_any),
-        "Module" => adopt!(MlirModule, sys::mlirModuleGetContext, |ctx, raw| {
-            Subject::Module(ctx.op_from_raw(sys::mlirModuleGetOperation(raw))?)
-        }),
-        "Operation" => adopt!(MlirOperation, sys::mlirOperationGetContext, |ctx, raw| {
-            Subject::Operation(ctx.op_from_raw(raw)?)
-        }),
-        "Value" => adopt!(MlirValue, sys::mlirValueGetContext, |ctx, raw| {
-            Subject::Value(ctx.value_from_raw(raw)?)
-        }),
-        "Type" => entity!(Type, MlirType, mlirTypeGetContext),
-        "Attribute" => entity!(Attribute, MlirAttribute, mlirAttributeGetContext),
-        "Location" => entity!(Location, MlirLocation, mlirLocationGetContext),
-        "AffineExpr" => entity!(AffineExpr, MlirAffineExpr, mlirAffineExprGetContext),
-        "AffineMap" => entity!(AffineMap, MlirAffineMap, mlirAffineMapGetContext),
-        "IntegerSet" => entity!(IntegerSet, MlirIntegerSet, mlirIntegerSetGetContext),
-        "TypeID" => {
-            PyTypeId(TypeId::from_raw(sys::MlirTypeID { ptr: pointer })).into_bound_py_any(py)
-        }
-        "PassManager" => {
-            // SAFETY: the caller's promise. Python parses the text into a pass manager of its own.
-            unsafe { native_copy::text_of(sys::MlirPassManager { ptr: pointer }) }
-                .into_bound_py_any(py)
-        }
-        "DialectRegistry" => {
-            // SAFETY: the caller's promise. Passing a registry gives it up.
-            unsafe { DialectRegistry::adopt(py, sys::MlirDialectRegistry { ptr: pointer }) }
-                .map(Bound::into_any)
-        }
-        _ => Err(PyValueError::new_err(format!(
-            "a {class} can be made only from a capsule of this package"
-        ))),
-    }
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    crate::export!(module: ; from_capsule, opaque_capsule)
+    })
 }
