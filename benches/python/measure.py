@@ -32,7 +32,7 @@ def ours(case: Case, inputs: list[Array], out: Array) -> Run | None:
     import mlir.jit
 
     source = (KERNELS / f"{case.kernel}.mlir").read_text()
-    kernel = mlir.jit.compile(source)["kernel"]
+    kernel = mlir.jit.compile(source, cache=False)["kernel"]
     return (lambda: kernel(*inputs)) if "tensor<?" in source else filling(kernel, inputs, out)
 
 

@@ -6,9 +6,13 @@
 #include <utility>
 
 #include "llvm/ADT/StringMap.h"
+#include "llvm/ExecutionEngine/JITLink/EHFrameSupport.h"
+#include "llvm/ExecutionEngine/JITLink/JITLink.h"
+#include "llvm/ExecutionEngine/Orc/TargetProcess/RegisterEHFrames.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/ErrorHandling.h"
+#include "llvm/Support/Process.h"
 
 using namespace llvm;
 
@@ -34,6 +38,68 @@ void recover(void *, const char *reason, bool) {
   recover(nullptr, "out of memory", false);
   std::abort();
 }
+
+struct LinkHooks {
+  void *host;
+  bool (*resolve)(void *, const char *, size_t, bool, uint64_t *);
+  void (*define)(void *, const char *, size_t, uint64_t);
+  void (*writable)(void *, uint64_t, size_t);
+};
+
+struct Linked {
+  jitlink::InProcessMemoryManager memory{sys::Process::getPageSizeEstimate()};
+  jitlink::JITLinkMemoryManager::FinalizedAlloc allocation;
+  orc::ExecutorAddrRange frames;
+};
+
+// Every step answers at once, so a link is over when `jitlink::link` returns.
+struct Linker : jitlink::JITLinkContext {
+  const LinkHooks &hooks;
+  Linked &linked;
+  LLVMErrorRef &error;
+
+  Linker(const LinkHooks &hooks, Linked &linked, LLVMErrorRef &error)
+      : JITLinkContext(nullptr), hooks(hooks), linked(linked), error(error) {}
+
+  jitlink::JITLinkMemoryManager &getMemoryManager() override { return linked.memory; }
+
+  void notifyFailed(Error cause) override { error = wrap(std::move(cause)); }
+
+  void lookup(const LookupMap &symbols, std::unique_ptr<jitlink::JITLinkAsyncLookupContinuation> next) override {
+    jitlink::AsyncLookupResult found;
+    bool complete = true;
+    for (auto &[name, flags] : symbols) {
+      uint64_t address = 0;
+      bool optional = flags == jitlink::SymbolLookupFlags::WeaklyReferencedSymbol;
+      complete &= hooks.resolve(hooks.host, (*name).data(), (*name).size(), optional, &address);
+      found[name] = {orc::ExecutorAddr(address), JITSymbolFlags::Exported};
+    }
+    if (complete)
+      next->run(std::move(found));
+    else
+      next->run(createStringError("a symbol is missing"));
+  }
+
+  Error notifyResolved(jitlink::LinkGraph &graph) override {
+    for (jitlink::Symbol *symbol : graph.defined_symbols())
+      if (symbol->hasName() && symbol->getScope() != jitlink::Scope::Local)
+        hooks.define(hooks.host, (*symbol->getName()).data(), (*symbol->getName()).size(),
+                     symbol->getAddress().getValue());
+    for (jitlink::Section &section : graph.sections())
+      if ((section.getMemProt() & orc::MemProt::Write) != orc::MemProt::None)
+        for (jitlink::Block *block : section.blocks())
+          hooks.writable(hooks.host, block->getAddress().getValue(), block->getSize());
+    if (jitlink::Section *frames = jitlink::getEHFrameSection(graph))
+      linked.frames = jitlink::SectionRange(*frames).getRange();
+    return Error::success();
+  }
+
+  void notifyFinalized(jitlink::JITLinkMemoryManager::FinalizedAlloc allocation) override {
+    linked.allocation = std::move(allocation);
+    if (!linked.frames.empty())
+      consumeError(orc::registerEHFrameSection(linked.frames.Start.toPtr<void *>(), linked.frames.size()));
+  }
+};
 } // namespace
 
 extern "C" {
@@ -50,6 +116,27 @@ bool mlirExecRecover(void (*work)(void *), void *job, char *reason, size_t room)
   work(job);
   recovery = outer;
   return true;
+}
+
+LLVMErrorRef mlirExecLink(const char *bytes, size_t length, const LinkHooks *hooks, Linked **result) {
+  MemoryBufferRef object(StringRef(bytes, length), "kernel");
+  // The link still holds names after it has destroyed the graph.
+  auto names = std::make_shared<orc::SymbolStringPool>();
+  auto graph = jitlink::createLinkGraphFromObject(object, names);
+  if (!graph)
+    return wrap(graph.takeError());
+  auto linked = std::make_unique<Linked>();
+  LLVMErrorRef error = nullptr;
+  jitlink::link(std::move(*graph), std::make_unique<Linker>(*hooks, *linked, error));
+  *result = error ? nullptr : linked.release();
+  return error;
+}
+
+void mlirExecUnlink(Linked *linked) {
+  if (!linked->frames.empty())
+    consumeError(orc::deregisterEHFrameSection(linked->frames.Start.toPtr<void *>(), linked->frames.size()));
+  consumeError(linked->memory.deallocate(std::move(linked->allocation)));
+  delete linked;
 }
 
 LLVMErrorRef mlirExecVerifyInlineAsm(LLVMValueRef value) {

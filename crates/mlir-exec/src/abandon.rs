@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, Mutex, Once, PoisonError};
 
-use crate::runtime::interrupt::{self, InterruptCheck};
 use crate::{Error, Result};
+use mlir_runtime::interrupt::{self, InterruptCheck};
 
 /// As much as a process's first thread has, since LLVM recurses.
-const STACK_BYTES: usize = 8 << 20;
+pub(crate) const STACK_BYTES: usize = 8 << 20;
 
 /// How many threads are still at work that nobody waits for.
 static ABANDONED: AtomicUsize = AtomicUsize::new(0);

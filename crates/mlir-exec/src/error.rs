@@ -2,63 +2,36 @@
 
 use std::fmt;
 
+use mlir_runtime::Fault;
+pub use mlir_runtime::{BoxError, ErrorKind};
+
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What a host callback fails with.
-pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
-
-/// The class of an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// The source does not parse or verify, or could not be turned into machine code.
-    Compile,
-    /// An option has a value outside its range.
-    InvalidOption,
-    /// A symbol is missing or defined twice, or a library would not load.
-    Link,
-    /// A file could not be read or written.
-    Io,
-    /// There is no function of that name.
-    NotFound,
-    /// A function takes or returns a type that cannot be passed to or from the host.
-    Unsupported,
-    /// The number of arguments or results is wrong, or the element type of one.
-    Type,
-    /// An array has the wrong rank or size, or sizes that must agree do not.
-    Shape,
-    /// The kernel cannot take an array's strides, alignment or byte order.
-    Layout,
-    /// The kernel may write an array that was passed read-only.
-    ReadOnly,
-    /// A number does not fit its parameter's type.
-    Range,
-    /// An assertion, a `checked` operation or an allocation failed in a running kernel.
-    Kernel,
-    /// A host callback returned an error or panicked.
-    Callback,
-}
-
 /// A failure to compile, link or call, with its cause.
-pub struct Error(Box<Details>);
+pub struct Error(Box<Fault>);
 
-struct Details {
-    kind: ErrorKind,
-    message: String,
-    location: Option<String>,
-    cause: Option<BoxError>,
+impl From<Fault> for Error {
+    #[cold]
+    fn from(fault: Fault) -> Self {
+        Self(Box::new(fault))
+    }
 }
 
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details {
-            kind,
-            message: message.into(),
-            location: None,
-            cause: None,
-        }))
+        Fault::new(kind, message).into()
+    }
+
+    pub(crate) fn into_fault(self) -> Fault {
+        *self.0
+    }
+
+    /// The error that `path` could not be read or written, which `action` says.
+    pub(crate) fn io(action: &str, path: &std::path::Path, cause: std::io::Error) -> Self {
+        let message = format!("cannot {action} {}: {cause}", path.display());
+        Self::new(ErrorKind::Io, message).caused_by(cause.into())
     }
 
     pub(crate) fn compile(message: impl Into<String>) -> Self {

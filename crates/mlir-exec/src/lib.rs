@@ -29,46 +29,73 @@
 )))]
 compile_error!("mlir-exec runs on Unix systems, on x86-64 and AArch64");
 
-// In the order in which a kernel moves through them.
+// What every stage may use. Here and below, a module imports only those above it.
+mod error;
+
+mod abandon;
+
+mod timings;
+
+mod target;
+
+mod options;
+
+mod ir;
+
+mod report;
+
+mod model;
+
+mod read;
+
+// The stages, in the order in which a kernel moves through them.
 mod source;
 
 mod signatures;
 
 mod prepare;
 
-mod optimize;
+mod loops;
+
+mod plan;
 
 mod memory;
+
+mod codegen;
 
 mod lower;
 
 mod engine;
 
+mod artifact;
+
 mod call;
 
-mod runtime;
-
-mod abandon;
+// The two ways in.
 mod compiler;
-mod error;
-mod ir;
-mod options;
 
+mod lowered;
+
+pub use artifact::Cache;
 pub use call::{
     Argument, Arguments, AsArgument, Buffer, CallbackParameter, CallbackResult, CallbackResults,
     Descriptor, DynBuffer, DynValue, Foreign, ForeignArray, FromResult, IntoCallback, Kernel,
     Number, Program, Results, Scalar, UnrankedDescriptor,
 };
 pub use compiler::{Compiler, Stage};
-pub use engine::{Engine, EngineBuilder, Function, LoweredKind, LoweredType};
+pub use engine::{LoweredKind, LoweredType};
 pub use error::{BoxError, Error, ErrorKind, Result};
-pub use optimize::Report;
-pub(crate) use options::{Options, Target};
+pub use lowered::{Engine, EngineBuilder, Function};
+pub(crate) use options::Options;
+pub use report::Report;
 pub use signatures::{Element, ElementType, Layout, Parameter, Signature, Signatures, ValueType};
 pub use source::Source;
+pub(crate) use target::Target;
+pub use timings::Timings;
 pub use {half, mlir_core, ndarray, num_complex};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/kernels.md")]
+#[doc = include_str!("../../../docs/saving.md")]
 struct Manual;

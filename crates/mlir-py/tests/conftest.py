@@ -33,6 +33,12 @@ def pytest_pyfunc_call(pyfuncitem):
     return result
 
 
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    """No test reads what another compiled, or writes to the user's cache."""
+    monkeypatch.setenv("MLIR_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture
 def ctx():
     """A current context that allows unknown dialects, and a current location."""

@@ -27,7 +27,8 @@ def test_building_ir_does_not_import_numpy(run_python):
 
 def test_the_manuals_examples_run():
     root = Path(__file__).parents[3]
-    manual = (root / "README.md").read_text() + (root / "docs" / "python.md").read_text()
+    pages = ["README.md", "docs/python.md", "docs/saving.md"]
+    manual = "".join((root / page).read_text() for page in pages)
     examples = re.findall(r"```python\n(.*?)```", manual, flags=re.DOTALL)
     assert examples
     for example in examples:

@@ -1,5 +1,6 @@
 import copy
 import functools
+import hashlib
 import json
 import math
 import pickle
@@ -12,7 +13,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import mlir.jit
-from mlir import _pickling, ir
+from mlir import ir
 
 # Released versions wrote these. Never write them anew: add a file for a new format.
 STORED = Path(__file__).with_name("pickles")
@@ -39,8 +40,9 @@ class Scale:
         return self.factor * x
 
 
-def test_format_1_stays_readable():
-    program, kernel = pickle.loads((STORED / "format_1.pickle").read_bytes())
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_stays_readable(version):
+    program, kernel = pickle.loads((STORED / f"format_{version}.pickle").read_bytes())
     assert program.relay(9) == 3
     assert kernel(np.arange(3, dtype="f4"), 2) == 2
     with pytest.raises(mlir.jit.KernelError, match="pick.mlir"):
@@ -54,7 +56,7 @@ def test_options_and_the_files_name_travel_and_a_program_compiles_once(tmp_path)
     program = mlir.jit.compile(path, checked=True, pipeline="cse", **options)
     path.unlink()
     loaded = round_trip(program)
-    assert loaded._compiled.settings == program._compiled.settings
+    assert loaded._compiled.to_bytes() == program._compiled.to_bytes()
     assert loaded.pick is round_trip(program.pick) is copy.deepcopy(program.pick)
     with pytest.raises(mlir.jit.KernelError, match="1.mlir"):
         loaded.pick(np.ones(1, "f4"), 1)
@@ -103,23 +105,50 @@ func.func @get() -> i64 {
 
 
 @pytest.mark.parametrize("read", [str, ir.Module.parse])
-def test_a_program_does_not_travel_without_what_it_wrote_to_a_global(ctx, read):
+def test_a_program_travels_with_what_it_wrote_to_a_global(ctx, read):
     program = mlir.jit.compile(read(GLOBAL))
     assert program.get() == round_trip(program).get() == 3
     program.set(4)
-    with pytest.raises(pickle.PicklingError, match="@level"):
-        pickle.dumps(program.get)
+    copied = round_trip(program)
+    program.set(0)
+    assert (copied.get(), round_trip(program).get()) == (4, 0)
+
+
+def test_a_program_is_saved_to_a_file(tmp_path):
+    path = tmp_path / "größe.mlirp"
+    mlir.jit.compile(CALLS_BACK, symbols={"host": math.sqrt}).save(path)
+    loaded = mlir.jit.load(path, symbols={"host": abs})
+    assert loaded.relay(-9) == 9 and "engine" not in loaded.timings()
+    with pytest.raises(mlir.jit.CompileError, match="host"):
+        mlir.jit.load(path)
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(OSError, match="damaged"):
+        mlir.jit.load(path)
+    assert mlir.jit.compile(PICK.replace("@pick", "@save")).save(np.ones(1, "f4"), 0) == 1
+
+
+def test_the_cache_is_on_unless_it_is_turned_off(tmp_path, monkeypatch):
+    def compiles(**options):
+        return "engine" in mlir.jit.compile(PICK, **options).timings()
+
+    monkeypatch.delenv("MLIR_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert compiles(cache=False) and not list(tmp_path.iterdir())
+    assert [compiles(), compiles(), compiles(cache=False)] == [True, False, True]
+    assert list((tmp_path / "mlir-exec").iterdir())
+    monkeypatch.setenv("MLIR_CACHE_MB", "0")
+    assert compiles()
 
 
 def test_dropped_programs_are_kept_only_while_they_are_small_or_have_state(monkeypatch):
     monkeypatch.setattr(mlir.jit, "_RECENT_BYTES", 1)
-    stored = [pickle.dumps(mlir.jit.compile(GLOBAL)) for _ in range(5)]
+    sources = [GLOBAL, PICK, PICK, PICK, PICK]
+    stored = [pickle.dumps(mlir.jit.compile(source)) for source in sources]
     pickle.loads(stored[0]).set(4)
-    dropped, held = weakref.ref(pickle.loads(stored[1])), pickle.loads(stored[2]).set
+    dropped, held = weakref.ref(pickle.loads(stored[1])), pickle.loads(stored[2]).pick
     pickle.loads(stored[3]), pickle.loads(stored[4])
-    held(5)
-    assert dropped() is None
-    assert [pickle.loads(one).get() for one in stored[:3]] == [4, 3, 5]
+    assert dropped() is None and held(np.ones(1, "f4"), 0) == 1
+    assert pickle.loads(stored[0]).get() == 4
 
 
 @functools.cache
@@ -133,9 +162,21 @@ def state():
     return list(kernel().__reduce__()[1])
 
 
+@functools.cache
+def old_state():
+    """That of the stored program of format 1."""
+
+    class Reader(pickle.Unpickler):
+        def find_class(self, module, name):
+            return (lambda *state: state) if name == "_load" else super().find_class(module, name)
+
+    with open(STORED / "format_1.pickle", "rb") as file:
+        return list(Reader(file).load()[0])
+
+
 def test_a_later_format_asks_for_an_upgrade():
-    with pytest.raises(pickle.UnpicklingError, match="format 2; upgrade"):
-        mlir.jit._load(2, {"anything": "else"})
+    with pytest.raises(pickle.UnpicklingError, match="format 3; upgrade"):
+        mlir.jit._load(3, {"anything": "else"})
 
 
 def test_every_truncated_pickle_is_refused():
@@ -155,11 +196,12 @@ JSON = st.recursive(
 
 @st.composite
 def damaged_states(draw):
-    parts = state()
-    index = draw(st.integers(0, len(parts) - 1))
+    whole = draw(st.sampled_from([state, old_state]))()
+    # Any text is an id, and `None` stands for the whole program.
+    parts, index = list(whole), draw(st.sampled_from([0, 2, 3]))
     how = draw(st.sampled_from(["splice", "splice", "replace", "cut", "extend"]))
     if how == "splice":
-        index = draw(st.integers(1, 3))
+        index = draw(st.integers(1, 3)) if parts[0] == 1 else 2
         start = draw(st.integers(0, len(parts[index])))
         end = start + draw(st.sampled_from([0, 1, 2, 8, len(parts[index])]))
         parts[index] = parts[index][:start] + draw(st.binary(max_size=8)) + parts[index][end:]
@@ -169,19 +211,19 @@ def damaged_states(draw):
         del parts[index:]
     else:
         parts.insert(index, draw(JSON))
-    assume(repr(parts) != repr(state()))
+    assume(repr(parts) != repr(whole))
     return parts
 
 
 @given(damaged_states())
 def test_damaged_state_is_refused(parts):
-    with pytest.raises(pickle.UnpicklingError, match="damaged|upgrade"):
+    with pytest.raises(pickle.UnpicklingError, match="damaged|upgrade|not a saved"):
         mlir.jit._load(*parts)
 
 
 @given(st.data())
 def test_a_header_of_the_wrong_form_is_refused_whatever_its_checksum(data):
-    version, _, header, source, symbols = state()
+    version, _, header, source, symbols = old_state()
     fields = json.loads(header)
     name, value = data.draw(st.sampled_from([*fields, "unknown"])), data.draw(JSON)
     nullable = {"kernel": str, "schedule": str, "pipeline": str, "max_vector_bits": int}
@@ -189,7 +231,9 @@ def test_a_header_of_the_wrong_form_is_refused_whatever_its_checksum(data):
     assume(type(value) not in allowed)
     without = {key: item for key, item in fields.items() if key != name}
     wrong = data.draw(st.sampled_from([fields | {name: value}, without, value]))
-    assume(wrong != fields)
+    # An option that is left out has its default.
+    assume(wrong != fields and (wrong is not without or name in ("id", "kernel", "symbols")))
     header = json.dumps(wrong).encode()
+    checksum = hashlib.sha256(header + b"\0" + source).digest()
     with pytest.raises(pickle.UnpicklingError, match="damaged"):
-        mlir.jit._load(version, _pickling.checksum(header, source), header, source, symbols)
+        mlir.jit._load(version, checksum, header, source, symbols)

@@ -2,7 +2,7 @@ use std::ffi::OsString;
 
 use anyhow::{Result, bail};
 
-use super::Command;
+use super::command::Command;
 use crate::built::{Built, JSON_MESSAGES};
 use crate::process::CommandExt;
 use crate::python::Python;

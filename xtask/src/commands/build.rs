@@ -2,7 +2,7 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 
-use super::Command;
+use super::command::Command;
 use crate::process::CommandExt;
 use crate::workspace::Workspace;
 

@@ -3,7 +3,7 @@ use std::ffi::OsString;
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
-use super::Command;
+use super::command::Command;
 use crate::toolchain::LINKS;
 use crate::workspace::Workspace;
 

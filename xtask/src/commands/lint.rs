@@ -2,8 +2,8 @@ use std::ffi::OsString;
 
 use anyhow::{Result, bail};
 
-use super::Command;
 use super::bench::CARGO_BENCHMARKS;
+use super::command::Command;
 use crate::api;
 use crate::built::{Built, JSON_MESSAGES};
 use crate::process::CommandExt;

@@ -3,7 +3,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Result;
 
-use super::Command;
+use super::command::Command;
 use crate::toolchain::Choice;
 use crate::workspace::Workspace;
 

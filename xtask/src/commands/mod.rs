@@ -3,6 +3,7 @@
 mod api;
 mod bench;
 mod build;
+mod command;
 mod env;
 mod lint;
 mod llvm;
@@ -14,7 +15,8 @@ mod wheel;
 
 use std::ffi::OsString;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
+use command::Command;
 
 const COMMANDS: &[Command] = &[
     llvm::COMMAND,
@@ -29,26 +31,6 @@ const COMMANDS: &[Command] = &[
     wheel::COMMAND,
     env::COMMAND,
 ];
-
-struct Command {
-    name: &'static str,
-    arguments: &'static str,
-    summary: &'static str,
-    run: fn(&[OsString]) -> Result<()>,
-}
-
-impl Command {
-    fn usage(&self) -> String {
-        let usage = format!("cargo xtask {} {}", self.name, self.arguments);
-        usage.trim_end().to_owned()
-    }
-
-    /// The error for arguments that the command does not take.
-    fn reject(&self, args: &[OsString]) -> anyhow::Error {
-        let given = args.join(" ".as_ref());
-        anyhow!("cannot use `{}`\nusage: {}", given.display(), self.usage())
-    }
-}
 
 pub fn dispatch(args: &[OsString]) -> Result<()> {
     let is_help = |arg: &OsString| arg == "--help" || arg == "-h";

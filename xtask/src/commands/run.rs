@@ -4,7 +4,7 @@ use std::process;
 
 use anyhow::{Context, Result};
 
-use super::Command;
+use super::command::Command;
 use crate::built::{Built, JSON_MESSAGES};
 use crate::workspace::Workspace;
 

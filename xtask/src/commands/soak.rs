@@ -3,7 +3,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 
-use super::Command;
+use super::command::Command;
 use crate::soak::{CHECKS, Soak};
 use crate::workspace::Workspace;
 

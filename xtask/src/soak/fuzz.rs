@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::Soak;
+use super::runner::Soak;
 use crate::process::CommandExt;
 use crate::workspace;
 

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Soak, require, wrap};
+use super::runner::{Soak, require, wrap};
 use crate::process::CommandExt;
 use crate::{python, workspace};
 

@@ -8,8 +8,8 @@ use std::{fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::cache::Lock;
-use super::{MAJOR, ways_to_install};
+use super::found::{MAJOR, ways_to_install};
+use super::lock::Lock;
 use crate::process::{CommandExt, which};
 
 /// `@` stands for LLVM's major version.

@@ -1,41 +1,15 @@
 //! The per-user cache. A prefix appears in it whole, by one rename, or not at all.
 
-use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{env, ffi::OsStr};
+use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow};
 
-use super::{MAJOR, Toolchain, apt, inspect, unpack};
-
-/// The right to change the cache.
-pub struct Lock(File);
-
-impl Lock {
-    fn take(path: &Path) -> Result<Self> {
-        let mut options = File::options();
-        let file = options.read(true).append(true).create(true).open(path)?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => {
-                eprintln!("Waiting for another download of LLVM to finish");
-                file.lock()?;
-            }
-            Err(TryLockError::Error(error)) => return Err(error.into()),
-        }
-        Ok(Self(file))
-    }
-
-    /// A command that shares the lock, as its empty standard input. If it outlives a killed xtask,
-    /// the next run waits for it instead of writing the same files.
-    pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command> {
-        let mut command = Command::new(program);
-        command.stdin(self.0.try_clone()?);
-        Ok(command)
-    }
-}
+use super::found::{MAJOR, Toolchain};
+use super::inspect::inspect;
+use super::lock::Lock;
+use super::{apt, unpack};
 
 /// The cached toolchain, if it is there and sound. This needs no write access.
 pub fn existing() -> Option<Toolchain> {

@@ -5,8 +5,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::found::{MAJOR, Toolchain, entries, file_name};
 use super::links::{CLANG, LIBCLANG, Link};
-use super::{MAJOR, Toolchain, entries, file_name};
 use crate::process::{CommandExt, which};
 
 /// Checks `prefix`. Given a `checkout`, a prefix without clang may borrow the user's or the system's.

@@ -6,7 +6,7 @@ use std::{env, fs, io, process};
 
 use anyhow::{Context, Result};
 
-use super::{Toolchain, entries, file_name};
+use super::found::{Toolchain, entries, file_name};
 
 const DIRECTORY: &str = ".toolchain";
 

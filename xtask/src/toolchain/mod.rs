@@ -2,8 +2,10 @@
 
 mod apt;
 mod cache;
+mod found;
 mod inspect;
 mod links;
+mod lock;
 mod unpack;
 
 use std::env;
@@ -13,22 +15,11 @@ use std::process::Command;
 use anyhow::{Result, anyhow};
 
 use crate::process::{CommandExt, which};
+pub use found::Toolchain;
+use found::{MAJOR, ways_to_install};
 use inspect::inspect;
 use links::{CLANG, LIBCLANG, PREFIX};
 pub use links::{LINKS, link};
-
-/// The LLVM release that `mlir-sys` binds.
-const MAJOR: u32 = 22;
-
-/// An LLVM with everything that the build needs.
-pub struct Toolchain {
-    pub prefix: PathBuf,
-    version: String,
-    /// The directory with the libclang that bindgen loads.
-    libclang: PathBuf,
-    /// The compiler that tells bindgen where C's headers are.
-    clang: PathBuf,
-}
 
 pub enum Choice {
     /// The user's variable, the last choice, the cache, a usual place, or else a download.
@@ -109,29 +100,4 @@ fn usual_places() -> Vec<PathBuf> {
     places.extend(stems.map(|stem| PathBuf::from(format!("{stem}{MAJOR}"))));
     places.extend(["/usr/local", "/usr"].map(PathBuf::from));
     places
-}
-
-fn ways_to_install() -> String {
-    format!(
-        "To install LLVM {MAJOR} with MLIR yourself, use one of:\n    \
-         sudo apt-get install llvm-{MAJOR}-dev libmlir-{MAJOR}-dev mlir-{MAJOR}-tools \
-         libpolly-{MAJOR}-dev clang-{MAJOR} libzstd-dev zlib1g-dev\n    \
-         brew install llvm@{MAJOR}\n    \
-         conda install -c conda-forge mlir={MAJOR} llvmdev={MAJOR} clangdev={MAJOR}\n\
-         and, if it is not then found:\n    \
-         cargo xtask llvm --prefix DIRECTORY"
-    )
-}
-
-/// The entries of a directory in order, or none if it cannot be read.
-fn entries(directory: &Path) -> Vec<PathBuf> {
-    let entries = directory.read_dir().into_iter().flatten().flatten();
-    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
-}
-
-fn file_name(path: &Path) -> &str {
-    let name = path.file_name().and_then(|name| name.to_str());
-    name.unwrap_or_default()
 }

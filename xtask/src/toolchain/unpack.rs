@@ -7,8 +7,8 @@ use std::{cmp::Reverse, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use super::cache::Lock;
-use super::{MAJOR, entries, file_name};
+use super::found::{MAJOR, entries, file_name};
+use super::lock::Lock;
 use crate::process::CommandExt;
 
 /// Deeper than any real chain of links or tree of headers.

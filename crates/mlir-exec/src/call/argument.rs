@@ -6,15 +6,15 @@ use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, DataMut, Dimen
 
 use super::sealed::Sealed;
 use super::{Buffer, DynBuffer, DynValue, Scalar};
-use crate::runtime::Origin;
 use crate::signatures::for_all_elements;
 use crate::{Element, ElementType};
+use mlir_runtime::abi::{Origin, RawArgument};
 
 /// A scalar or a borrowed array, with its type erased.
 ///
 /// Use a slice or `Vec` of these to call a kernel whose signature is known only at run time. Make
 /// them with `From`: of a scalar, `&array` or `&mut array`.
-// Generated entry functions read the first five words: see `engine::glue`.
+// Generated entry functions read it as a `RawArgument`.
 #[derive(Debug)]
 #[repr(C)]
 pub struct Argument<'a> {
@@ -28,16 +28,19 @@ pub struct Argument<'a> {
     borrow: PhantomData<&'a mut ()>,
 }
 
+const _: () = {
+    use std::mem::offset_of;
+    assert!(size_of::<Argument<'_>>() == size_of::<RawArgument>());
+    assert!(offset_of!(Argument<'_>, strides) == offset_of!(RawArgument, strides));
+    assert!(offset_of!(Argument<'_>, rank) == offset_of!(RawArgument, rank));
+    assert!(offset_of!(Argument<'_>, origin) == offset_of!(RawArgument, origin));
+};
+
 // SAFETY: an argument stands for a shared or an exclusive borrow of elements that are `Send + Sync`.
 unsafe impl Send for Argument<'_> {}
 
 impl<'a> Argument<'a> {
     const SCALAR: usize = usize::MAX;
-    /// The byte offsets of the fields that generated code reads.
-    pub(crate) const SHAPE: usize = size_of::<usize>();
-    pub(crate) const STRIDES: usize = std::mem::offset_of!(Argument<'static>, strides);
-    pub(crate) const RANK: usize = std::mem::offset_of!(Argument<'static>, rank);
-    pub(crate) const ORIGIN: usize = std::mem::offset_of!(Argument<'static>, origin);
 
     /// # Safety
     /// For `'a` the parts describe live elements, with `strides` in elements and as long as `shape`.

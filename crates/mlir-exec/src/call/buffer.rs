@@ -5,10 +5,10 @@ use std::ops::{Deref, DerefMut};
 
 use ndarray::{ArrayRef, ArrayViewD, ArrayViewMut, ArrayViewMutD, Dimension};
 
-use super::strided::{PerAxis, Strided, byte_length, row_major_strides};
 use super::{Argument, ForeignArray, Scalar};
-use crate::runtime::Block;
 use crate::{Element, ElementType, Error, ErrorKind, Result};
+use mlir_runtime::Block;
+use mlir_runtime::strided::{PerAxis, Strided, byte_length, row_major_strides};
 
 /// A whole cache line, and the widest vector.
 const ALIGNMENT: usize = 64;

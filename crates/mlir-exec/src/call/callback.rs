@@ -7,11 +7,12 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::results::memref_in;
-use super::strided::{PerAxis, byte_length};
 use super::{DynBuffer, DynValue, Foreign, ForeignArray, Scalar};
-use crate::runtime::{Block, CallState, Failure, Origin, report};
 use crate::signatures::Access;
 use crate::{BoxError, Error, ErrorKind, Parameter, Result, Signature, ValueType};
+use mlir_runtime::abi::Origin;
+use mlir_runtime::strided::{PerAxis, byte_length};
+use mlir_runtime::{Block, CallState, Failure, report};
 
 type Function =
     dyn Fn(&[Foreign<'_>], &[ValueType]) -> Result<Vec<DynValue>, BoxError> + Send + Sync;
@@ -68,6 +69,12 @@ impl Callback {
         }
     }
 
+    /// All that the compiler learns from the closure: what it may do to each argument.
+    pub(crate) fn accesses(&self) -> Option<Vec<Access>> {
+        let count = self.types.as_ref()?.parameters.len();
+        Some((0..count).map(|index| self.access(index)).collect())
+    }
+
     /// Ties the closure to the declaration that it defines.
     pub(crate) fn bind(
         &self,
@@ -116,7 +123,6 @@ impl Callback {
 pub(crate) struct BoundCallback {
     function: Arc<Function>,
     pub signature: Signature,
-    /// A descriptor says that it is a global's, but not whether that one is constant.
     globals_are_writable: bool,
 }
 
@@ -283,5 +289,5 @@ pub(crate) unsafe extern "C" fn dispatch_callback(
             )
         }
     };
-    report(site, Failure::Other(error));
+    report(site, Failure::Other(error.into_fault()));
 }

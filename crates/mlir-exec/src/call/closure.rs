@@ -7,10 +7,10 @@ use ndarray::{Array, ArrayView, ArrayViewMut, Dimension};
 use super::callback::{Callback, ClosureParameter, ClosureTypes};
 use super::results::array_fits;
 use super::sealed::{Sealed, SealedClosure};
-use super::strided::PerAxis;
 use super::{DynBuffer, DynValue, Foreign, ForeignArray};
 use crate::signatures::for_all_elements;
 use crate::{BoxError, Element, Error, ErrorKind, Result, ValueType};
+use mlir_runtime::strided::PerAxis;
 
 /// A type that a callback can take: a scalar, an [`ArrayView`] or an [`ArrayViewMut`].
 pub trait CallbackParameter: Sealed {

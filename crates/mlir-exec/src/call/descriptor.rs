@@ -4,89 +4,8 @@ use std::marker::PhantomData;
 
 use ndarray::{ArrayRef, ArrayView, ArrayViewD, ArrayViewMut, ArrayViewMutD, Dim, Dimension};
 
-use super::strided::{PerAxis, Strided};
-use crate::runtime::Origin;
 use crate::{Element, Error, ErrorKind, Result};
-
-/// The fields of a ranked descriptor of any rank and element type.
-#[derive(Clone, Copy)]
-pub(crate) struct RawMemRef<'a> {
-    pub allocated: usize,
-    pub aligned: *mut u8,
-    pub offset: isize,
-    pub shape: &'a [usize],
-    pub strides: &'a [isize],
-}
-
-impl RawMemRef<'_> {
-    /// # Safety
-    /// `words` points to a descriptor of rank `rank` that outlives the result.
-    pub unsafe fn read(words: *const u64, rank: usize) -> Self {
-        // SAFETY: a descriptor is two pointers, an offset, `rank` sizes and `rank` strides.
-        unsafe {
-            Self {
-                allocated: words.cast::<usize>().read(),
-                aligned: words.add(1).cast::<*mut u8>().read(),
-                offset: words.add(2).cast::<isize>().read(),
-                shape: std::slice::from_raw_parts(words.add(3).cast(), rank),
-                strides: std::slice::from_raw_parts(words.add(3 + rank).cast(), rank),
-            }
-        }
-    }
-
-    /// The address of the element at index zero, for elements of `size` bytes.
-    pub fn first(&self, size: usize) -> *mut u8 {
-        self.aligned
-            .wrapping_offset(self.offset.wrapping_mul(size as isize))
-    }
-
-    pub fn byte_strides(&self, size: usize) -> PerAxis<isize> {
-        self.strides
-            .iter()
-            .map(|stride| stride.wrapping_mul(size as isize))
-            .collect()
-    }
-
-    /// # Safety
-    /// The elements are live, aligned values of `T` that nothing writes during `'v`.
-    unsafe fn view<'v, T, D: Dimension>(&self) -> ArrayView<'v, T, D> {
-        let size = size_of::<T>();
-        let memory = Strided {
-            first: self.first(size),
-            shape: self.shape,
-            strides: &self.byte_strides(size),
-            size,
-        };
-        // SAFETY: the caller vouches for the elements.
-        unsafe { memory.view().deref_into_view() }
-    }
-
-    /// # Safety
-    /// The elements are live, aligned, writable values of `T` that nothing else uses during `'v`.
-    unsafe fn view_mut<'v, T, D: Dimension>(&self) -> Result<ArrayViewMut<'v, T, D>> {
-        let size = size_of::<T>();
-        let memory = Strided {
-            first: self.first(size),
-            shape: self.shape,
-            strides: &self.byte_strides(size),
-            size,
-        };
-        if self.allocated == Origin::READ_ONLY_ARGUMENT {
-            return Err(Error::new(
-                ErrorKind::ReadOnly,
-                "the descriptor was made from a read-only array",
-            ));
-        }
-        if memory.may_overlap_itself() {
-            return Err(Error::new(
-                ErrorKind::Layout,
-                "a memref whose elements overlap has no mutable view",
-            ));
-        }
-        // SAFETY: the caller vouches for the elements, and they are distinct.
-        Ok(unsafe { memory.view_mut().deref_into_view_mut() })
-    }
-}
+use mlir_runtime::abi::{Origin, RawMemRef};
 
 /// The descriptor of a ranked memref, laid out as `_mlir_ciface_` functions take and return it.
 ///
@@ -197,7 +116,7 @@ where
     /// The fields describe live, aligned, writable elements that nothing else uses while the view exists.
     pub unsafe fn view_mut(&mut self) -> Result<ArrayViewMut<'_, T, Dim<[usize; RANK]>>> {
         // SAFETY: the caller vouches for the elements.
-        unsafe { self.unranked().raw().view_mut() }
+        unsafe { self.unranked().raw().view_mut() }.map_err(Error::from)
     }
 }
 
@@ -256,6 +175,6 @@ impl<'a> UnrankedDescriptor<'a> {
     /// Its elements are live, aligned, writable values of `T` that nothing else uses while the view exists.
     pub unsafe fn view_mut<T: Element>(&mut self) -> Result<ArrayViewMutD<'_, T>> {
         // SAFETY: the caller vouches for the elements.
-        unsafe { self.raw().view_mut() }
+        unsafe { self.raw().view_mut() }.map_err(Error::from)
     }
 }

@@ -9,10 +9,10 @@ use ndarray::{IxDyn, RawArrayView, Zip};
 use smallvec::SmallVec;
 
 use super::check::Misfit;
-use super::strided::{PerAxis, Strided, row_major_strides};
 use super::{Argument, DynBuffer, DynValue, Kernel, Scalar};
 use crate::signatures::Access;
 use crate::{ElementType, Error, ErrorKind, Layout, Parameter, Result};
+use mlir_runtime::strided::{PerAxis, Strided, row_major_strides};
 
 /// An array in memory that something else owns, with strides in bytes.
 #[derive(Clone, Copy, Debug)]

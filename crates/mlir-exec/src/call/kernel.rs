@@ -1,101 +1,16 @@
-//! Compiled programs and their functions.
+//! One compiled function, and the call of it.
 
+use std::ffi::c_void;
 use std::fmt;
-use std::sync::Arc;
+use std::ptr::NonNull;
 
+use mlir_runtime::CallState;
 use smallvec::SmallVec;
 
 use super::check::QuickCheck;
 use super::results::Returned;
-use super::{Argument, Arguments, BoundCallback, DynValue, Results};
-use crate::engine::{Code, entry_name};
-use crate::runtime::interrupt::InterruptCheck;
-use crate::runtime::{CallState, GlobalMemory};
-use crate::signatures::comma_separated;
-use crate::{Error, ErrorKind, Report, Result, Signature, ValueType};
-
-/// What the compiler makes of one source.
-pub(crate) struct ProgramParts {
-    pub code: Code,
-    /// The public functions, each with its signature or the reason why it has none.
-    pub functions: Vec<(String, Result<Signature, String>)>,
-    /// Whether a global can hold a pointer, so that a buffer may outlive the call that allocated it.
-    pub keeps_buffers: bool,
-    pub interrupt: Option<Arc<InterruptCheck>>,
-    pub report: Report,
-    pub source: Vec<u8>,
-    /// The code points to these, and its destructors may call them, so they are dropped after it.
-    pub _callbacks: Vec<Arc<BoundCallback>>,
-    pub _globals: Vec<GlobalMemory>,
-}
-
-/// Compiled code. It is cheap to clone, and needs neither its source nor a context.
-#[derive(Clone)]
-pub struct Program(pub(crate) Arc<ProgramParts>);
-
-impl Program {
-    /// The public function `name`.
-    ///
-    /// # Errors
-    /// If there is none, or it takes or returns a type that the host cannot pass.
-    pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        let Some((_, signature)) = self
-            .0
-            .functions
-            .iter()
-            .find(|(function, _)| function == name)
-        else {
-            let known = match comma_separated(self.kernel_names().map(|name| format!("@{name}"))) {
-                names if names.is_empty() => "none".to_owned(),
-                names => names,
-            };
-            return Err(Error::new(
-                ErrorKind::NotFound,
-                format!("there is no public function @{name}; the program has {known}"),
-            ));
-        };
-        let signature = signature
-            .clone()
-            .map_err(|reason| Error::new(ErrorKind::Unsupported, reason))?;
-        let address = self.0.code.lookup(&entry_name(name))?;
-        // SAFETY: the compiler generated this function with the type of `Entry`.
-        let entry = unsafe {
-            std::mem::transmute::<*const (), Entry>(address.as_ptr().cast_const().cast())
-        };
-        let result_words = signature.results.iter().map(ValueType::words).sum();
-        Ok(Kernel {
-            entry,
-            quick_checks: signature.parameters.iter().map(QuickCheck::new).collect(),
-            result_words,
-            keeps_buffers: self.0.keeps_buffers,
-            signature,
-            program: self.clone(),
-        })
-    }
-
-    /// The names of the public functions, in the source's order.
-    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
-        self.0.functions.iter().map(|(name, _)| name.as_str())
-    }
-
-    /// What the optimizer did to each operation, or why it did nothing.
-    pub fn explain(&self) -> &Report {
-        &self.0.report
-    }
-
-    /// Text or bytecode that compiles to this program again, on any machine.
-    pub fn source(&self) -> &[u8] {
-        &self.0.source
-    }
-}
-
-impl fmt::Debug for Program {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Program")
-            .field(&self.kernel_names().collect::<Vec<_>>())
-            .finish()
-    }
-}
+use super::{Argument, Arguments, DynValue, Program, Results};
+use crate::{Error, ErrorKind, Result, Signature, ValueType};
 
 type Entry = unsafe extern "C" fn(arguments: *const Argument<'_>, results: *mut u64);
 
@@ -112,6 +27,24 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// # Safety
+    /// `entry` is the entry that was generated for `signature`, in the code of `program`.
+    pub(super) unsafe fn new(
+        entry: NonNull<c_void>,
+        signature: Signature,
+        program: Program,
+    ) -> Self {
+        Self {
+            // SAFETY: the compiler generates entries with this type.
+            entry: unsafe { std::mem::transmute::<NonNull<c_void>, Entry>(entry) },
+            quick_checks: signature.parameters.iter().map(QuickCheck::new).collect(),
+            result_words: signature.results.iter().map(ValueType::words).sum(),
+            keeps_buffers: program.0.interface.keeps_buffers,
+            signature,
+            program,
+        }
+    }
+
     /// What the function takes and returns.
     #[inline]
     pub fn signature(&self) -> &Signature {
@@ -207,7 +140,7 @@ impl Kernel {
             call.release_blocks();
         }
         if call.failed() {
-            return Err(call.take_error(self.program.0.code.sites()));
+            return Err(call.take_fault(self.program.0.code.sites()).into());
         }
         // SAFETY: the call succeeded, so it wrote its results.
         R::read(unsafe { Returned::new(&self.signature.results, words, &call) })

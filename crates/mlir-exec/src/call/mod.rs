@@ -1,31 +1,37 @@
-//! Calls between the host and compiled code.
+//! Links compiled code, and makes the calls between it and the host.
 
 mod argument;
 mod buffer;
 mod callback;
 mod check;
 mod closure;
+mod code;
 mod descriptor;
 mod foreign;
+mod globals;
 mod kernel;
+mod library;
+mod pieces;
+mod program;
 mod results;
 mod scalar;
 mod sealed;
-mod strided;
 mod write_back;
 
 pub use argument::{Argument, Arguments, AsArgument};
 pub use buffer::{Buffer, DynBuffer, DynValue};
-pub(crate) use callback::{BoundCallback, Callback, dispatch_callback};
+pub(crate) use callback::Callback;
 pub use closure::{CallbackParameter, CallbackResult, CallbackResults, IntoCallback};
-pub(crate) use descriptor::RawMemRef;
+pub(crate) use code::Code;
 pub use descriptor::{Descriptor, UnrankedDescriptor};
 pub use foreign::{Foreign, ForeignArray};
-pub(crate) use kernel::ProgramParts;
-pub use kernel::{Kernel, Program};
+pub use kernel::Kernel;
+pub(crate) use library::Libraries;
+pub(crate) use pieces::{Part, compile_beside};
+pub use program::Program;
+pub(crate) use program::{Compiled, Host};
 pub use results::{FromResult, Results};
 pub use scalar::{Number, Scalar};
-pub(crate) use strided::Strided;
 
 /// Expands `$each!(A a B b ...)` for every length from 16 down to 0.
 macro_rules! for_all_tuples {

@@ -3,11 +3,12 @@
 use ndarray::{Array, Dimension};
 
 use super::sealed::Sealed;
-use super::strided::{Strided, byte_length};
-use super::{Buffer, DynBuffer, DynValue, ForeignArray, RawMemRef, Scalar};
-use crate::runtime::CallState;
+use super::{Buffer, DynBuffer, DynValue, ForeignArray, Scalar};
 use crate::signatures::for_all_elements;
 use crate::{Element, Error, ErrorKind, Result, ValueType};
+use mlir_runtime::CallState;
+use mlir_runtime::abi::RawMemRef;
+use mlir_runtime::strided::{Strided, byte_length};
 
 /// The memref of type `ty` whose lowered form starts at `words`.
 ///

@@ -5,8 +5,8 @@ use std::fmt;
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
-use crate::runtime::round_to_odd;
 use crate::{Element, ElementType, Error, ErrorKind, Result, ValueType};
+use mlir_runtime::round_to_odd;
 
 /// One value of any [`ElementType`]. Make it with `From`.
 #[derive(Clone, Copy)]

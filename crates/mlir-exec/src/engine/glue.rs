@@ -1,19 +1,25 @@
 //! The small functions between the host and lowered code, written as LLVM IR.
 
 use std::fmt::Write;
+use std::mem::offset_of;
 
 use super::llvm::{Global, LoweredType};
-use crate::call::BoundCallback;
-use crate::runtime::{Site, names};
 use crate::signatures::comma_separated;
-use crate::{Argument, ElementType, Layout, Signature, ValueType};
+use crate::{ElementType, Layout, Signature, ValueType};
+use mlir_runtime::Site;
+use mlir_runtime::abi::{RawArgument, names};
 
 pub(crate) fn entry_name(function: &str) -> String {
     format!("mlir_exec_entry.{function}")
 }
 
+/// The name of what [`names::CALLBACK`] is told the callback `function` by.
+pub(crate) fn callback_symbol(function: &str) -> String {
+    format!("mlir_exec.callback.{function}")
+}
+
 /// The name that MLIR's own engine gives a function's packed form.
-pub(super) fn packed_name(function: &str) -> String {
+pub(crate) fn packed_name(function: &str) -> String {
     format!("_mlir_{function}")
 }
 
@@ -81,7 +87,7 @@ fn result_text(result: Option<&LoweredType>) -> String {
 }
 
 /// Whether `function` is what MLIR's default calling convention makes of `signature`.
-pub(super) fn implements(function: Global<'_>, signature: &Signature) -> bool {
+pub(crate) fn implements(function: Global<'_>, signature: &Signature) -> bool {
     function.lowered_type().is_some_and(|(parameters, result)| {
         parameters
             .iter()
@@ -171,16 +177,20 @@ impl Body {
         None
     }
 
-    /// The lowered values of the [`Argument`] at `base`.
+    /// The lowered values of the [`RawArgument`] at `base`.
     fn unpack(&mut self, ty: &ValueType, base: &str) -> Vec<String> {
         if !ty.is_array() {
             return vec![self.load(&scalar_type(ty.element), base, 0)];
         }
-        let [origin, first, sizes, strides] =
-            [Argument::ORIGIN, 0, Argument::SHAPE, Argument::STRIDES]
-                .map(|field| self.load("ptr", base, field));
+        let [origin, first, sizes, strides] = [
+            offset_of!(RawArgument, origin),
+            0,
+            8,
+            offset_of!(RawArgument, strides),
+        ]
+        .map(|field| self.load("ptr", base, field));
         let Some(shape) = ty.shape() else {
-            let rank = self.load("i64", base, Argument::RANK);
+            let rank = self.load("i64", base, offset_of!(RawArgument, rank));
             let bytes = self.value(format!("mul i64 {rank}, 8"));
             let words = self.value(format!("add i64 {rank}, 2"));
             let descriptor = self.value(format!("alloca [2 x i64], i64 {words}"));
@@ -227,7 +237,7 @@ impl Body {
 
 /// LLVM IR to be added to a module.
 #[derive(Default)]
-pub(super) struct Glue {
+pub(crate) struct Glue {
     pub text: String,
     declared: std::collections::HashSet<String>,
 }
@@ -262,7 +272,7 @@ impl Glue {
         );
         let mut values = Vec::new();
         for (index, parameter) in signature.parameters.iter().enumerate() {
-            let base = body.offset("%arguments", index * size_of::<Argument<'_>>());
+            let base = body.offset("%arguments", index * size_of::<RawArgument>());
             values.extend(body.unpack(&parameter.ty, &base));
         }
         if let Some(all) = body.call(function, &types, &values, &result, "") {
@@ -310,9 +320,8 @@ impl Glue {
         self.define(&packed_name(&function.name()), "ptr %slots", "void", &body);
     }
 
-    /// Defines the function that `callback` stands for. The code holds the address of `callback`.
-    pub fn add_callback(&mut self, symbol: &str, callback: &BoundCallback) {
-        let signature = &callback.signature;
+    /// Defines the function that a callback stands for.
+    pub fn add_callback(&mut self, symbol: &str, signature: &Signature) {
         let (result, mut body) = (return_type(signature), Body::default());
         let argument_words: usize = signature
             .parameters
@@ -337,9 +346,10 @@ impl Glue {
             }
             bytes += 8 * parameter.ty.words();
         }
-        let address = std::ptr::from_ref(callback).expose_provenance();
+        let callback = quoted(&callback_symbol(&signature.name));
+        let _ = writeln!(self.text, "@{callback} = external global i8");
         body.push(format!(
-            "call void @{}(ptr inttoptr (i64 {address} to ptr), ptr {arguments}, ptr {results})",
+            "call void @{}(ptr @{callback}, ptr {arguments}, ptr {results})",
             names::CALLBACK
         ));
         let (mut all, mut bytes) = (if result == "void" { "" } else { "poison" }.to_owned(), 0);
@@ -405,28 +415,16 @@ impl Glue {
         );
     }
 
-    /// Stands in for the thread pool in an object file. `parameters` start with a body, its
-    /// environment and a count.
-    pub fn add_serial_loop(&mut self, name: &str, parameters: &[LoweredType]) {
-        let numbered = comma_separated(
-            parameters
-                .iter()
-                .enumerate()
-                .map(|(index, ty)| format!("{ty} %p{index}")),
+    /// Stands in for the thread pool in an object file.
+    pub fn add_serial_loop(&mut self) {
+        let mut body = Body::default();
+        body.push("%some = icmp sgt i64 %count, 0\nbr i1 %some, label %run, label %done".into());
+        body.push("run:\ncall void %task(ptr %captures, i64 0, i64 %count)\nbr label %done\ndone:\nret void".into());
+        self.define(
+            names::PARALLEL,
+            "ptr %task, ptr %captures, i64 %count, i64",
+            "void",
+            &body,
         );
-        let body = Body {
-            text: "call void %p0(ptr %p1, i64 0, i64 %p2)\nret void\n".into(),
-            values: 0,
-        };
-        self.define(name, &numbered, "void", &body);
-    }
-
-    /// Defines the pool's thread count as one.
-    pub fn add_single_thread(&mut self, name: &str) {
-        let body = Body {
-            text: "ret i64 1\n".into(),
-            values: 0,
-        };
-        self.define(name, "", "i64", &body);
     }
 }

@@ -1,16 +1,10 @@
-//! From the LLVM dialect to machine code in this process.
+//! From the LLVM dialect, and from generated pieces, to object files.
 
-mod code;
 mod glue;
-mod library;
 mod llvm;
-mod plain;
 mod unit;
 
-pub(crate) use code::Code;
-pub(crate) use glue::entry_name;
-pub(crate) use library::Libraries;
-pub(crate) use llvm::Host;
+pub(crate) use glue::{callback_symbol, entry_name, implements, packed_name};
+pub(crate) use llvm::{Effort, Linked, Machine, mlirExecRunLoadHook};
 pub use llvm::{LoweredKind, LoweredType};
-pub use plain::{Engine, EngineBuilder, Function};
-pub(crate) use unit::Unit;
+pub(crate) use unit::{CONSTRUCT, DESTROY, Unit};

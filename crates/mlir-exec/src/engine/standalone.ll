@@ -1,5 +1,5 @@
 ; Stands in for the runtime's allocator in an object file. Each thread keeps a list of its blocks,
-; newest first. `runtime/mod.rs` says what these functions do.
+; newest first. `mlir_runtime::abi::names` says what these functions do.
 
 ; The next entry, the block, how many blocks came before it, and whether the next sweep keeps it.
 %entry = type { ptr, ptr, i64, i1 }

@@ -2,13 +2,17 @@
 
 use mlir_core::Op;
 
-use super::code::{CONSTRUCT, DESTROY};
+use mlir_runtime::Site;
+use mlir_runtime::abi::names;
+
 use super::glue::{self, Glue};
-use super::llvm::{Machine, Module};
-use super::{Code, Libraries};
-use crate::call::BoundCallback;
-use crate::runtime::{Site, names};
+use super::llvm::{Effort, Machine, Module};
+use crate::codegen::{Functions, Piece};
 use crate::{Error, Result, Signature, Target};
+
+/// The generated functions that run a module's global constructors and destructors.
+pub(crate) const CONSTRUCT: &str = "mlir_exec_construct";
+pub(crate) const DESTROY: &str = "mlir_exec_destroy";
 
 /// The prefixes of intrinsics for other processors, on which LLVM's code generator would abort.
 const FOREIGN_INTRINSICS: &[&str] = &[
@@ -19,24 +23,34 @@ const FOREIGN_INTRINSICS: &[&str] = &[
     "llvm.wasm.",
     "llvm.ppc.",
     "llvm.arm.",
-    if cfg!(target_arch = "x86_64") {
-        "llvm.aarch64."
-    } else {
-        "llvm.x86."
-    },
 ];
 
 pub(crate) struct Unit {
-    pub(super) module: Module,
+    pub module: Module,
     machine: Machine,
-    sites: Vec<Site>,
-    pub(super) glue: Glue,
+    pub glue: Glue,
 }
 
 impl Unit {
-    /// Translates a module in the LLVM dialect, whose checks refer to `sites`.
-    pub fn translate(op: Op<'_>, sites: Vec<Site>, target: &Target, level: u8) -> Result<Self> {
-        let (machine, module) = (Machine::new(target, level, true)?, Module::translate(op)?);
+    /// A generated piece, optimized.
+    pub fn of_piece(piece: &Piece, target: &Target) -> Result<Self> {
+        let mut unit = Self::read(
+            piece.text.as_bytes(),
+            Machine::new(target, Effort::Kernel, true)?,
+        )?;
+        unit.machine.adopt(&mut unit.module)?;
+        unit.track_allocations();
+        unit.module.propagate_failures()?;
+        unit.machine.optimize(&mut unit.module)?;
+        if piece.polls {
+            unit.add_polls()?;
+        }
+        Ok(unit)
+    }
+
+    /// Translates a module in the LLVM dialect.
+    pub fn translate(op: Op<'_>, target: &Target, effort: Effort) -> Result<Self> {
+        let (machine, module) = (Machine::new(target, effort, true)?, Module::translate(op)?);
         module.verify_inline_assembly()?;
         module.verify()?;
         let mut names = module
@@ -44,9 +58,12 @@ impl Unit {
             .into_iter()
             .map(|function| function.name());
         if let Some(name) = names.find(|name| {
-            FOREIGN_INTRINSICS
-                .iter()
-                .any(|prefix| name.starts_with(prefix))
+            let other = if target.is_x86() {
+                "llvm.aarch64."
+            } else {
+                "llvm.x86."
+            };
+            (FOREIGN_INTRINSICS.iter().chain([&other])).any(|prefix| name.starts_with(prefix))
         }) {
             return Err(Error::compile(format!(
                 "`{name}` is an instruction of another kind of processor"
@@ -58,18 +75,32 @@ impl Unit {
         Ok(Self {
             module,
             machine,
-            sites,
             glue: Glue::default(),
         })
     }
 
-    pub(super) fn from_bitcode(bitcode: &[u8], sites: Vec<Site>, machine: Machine) -> Result<Self> {
+    /// Reads LLVM IR, as text or bitcode.
+    pub fn read(source: &[u8], machine: Machine) -> Result<Self> {
         Ok(Self {
-            module: Module::from_bitcode(bitcode)?,
+            module: Module::read(source)?,
             machine,
-            sites,
             glue: Glue::default(),
         })
+    }
+
+    /// Defines the kernels that the module calls.
+    pub fn add_launchers(&mut self, launchers: &Functions) -> Result<()> {
+        if launchers.is_empty() {
+            return Ok(());
+        }
+        self.module.append(launchers.to_string())
+    }
+
+    /// As [`of_piece`](Self::of_piece), under the name that the program calls it by.
+    pub fn of_named_piece(piece: &Piece, target: &Target) -> Result<Self> {
+        let unit = Self::of_piece(piece, target)?;
+        (unit.module.function(Piece::ENTRY).iter()).for_each(|entry| entry.rename(&piece.symbol()));
+        Ok(unit)
     }
 
     /// Adds the function through which the host calls `symbol`. With `disjoint`, LLVM is told that an
@@ -102,13 +133,12 @@ impl Unit {
         Ok(())
     }
 
-    /// Defines the external function `symbol` by `callback`. The code must not outlive `callback`.
-    pub fn add_callback(&mut self, symbol: &str, callback: &BoundCallback) -> Result<()> {
-        let signature = &callback.signature;
+    /// Defines the external function `symbol` as a call of the host.
+    pub fn add_callback(&mut self, symbol: &str, signature: &Signature) -> Result<()> {
         match self.module.function(symbol) {
             None => {}
             Some(function) if glue::implements(function, signature) => {
-                self.glue.add_callback(symbol, callback)
+                self.glue.add_callback(symbol, signature)
             }
             Some(_) => {
                 return Err(Error::compile(format!(
@@ -184,7 +214,7 @@ impl Unit {
             )));
         }
         module.strip_debug_info();
-        module.append(&std::mem::take(&mut self.glue).text)?;
+        module.append(std::mem::take(&mut self.glue).text)?;
         module.gather_structors("llvm.global_ctors", CONSTRUCT, false)?;
         module.gather_structors("llvm.global_dtors", DESTROY, true)?;
         module.propagate_failures()?;
@@ -215,44 +245,22 @@ impl Unit {
         self.machine.emit_assembly(self.module)
     }
 
-    pub fn into_code(self, libraries: Libraries) -> Result<Code> {
-        Code::new(&self.machine, self.module, self.sites, libraries)
+    pub fn into_object(self) -> Result<Vec<u8>> {
+        self.machine.emit_object(self.module)
     }
 
     /// An object file that needs nothing of this crate. Use it instead of [`finish`](Self::finish).
-    pub fn into_standalone_object(mut self) -> Result<Vec<u8>> {
-        let mut glue = Glue::default();
-        let needed: Vec<_> = self
-            .module
-            .functions()
-            .into_iter()
-            .filter(|function| function.is_declaration())
-            .collect();
-        if needed
-            .iter()
-            .any(|function| [names::REQUIRE, names::AT].contains(&function.name().as_str()))
-        {
-            glue.add_standalone_checks(&self.sites);
+    pub fn into_standalone_object(mut self, sites: &[Site]) -> Result<Vec<u8>> {
+        let needs =
+            |name| (self.module.function(name)).is_some_and(|function| function.is_declaration());
+        if needs(names::REQUIRE) || needs(names::AT) {
+            self.glue.add_standalone_checks(sites);
         }
-        if needed
-            .iter()
-            .any(|function| function.name() == crate::optimize::symbols::THREADS)
-        {
-            glue.add_single_thread(crate::optimize::symbols::THREADS);
+        if needs(names::PARALLEL) {
+            self.glue.add_serial_loop();
         }
-        let sweeps = needed.iter().any(|function| function.name() == names::MARK);
-        for function in needed
-            .into_iter()
-            .filter(|function| function.name().starts_with(names::PARALLEL))
-        {
-            if let Some((parameters, None)) = function
-                .lowered_type()
-                .filter(|(parameters, _)| parameters.len() >= 3)
-            {
-                glue.add_serial_loop(&function.name(), &parameters);
-            }
-        }
-        self.module.append(&glue.text)?;
+        let sweeps = needs(names::MARK);
+        self.module.append(&self.glue.text)?;
         if sweeps {
             self.track_allocations();
             self.module.append(include_str!("standalone.ll"))?;

@@ -6,8 +6,9 @@ use mlir_core::{
 };
 
 use super::{Expr, Sites, Subject, describe_location, is_memref};
-use crate::runtime::{Site, names};
 use crate::{ErrorKind, Result};
+use mlir_runtime::Site;
+use mlir_runtime::abi::names;
 
 type LoopBody<'a> = dyn FnMut(&mut Emitter<'_>, ValueId, &[ValueId]) -> Result<Vec<ValueId>> + 'a;
 

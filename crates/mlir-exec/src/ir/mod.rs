@@ -2,6 +2,7 @@
 
 mod emit;
 mod expr;
+mod names;
 mod passes;
 mod sites;
 
@@ -9,13 +10,16 @@ use mlir_core::{Context, LocationKind, Op, OpId, TypeKind, Value, ValueId};
 
 pub(crate) use emit::Emitter;
 pub(crate) use expr::Expr;
+pub(crate) use names::FreshNames;
 pub(crate) use passes::{
     SIMPLIFY, hide_exceeded_sizes, run_making_subviews, run_needed, run_passes,
 };
-pub(crate) use sites::{Sites, describe_location, error_at, is_marked, marked, source_name};
+pub(crate) use sites::{
+    DIVISION_BY_ZERO, Sites, describe_location, division_overflow, error_at, is_marked, marked,
+    source_name,
+};
 
 use crate::Result;
-use crate::runtime::names;
 
 /// Marks a function that only the host calls, so that a written argument overlaps no other.
 pub(crate) const ENTRY: &str = "exec.entry";
@@ -100,7 +104,7 @@ pub(crate) fn callee(op: Op<'_>) -> Option<&str> {
 
 /// Whether `op` is one of the compiler's checks, which touch no memory.
 pub(crate) fn is_check(op: Op<'_>) -> bool {
-    callee(op) == Some(names::REQUIRE)
+    callee(op) == Some(mlir_runtime::abi::names::REQUIRE)
 }
 
 /// Whether `op` is in the code that the compiler writes as text.

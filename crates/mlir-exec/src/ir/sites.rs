@@ -2,8 +2,8 @@
 
 use mlir_core::{Context, Location, LocationKind, Op};
 
-use crate::runtime::Site;
 use crate::{Error, ErrorKind, Result};
+use mlir_runtime::Site;
 
 /// The places at which a call of one program can fail.
 #[derive(Default)]
@@ -23,9 +23,21 @@ impl Sites {
         Some(self.0.get(usize::try_from(id).ok()?)?.kind)
     }
 
+    pub fn as_slice(&self) -> &[Site] {
+        &self.0
+    }
+
     pub fn into_vec(self) -> Vec<Site> {
         self.0
     }
+}
+
+pub(crate) const DIVISION_BY_ZERO: &str = "integer division by zero";
+
+/// The message for the one other signed division of integers of `bits` that traps.
+pub(crate) fn division_overflow(bits: u32) -> String {
+    let least = -(mlir_core::BigInt::from(1) << (bits - 1));
+    format!("dividing {least} by -1 overflows")
 }
 
 const MARK: &str = "was ";

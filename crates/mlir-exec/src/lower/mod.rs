@@ -1,42 +1,44 @@
-//! From prepared IR to the LLVM dialect.
+//! Lowers the code between kernels to the LLVM dialect, with its checks.
 
-mod aliases;
-mod bufferize;
-mod constants;
 mod failures;
 mod functions;
+mod globals;
 mod lanes;
-pub(crate) mod parallel;
+mod parallel;
 mod plain;
 mod positions;
 mod traps;
 mod views;
 
-pub(crate) use constants::take_large_globals;
 pub(crate) use failures::prepare_for_translation;
+pub(crate) use globals::{Contents, Encoding, Global, take_globals};
+use mlir_core::Op;
+pub(crate) use parallel::outline_parallel_loops;
 
 use crate::ir::Module;
-use crate::memory::{deallocate, stack, sweep};
-use crate::{Options, Report, Result, optimize};
+use crate::read::effects::is_view;
+use crate::{Options, Result};
 
-/// Bufferizes, optimizes, and frees the temporaries.
-pub(crate) fn optimize(module: &mut Module<'_>, options: &Options) -> Result<Report> {
-    let mut report = Report::default();
-    bufferize::bufferize(module)?;
-    stack::move_large_buffers_to_heap(module)?;
-    let mut to_sweep = sweep::candidates(module.root()?, options.standalone);
-    for function in deallocate::loop_carried_buffers(module.ctx, module.id)? {
-        to_sweep.remove(&function);
-    }
-    if options.optimize {
-        optimize::buffers(module.ctx, module.id, options, &mut report)?;
-    }
-    deallocate::local_buffers(module.ctx, module.id)?;
-    sweep::insert(module, &to_sweep, options.standalone)?;
-    if options.optimize {
-        parallel::outline(module.ctx, module.id, options, &mut report)?;
-    }
-    Ok(report)
+/// Whether all that the module computes is in its kernels, so that LLVM has little to gain on the rest.
+pub(crate) fn only_launches(module: Op<'_>) -> bool {
+    module
+        .descendants()
+        .all(|op| match op.name().split_once('.') {
+            Some(("arith" | "index" | "affine" | "cf" | "func" | "builtin", name)) => {
+                !matches!(name, "br" | "cond_br" | "switch" | "for" | "parallel")
+                    && (name == "constant" || !op.results().any(is_vector))
+            }
+            Some(("memref", name)) => is_view(op.name()) || !name.contains("atomic"),
+            Some(("llvm", name)) => matches!(name, "func" | "call" | "mlir.constant"),
+            _ => false,
+        })
+}
+
+fn is_vector(value: mlir_core::Value<'_>) -> bool {
+    matches!(
+        value.ty().kind(value.context()),
+        Ok(mlir_core::TypeKind::Vector { .. })
+    )
 }
 
 /// Lowers whatever is left, in the plainest way. Closures define the functions in `callbacks`.

@@ -7,8 +7,10 @@ use std::collections::HashMap;
 use mlir_core::{BigInt, LocationKind, Op, OpSpec, Type, TypeKind, ValueId};
 
 use crate::Result;
-use crate::ir::{Emitter, GENERATED, Module, Subject, callee, constant};
-use crate::runtime::{SMALL_STACK_BUFFER, names};
+use crate::ir::{
+    DIVISION_BY_ZERO, Emitter, GENERATED, Module, Subject, callee, constant, division_overflow,
+};
+use mlir_runtime::abi::{SMALL_STACK_BUFFER, names};
 
 /// Whether the compiler wrote `op` for its own ends, and so knows that it cannot trap.
 fn is_generated(op: Op<'_>) -> bool {
@@ -73,7 +75,7 @@ pub(super) fn guard_divisions(module: &mut Module<'_>) -> Result<()> {
             compare(emit, value, Compare::NotEqual, from)
         };
         let nonzero = differs(emit, divisor, 0.into())?;
-        require_all_lanes(emit, nonzero, "integer division by zero")?;
+        require_all_lanes(emit, nonzero, DIVISION_BY_ZERO)?;
         let TypeKind::Integer {
             width: width @ 2.., ..
         } = emit.element(divisor)?.kind(emit.ctx)?
@@ -84,9 +86,9 @@ pub(super) fn guard_divisions(module: &mut Module<'_>) -> Result<()> {
             let least = -(BigInt::from(1) << (width - 1));
             let harmless = differs(emit, divisor, (-1).into())?;
             // A select, since a lane that is masked off has a divisor of one and any dividend.
-            let choices = [harmless, harmless, differs(emit, dividend, least.clone())?];
+            let choices = [harmless, harmless, differs(emit, dividend, least)?];
             let fits = emit.apply("llvm.select", &choices, emit.ty(harmless)?)?;
-            require_all_lanes(emit, fits, &format!("dividing {least} by -1 overflows"))?;
+            require_all_lanes(emit, fits, &division_overflow(width))?;
         }
         Ok(())
     })

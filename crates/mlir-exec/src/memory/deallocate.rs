@@ -9,21 +9,7 @@ use mlir_core::{Builder, Context, InsertionPoint, Op, OpId, OpSpec, PassManager,
 
 use crate::Result;
 use crate::ir::{ENTRY, SIMPLIFY, find, is_loop, is_memref, run_passes};
-
-/// The ops whose memref results are views of their operand, and live no longer than it.
-const VIEWS: &[&str] = &[
-    "memref.assume_alignment",
-    "memref.cast",
-    "memref.collapse_shape",
-    "memref.expand_shape",
-    "memref.extract_strided_metadata",
-    "memref.reinterpret_cast",
-    "memref.reshape",
-    "memref.subview",
-    "memref.transpose",
-    "memref.view",
-    "vector.type_cast",
-];
+use crate::read::effects::is_view;
 
 /// Whether `op` puts a memref into an array of memrefs.
 pub(super) fn stores_memref(op: Op<'_>) -> bool {
@@ -70,7 +56,7 @@ pub(super) fn end_of_life(alloc: Op<'_>) -> Option<InsertionPoint> {
                 _ if stores_memref(user) && usage.operand_index == 0 => return None,
                 "memref.extract_aligned_pointer_as_index"
                 | "builtin.unrealized_conversion_cast" => has_address_taken = true,
-                name if VIEWS.contains(&name) => {
+                name if is_view(name) => {
                     aliases.extend(user.results().filter(|&result| is_memref(result)))
                 }
                 _ if user.is_terminator() || user.results().any(is_memref) => return None,
@@ -104,7 +90,7 @@ pub(crate) fn local_buffers(ctx: &mut Context, module: OpId) -> Result<()> {
     let is_alloc = |op: Op<'_>| op.name() == "memref.alloc";
     // A reshape reads its shape from memory, which may change meanwhile.
     let may_wait =
-        |op: Op<'_>| is_alloc(op) || (VIEWS.contains(&op.name()) && op.name() != "memref.reshape");
+        |op: Op<'_>| is_alloc(op) || (is_view(op.name()) && op.name() != "memref.reshape");
     for op in find(ctx, module, may_wait)?.into_iter().rev() {
         if let Some(first) = first_use(ctx.op(op)?) {
             ctx.move_op(op, InsertionPoint::Before(first))?;

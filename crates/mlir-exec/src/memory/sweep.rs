@@ -10,7 +10,7 @@ use mlir_core::{Block, Op, OpId, OpSpec, Type, TypeKind, Value, ValueId};
 use super::deallocate::{allocates_by_hand, end_of_life, keeps_buffers, stores_memref};
 use crate::Result;
 use crate::ir::{ENTRY, Module, find, is_loop, is_memref};
-use crate::runtime::names;
+use mlir_runtime::abi::names;
 
 /// Whether `op` keeps a buffer in a form that the end of its block does not show.
 fn hides_buffer(op: Op<'_>) -> bool {

@@ -64,7 +64,7 @@ fn adapt(
     else {
         return Ok(());
     };
-    let is_x86 = target.triple.starts_with("x86_64");
+    let is_x86 = target.is_x86();
     let (single, double) = (
         Type::complex(ctx, Type::f32(ctx))?,
         Type::complex(ctx, Type::f64(ctx))?,

@@ -61,7 +61,7 @@ pub(crate) fn adopt_machine(module: &mut Module<'_>, target: &Target) -> Result<
     } else if has_narrow_index || spec.contains("\"big\"") {
         format!("the data layout {spec}")
     } else {
-        for (name, text) in [(TRIPLE, &target.triple), (LAYOUT, &target.data_layout)] {
+        for (name, text) in [(TRIPLE, &target.triple), (LAYOUT, &target.data_layout()?)] {
             module
                 .ctx
                 .set_attribute(module.id, name, Attribute::string(module.ctx, text))?;

@@ -8,7 +8,7 @@ pub(super) const MAIN: &str = "__transform_main";
 pub(super) const HOLDS_SEQUENCES: &str = "transform.with_named_sequence";
 
 /// Something that the user asked to run before the default pipeline.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Step {
     Pipeline(String),
     Schedule(String),

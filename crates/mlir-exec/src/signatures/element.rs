@@ -6,7 +6,7 @@ use std::fmt;
 ///
 /// MLIR's signless `i32` and signed `si32` are both [`I32`](Self::I32), and `ui32` is
 /// [`U32`](Self::U32). A signless parameter takes either: see [`ValueType::accepts`](crate::ValueType::accepts).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 #[repr(u8)]
 pub enum ElementType {

@@ -12,7 +12,7 @@ pub use element::{Element, ElementType};
 pub(crate) use record::{Recorder, element_type, is_contiguous};
 
 /// How an array's elements must lie in memory.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Layout {
     /// Row-major, without gaps.
@@ -30,7 +30,7 @@ pub enum Layout {
 }
 
 /// Whether a value is one element or many.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Container {
     Scalar,
     MemRef,
@@ -38,7 +38,7 @@ pub(crate) enum Container {
 }
 
 /// The type of a parameter or a result. It displays as MLIR writes it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct ValueType {
     pub(crate) container: Container,
     pub(crate) element: ElementType,
@@ -113,7 +113,9 @@ impl fmt::Display for ValueType {
 }
 
 /// What a function may do to an array argument.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub(crate) enum Access {
     Read,
     /// It reaches a dynamic callback, which may write it only if the caller allowed that.
@@ -122,7 +124,7 @@ pub(crate) enum Access {
 }
 
 /// One parameter of a function.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Parameter {
     pub(crate) ty: ValueType,
     pub(crate) access: Access,
@@ -157,7 +159,7 @@ impl Parameter {
 }
 
 /// The name, parameters and results of a function.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Signature {
     pub(crate) name: String,
     pub(crate) parameters: Vec<Parameter>,

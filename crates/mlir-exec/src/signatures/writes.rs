@@ -9,59 +9,10 @@ use mlir_core::{Op, Use, Value, ValueId};
 
 use super::Access;
 use crate::ir::{is_memref, is_tensor};
+use crate::read::effects::only_reads;
 
 /// What the external function of a name may do to its argument at an index.
 pub(crate) type ExternalAccess<'a> = &'a dyn Fn(&str, usize) -> Access;
-
-/// Ops that do not write their memref operands, though their results may alias them.
-const READERS: &[&str] = &[
-    "affine.for",
-    "affine.load",
-    "affine.prefetch",
-    "affine.vector_load",
-    "arith.select",
-    "bufferization.clone",
-    "memref.assume_alignment",
-    "memref.cast",
-    "memref.collapse_shape",
-    "memref.dealloc",
-    "memref.dim",
-    "memref.distinct_objects",
-    "memref.expand_shape",
-    "memref.extract_strided_metadata",
-    "memref.load",
-    "memref.memory_space_cast",
-    "memref.prefetch",
-    "memref.rank",
-    "memref.reinterpret_cast",
-    "memref.reshape",
-    "memref.subview",
-    "memref.transpose",
-    "memref.view",
-    "scf.for",
-    "scf.while",
-    "vector.expandload",
-    "vector.gather",
-    "vector.load",
-    "vector.maskedload",
-    "vector.transfer_read",
-    "vector.type_cast",
-];
-
-/// How many of a linalg op's operands are inputs.
-fn linalg_input_count(op: Op<'_>) -> usize {
-    let segments = op
-        .attribute("operandSegmentSizes")
-        .and_then(|sizes| sizes.to_i64s(op.context()).ok());
-    match (op.name(), segments.as_deref()) {
-        ("linalg.reduce", _) => op.operand_count() / 2,
-        ("linalg.map" | "linalg.transpose" | "linalg.broadcast" | "linalg.softmax", _) => {
-            op.operand_count().saturating_sub(1)
-        }
-        (_, Some(&[inputs, _])) => inputs as usize,
-        _ => 0,
-    }
-}
 
 /// The values that `op` defines: its results, and the arguments of its blocks.
 fn defined_by(op: Op<'_>) -> impl Iterator<Item = Value<'_>> {
@@ -112,7 +63,6 @@ impl<'c, 'a> Writes<'c, 'a> {
         }: Use<'c>,
         aliases: &mut Vec<Value<'c>>,
     ) -> Access {
-        let read_if = |reads: bool| if reads { Access::Read } else { Access::Write };
         match op.name() {
             "func.return" => Access::Read,
             "func.call" => {
@@ -142,20 +92,18 @@ impl<'c, 'a> Writes<'c, 'a> {
                 aliases.extend(op.parent().into_iter().flat_map(defined_by));
                 Access::Read
             }
-            "memref.copy" => read_if(index == 0),
-            "bufferization.to_tensor" => {
-                aliases.extend(op.results());
-                read_if(op.attribute("writable").is_none())
-            }
             // No op changes a tensor, but folding may lead `to_buffer` back to the memref.
             name if op.operand(index).is_ok_and(is_tensor) => {
                 aliases.extend(defined_by(op).filter(|_| !name.starts_with("linalg.")));
                 Access::Read
             }
-            name if name.starts_with("linalg.") => read_if(index < linalg_input_count(op)),
-            name => {
+            _ => {
                 aliases.extend(defined_by(op));
-                read_if(READERS.contains(&name))
+                if only_reads(op, index) {
+                    Access::Read
+                } else {
+                    Access::Write
+                }
             }
         }
     }

@@ -26,11 +26,11 @@ impl Frontend {
         names.any(|(name, _)| PassManager::names_pass(pipeline, name))
     }
 
-    /// Lowers the source, and loads the result afresh from bytecode. All later stages see only those
+    /// Lowers the source, and gives the result as bytecode. All later stages see only those
     /// bytes, so nothing that is kept from them can be out of date when a dialect or a pass changes.
-    pub fn load(&self, source: Bytes, pipelines: &[&str]) -> Result<Loaded> {
+    pub fn lower(&self, source: Bytes, pipelines: &[&str]) -> Result<Bytes> {
         if self.dialects.is_empty() && self.passes.is_empty() {
-            return source.load();
+            return Ok(source);
         }
         let mut manager = PassManager::new(ANCHOR);
         for (name, pass) in &self.passes {
@@ -65,7 +65,7 @@ impl Frontend {
                 "no pass lowered '{name}' at {place}"
             )));
         }
-        Source::from(module).read()?.load()
+        Source::from(module).read()
     }
 }
 

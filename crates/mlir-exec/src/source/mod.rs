@@ -12,7 +12,7 @@ pub(crate) use extract::symbols_used_by;
 pub(crate) use frontend::Frontend;
 
 use crate::ir::{Module, Sites};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// MLIR to compile. Make it with `From`: of text, of bytes that hold text or bytecode, of a file's
 /// path, or of an [`Op`].
@@ -31,16 +31,16 @@ enum Origin<'a> {
 
 /// A source that borrows nothing.
 pub(crate) struct Bytes {
-    bytes: Vec<u8>,
-    name: String,
-    allows_unregistered: bool,
+    pub bytes: Vec<u8>,
+    pub name: String,
+    pub allows_unregistered: bool,
 }
 
 /// A source in a context of its own.
 pub(crate) struct Loaded {
     pub context: Box<Context>,
     pub module: OpId,
-    pub bytes: Vec<u8>,
+    pub sites: Sites,
 }
 
 impl<'a> Source<'a> {
@@ -56,12 +56,7 @@ impl<'a> Source<'a> {
         let (bytes, name) = match self.0 {
             Origin::Bytes { bytes, name } => (bytes.to_vec(), name.into()),
             Origin::File(path) => {
-                let unreadable = |cause| {
-                    Error::new(
-                        ErrorKind::Io,
-                        format!("cannot read {}: {cause}", path.display()),
-                    )
-                };
+                let unreadable = |cause| Error::io("read", path, cause);
                 (
                     std::fs::read(path).map_err(unreadable)?,
                     path.to_string_lossy(),
@@ -78,29 +73,29 @@ impl<'a> Source<'a> {
 }
 
 impl Loaded {
-    pub fn module<'a>(&'a mut self, sites: &'a mut Sites) -> Module<'a> {
+    pub fn module(&mut self) -> Module<'_> {
         Module {
             ctx: &mut self.context,
             id: self.module,
-            sites,
+            sites: &mut self.sites,
         }
     }
 }
 
 impl Bytes {
-    pub fn load(self) -> Result<Loaded> {
+    pub fn load(&self) -> Result<Loaded> {
         self.load_with(&[])
     }
 
-    fn load_with(self, dialects: &[Dialect]) -> Result<Loaded> {
-        let (mut context, bytes) = (Context::new(), self.bytes);
+    fn load_with(&self, dialects: &[Dialect]) -> Result<Loaded> {
+        let (mut context, bytes) = (Context::new(), &self.bytes);
         // A pool of MLIR's own would add threads, and be lost in a `fork`.
         context.set_multithreading(false);
         context.set_allow_unregistered_dialects(self.allows_unregistered);
         for dialect in dialects {
             context.define_dialect(dialect)?;
         }
-        let mut module = context.parse_module_named(&bytes, &self.name)?;
+        let mut module = context.parse_module_named(bytes, &self.name)?;
         while let Some(inner) = context
             .op(module)?
             .body()?
@@ -114,7 +109,7 @@ impl Bytes {
         Ok(Loaded {
             context,
             module,
-            bytes,
+            sites: Sites::default(),
         })
     }
 }

@@ -14,6 +14,10 @@ struct Run {
 fn run(folder: &Path, file: impl AsRef<Path>, arguments: &str) -> Run {
     let mut command = Command::new(env!("CARGO_BIN_EXE_mlir-run"));
     let output = command
+        .env(
+            "MLIR_CACHE_DIR",
+            env!("CARGO_TARGET_TMPDIR").to_owned() + "/cache",
+        )
         .current_dir(folder)
         .arg(file.as_ref())
         .args(arguments.split_whitespace())
@@ -335,7 +339,12 @@ fn the_manuals_commands_run() {
     let folder = tempfile::tempdir().unwrap();
     let thousand = npy("<f4", "False", "(1000,)", &[0; 4000]);
     std::fs::write(folder.path().join("x.npy"), thousand).unwrap();
-    for page in ["README.md", "docs/kernels.md", "docs/performance.md"] {
+    for page in [
+        "README.md",
+        "docs/kernels.md",
+        "docs/performance.md",
+        "docs/saving.md",
+    ] {
         let text = std::fs::read_to_string(root.join(page)).unwrap();
         let (mut lines, mut count) = (text.lines(), 0);
         while let Some(line) = lines.next() {
@@ -374,7 +383,7 @@ fn printing_command(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_mlir-run"));
     command
         .current_dir(folder)
-        .args(["k.mlir", "7", "zeros:100000", "-o", "y.npy"])
+        .args(["--no-cache", "k.mlir", "7", "zeros:100000", "-o", "y.npy"])
         .stderr(Stdio::null());
     command
 }
@@ -441,5 +450,41 @@ fn a_kill_in_the_middle_of_saving_leaves_no_file() {
     assert_eq!(
         (status.signal(), files_in(folder.path())),
         (Some(libc::SIGXFSZ), 1)
+    );
+}
+
+#[test]
+fn a_program_is_cached_saved_and_run_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, dot) = (folder.path(), benchmark_kernel("dot_f32"));
+    let compiles = |flags: &str| {
+        run(folder, &dot, &format!("--timings {flags}"))
+            .err
+            .contains("engine")
+    };
+    compiles("");
+    assert!(!compiles("") && compiles("--no-cache"));
+    assert!(run(folder, &dot, "--save dot.mlirp").ok);
+    let Run { ok, out, err } = run(
+        folder,
+        "dot.mlirp",
+        "--no-cache --timings iota:4 ones:4 zeros",
+    );
+    assert!(
+        ok && out.contains('6') && !err.contains("engine"),
+        "{out}{err}"
+    );
+    assert!(
+        run(folder, "dot.mlirp", "--strict")
+            .err
+            .contains("already compiled")
+    );
+    let bytes = std::fs::read(folder.join("dot.mlirp")).unwrap();
+    std::fs::write(folder.join("dot.mlirp"), &bytes[..bytes.len() / 2]).unwrap();
+    let damaged = run(folder, "dot.mlirp", "");
+    assert!(
+        !damaged.ok && damaged.err.contains("damaged"),
+        "{}",
+        damaged.err
     );
 }

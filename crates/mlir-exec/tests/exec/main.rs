@@ -4,6 +4,7 @@
 #![allow(clippy::undocumented_unsafe_blocks)]
 
 mod arguments;
+mod cache;
 mod callbacks;
 mod checked;
 #[cfg(feature = "cli")]
@@ -15,6 +16,7 @@ mod interrupts;
 mod intervals;
 mod kernels;
 mod large;
+mod layers;
 mod linking;
 mod long_calls;
 mod lowering;
@@ -22,6 +24,7 @@ mod misfits;
 mod optimizer;
 mod own_dialects;
 mod results;
+mod saved;
 mod sources;
 mod strides;
 mod support;

@@ -5,7 +5,6 @@
 """
 
 import ctypes
-import functools
 import operator
 import os
 import pickle
@@ -18,20 +17,22 @@ from typing import Any, Self, TypeAlias, final
 # A call needs NumPy, and cannot report a Ctrl-C that comes while it is being imported.
 import numpy  # noqa: F401
 
-from . import _frontend, _globals, _native, _pickling, ir
+from . import _frontend, _native, _pickling, ir
 from ._native import Kernel
 from ._settings import Settings
 
-__all__ = ["CompileError", "Kernel", "KernelError", "Program", "compile"]
+__all__ = ["CompileError", "Kernel", "KernelError", "Program", "compile", "load"]
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Ir: TypeAlias = ir.Module | ir.Operation | ir.OpView
+_Symbols: TypeAlias = Mapping[str, Callable[..., Any]]
 _Source: TypeAlias = _Path | bytes | bytearray | memoryview | _Ir
 
 _RECENT_COUNT, _RECENT_BYTES = 64, 64 << 20
-# Unpickled programs by their id: those that are alive, and those that are kept alive, oldest first.
-_loaded: "weakref.WeakValueDictionary[str, _Compiled]" = weakref.WeakValueDictionary()
-_recent: dict[str, "Program"] = {}
+# Unpickled programs by their id and their checksum: those that are alive, and those that are kept
+# alive, oldest first, each with the size of its pickle.
+_loaded: "weakref.WeakValueDictionary[object, _Compiled]" = weakref.WeakValueDictionary()
+_recent: dict[object, tuple["Program", int]] = {}
 _loading = threading.RLock()
 
 
@@ -46,15 +47,17 @@ class CompileError(ir.MLIRError, RuntimeError):
 class _Compiled(_native.BaseProgram):
     """What a program and its kernels share. It holds neither, so there is no cycle to collect."""
 
-    settings: Settings
-    symbols: tuple[Any, ...]
-    #: The length of the source that it was unpickled from.
-    pickled_size: int
-    _global_written_by: dict[str, str | None]
+    symbols: dict[str, Callable[..., Any]]
+    #: Tells apart two compilations of one source, which have globals of their own.
+    id: str
+    #: What it was last pickled as, so that a pickle of several kernels holds one object.
+    _saved = b""
 
-    def __new__(cls, source: bytes | _Ir, settings: Settings, symbols: tuple[Any, ...]) -> Self:
-        callables, addresses = {}, {}
-        for name, symbol in zip(settings.symbols, symbols, strict=True):
+    def __new__(
+        cls, source: bytes | _Ir, is_saved: bool, settings: Settings, symbols: _Symbols | None
+    ) -> Self:
+        symbols, callables, addresses = dict(symbols or {}), {}, {}
+        for name, symbol in symbols.items():
             if isinstance(symbol, ctypes._CFuncPtr):  # type: ignore[attr-defined]
                 addresses[name] = ctypes.cast(symbol, ctypes.c_void_p).value or 0, symbol
             elif callable(symbol):
@@ -63,35 +66,19 @@ class _Compiled(_native.BaseProgram):
                 given = type(symbol).__name__
                 raise TypeError(f"the symbol {name!r} must be callable, not {given}")
         native = source if isinstance(source, bytes) else source.operation
-        self = super().__new__(cls, native, settings, callables, addresses)
-        self.settings, self.symbols, self._global_written_by = settings, symbols, {}
+        self = super().__new__(cls, native, is_saved, settings, callables, addresses)
+        self.symbols, self.id = symbols, uuid.uuid4().hex
         return self
-
-    @functools.cached_property
-    def shared_source(self) -> bytes:
-        """One object, so that a pickle of several kernels holds it once."""
-        return self.source()
-
-    def changed_global(self) -> str | None:
-        """The name of a global that may no longer hold its first value."""
-        if new := self.called_kernels() - self._global_written_by.keys():
-            source, found = self.shared_source, dict[str, str | None].fromkeys(new)
-            # Bytecode too spells out the names of its ops.
-            if b"global" in source or "global".encode("utf-16-le")[:-1] in source:
-                module = _parse(source)
-                found = {kernel: _globals.written_by(module, kernel) for kernel in new}
-            self._global_written_by |= found
-        return next(filter(None, list(self._global_written_by.values())), None)
 
     def reduce(self, kernel: str | None) -> tuple[Any, ...]:
         """`__reduce__` of the program, or of one of its kernels."""
-        if name := self.changed_global():
-            raise pickle.PicklingError(
-                f"a kernel that writes the global @{name} has run, and a copy of the program would "
-                "lose that value; pickle it before the first call, or pass the state as an argument"
-            )
-        pickled = _pickling.Pickled(self.settings, self.shared_source, self.symbols, kernel)
-        return _load, _pickling.encode(pickled)
+        try:
+            saved = self.to_bytes()
+        except TypeError as error:
+            raise pickle.PicklingError(*error.args) from None
+        if saved != self._saved:
+            self._saved = saved
+        return _load, (_pickling.FORMAT, self.id, self._saved, tuple(self.symbols.items()), kernel)
 
 
 @final
@@ -143,12 +130,22 @@ class Program:
         """What the optimizer did to each operation, or why it did nothing."""
         return self._compiled.explain()
 
+    @property
+    def save(self) -> Callable[..., Any]:
+        """`program.save(path)` writes a file for `mlir.jit.load`. A kernel of this name hides it."""
+        return self["save"] if "save" in self else self._compiled.save
+
+    @property
+    def timings(self) -> Callable[..., Any]:
+        """`program.timings()` says how long each stage took. A kernel of this name hides it."""
+        return self["timings"] if "timings" in self else self._compiled.timings
+
 
 def compile(
     source: _Source,
     *,
     checked: bool = True,
-    symbols: Mapping[str, Callable[..., Any]] | None = None,
+    symbols: _Symbols | None = None,
     shared_libs: Iterable[_Path] = (),
     strict: bool = False,
     optimize: bool = True,
@@ -157,6 +154,7 @@ def compile(
     pipeline: str | None = None,
     dialects: Iterable[Any] = (),
     passes: _frontend.Passes = (),
+    cache: bool = True,
 ) -> Program:
     """Compile the public functions of `source` for this CPU. IR that is passed is not changed.
 
@@ -175,10 +173,8 @@ def compile(
         dialects: The classes of your own dialects that the source uses.
         passes: Functions `run(op, pass_)` that lower those, as a list or as a dict by name. They
             run before all else, in order, apart from those that `pipeline` names and so places.
+        cache: Keep the machine code on disk, so that no later process compiles it again.
     """
-    if isinstance(shared_libs, (str, bytes, os.PathLike)):
-        raise TypeError("`shared_libs` is a list of paths, not one path")
-    symbols = dict(symbols or {})
     contents, name = _read(source)
     dialects, named_passes = list(dialects), _frontend.by_name(passes)
     if dialects or named_passes:
@@ -193,25 +189,40 @@ def compile(
         max_vector_bits=None if max_vector_bits is None else operator.index(max_vector_bits),
         schedule=schedule,
         pipeline=pipeline,
-        shared_libs=[_library_path(path) for path in shared_libs],
-        symbols=list(symbols),
-        id=uuid.uuid4().hex,
+        shared_libs=_library_paths(shared_libs),
+        cache=bool(cache),
         source_name=name,
-        unregistered_dialects=(
-            not isinstance(contents, bytes) and contents.context.allow_unregistered_dialects
-        ),
     )
-    compiled = _Compiled(contents, settings, tuple(symbols.values()))
+    compiled = _Compiled(contents, False, settings, symbols)
     if not compiled.kernel_names():
         what = "the source" if name == "-" else name
         raise CompileError(f"{what} is empty, or has no public function", [])
     return Program._of(compiled)
 
 
-def _library_path(path: _Path) -> str:
+def load(
+    path: _Path,
+    *,
+    symbols: _Symbols | None = None,
+    shared_libs: Iterable[_Path] = (),
+    cache: bool = True,
+) -> Program:
+    """Read a program that `program.save(path)` wrote. Like a pickle, the file must be trusted.
+
+    The options are those of `compile`. A program from another release or another kind of processor
+    is compiled again. A damaged file raises `OSError`.
+    """
+    settings = Settings(shared_libs=_library_paths(shared_libs), cache=bool(cache))
+    with open(path, "rb") as file:
+        return Program._of(_Compiled(file.read(), True, settings, symbols))
+
+
+def _library_paths(paths: Iterable[_Path]) -> list[str]:
     """A bare name is the loader's to find; a relative path must survive a change of folder."""
-    path = os.fsdecode(path)
-    return os.path.abspath(path) if os.path.exists(path) else path
+    if isinstance(paths, (str, bytes, os.PathLike)):
+        raise TypeError("`shared_libs` is a list of paths, not one path")
+    names = map(os.fsdecode, paths)
+    return [os.path.abspath(name) if os.path.exists(name) else name for name in names]
 
 
 def _read(source: _Source) -> tuple[bytes | _Ir, str]:
@@ -234,40 +245,40 @@ def _names_a_file(text: str) -> bool:
 
 
 def _load(*state: Any) -> Program | Kernel:
-    """Pickles name this. A worker gets one program with task after task, and compiles it once."""
+    """Pickles name this. A worker gets one program with task after task, and loads it once."""
     pickled = _pickling.decode(state)
-    key = pickled.settings.id
+    key = pickled.id, hash(pickled.contents)
     with _loading:
-        compiled, program = _loaded.get(key), _recent.pop(key, None)
+        compiled, program = _loaded.get(key), _recent.pop(key, (None,))[0]
         # A callback that was pickled by value may have changed since the last task.
-        if compiled is None or any(map(operator.is_not, compiled.symbols, pickled.symbols)):
-            compiled, program = _recompile(pickled), None
-        _loaded[key] = compiled
-        _recent[key] = program = program or Program._of(compiled)
+        if compiled is None or any(
+            compiled.symbols.get(name) is not symbol for name, symbol in pickled.symbols.items()
+        ):
+            compiled, program = _restore(pickled), None
+        _loaded[key], program = compiled, program or Program._of(compiled)
+        _recent[key] = program, len(pickled.contents)
         _forget_old_programs()
     return program if pickled.kernel is None else program[pickled.kernel]
 
 
 def _forget_old_programs() -> None:
-    """Size is no reason to drop the last two, which tasks may alternate, or to lose a global."""
+    """Size is no reason to drop the last two, which tasks may alternate, or to lose a variable."""
     total = 0
-    for age, (key, program) in enumerate(reversed(list(_recent.items()))):
-        total += program._compiled.pickled_size
-        too_large = age >= 2 and total > _RECENT_BYTES and not program._compiled.changed_global()
-        if too_large or age >= _RECENT_COUNT:
-            total -= _recent.pop(key)._compiled.pickled_size
+    for age, (key, (program, size)) in enumerate(reversed(list(_recent.items()))):
+        too_large = age >= 2 and total + size > _RECENT_BYTES
+        if age >= _RECENT_COUNT or (too_large and not program._compiled.has_variables()):
+            del _recent[key]
+        else:
+            total += size
 
 
-def _parse(source: bytes) -> ir.Module:
-    context = ir.Context()
-    context.allow_unregistered_dialects = True
-    return ir.Module.parse(source, context)
-
-
-def _recompile(pickled: _pickling.Pickled) -> _Compiled:
-    source = _parse(pickled.source) if pickled.settings.unregistered_dialects else pickled.source
-    compiled = _Compiled(source, pickled.settings, pickled.symbols)
-    compiled.pickled_size = len(pickled.source)
+def _restore(pickled: _pickling.Pickled) -> _Compiled:
+    is_saved, settings = pickled.settings is None, pickled.settings or Settings()
+    try:
+        compiled = _Compiled(pickled.source(), is_saved, settings, pickled.symbols)
+    except OSError as error:
+        raise pickle.UnpicklingError(*error.args) from None
+    compiled.id = pickled.id
     return compiled
 
 

@@ -1,12 +1,11 @@
 //! The native half of `mlir.jit`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use mlir_exec::{BoxError, Compiler, DynBuffer, DynValue, Foreign, Source, ValueType};
+use mlir_exec::{BoxError, Cache, Compiler, DynBuffer, DynValue, Foreign, Source, ValueType};
 use pyo3::exceptions::{PyRecursionError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
@@ -30,8 +29,6 @@ pub struct BaseProgram {
     /// The functions that the code calls, whose references its closures share. Every kernel holds
     /// this object, so it alone shows them to the garbage collector.
     symbols: Vec<Arc<Py<PyAny>>>,
-    /// The kernels that have run, and so may have changed a global.
-    called: Mutex<BTreeSet<String>>,
 }
 
 /// The fields of `mlir._settings.Settings` that the compiler needs.
@@ -45,6 +42,7 @@ struct Settings {
     schedule: Option<String>,
     pipeline: Option<String>,
     shared_libs: Vec<PathBuf>,
+    cache: bool,
 }
 
 impl Settings {
@@ -58,6 +56,9 @@ impl Settings {
             .max_vector_bits
             .into_iter()
             .fold(compiler, Compiler::max_vector_bits);
+        if self.cache {
+            compiler = compiler.cache(Cache::user());
+        }
         compiler = self.schedule.iter().fold(compiler, Compiler::schedule);
         compiler = self.pipeline.iter().fold(compiler, Compiler::pipeline);
         self.shared_libs.iter().fold(compiler, Compiler::shared_lib)
@@ -113,10 +114,11 @@ fn call_back(
 
 #[pymethods]
 impl BaseProgram {
-    /// `source` is an op, or bytes that hold text or bytecode.
+    /// `source` is an op, or bytes that hold text, bytecode or, if `is_saved`, a saved program.
     #[new]
     fn new(
         source: &Bound<'_, PyAny>,
+        is_saved: bool,
         settings: Settings,
         callables: BTreeMap<String, Py<PyAny>>,
         addresses: BTreeMap<String, (usize, Py<PyAny>)>,
@@ -144,14 +146,14 @@ impl BaseProgram {
             context.with_detached("", |ctx| Ok(compile(ctx.op(id)?.into())))?
         } else {
             let bytes = source.cast::<PyBytes>()?.as_bytes();
-            py.detach(|| compile(Source::named(bytes, &settings.source_name)))
+            py.detach(|| match is_saved {
+                // SAFETY: as with pickles, whoever loads a program trusts it.
+                true => unsafe { compiler.load_bytes(bytes) },
+                false => compile(Source::named(bytes, &settings.source_name)),
+            })
         };
         let program = compiled.map_err(|error| translate(py, error))?;
-        Ok(Self {
-            program,
-            symbols,
-            called: Mutex::default(),
-        })
+        Ok(Self { program, symbols })
     }
 
     fn kernel(slf: &Bound<'_, Self>, name: &str) -> PyResult<Kernel> {
@@ -159,7 +161,6 @@ impl BaseProgram {
         Ok(Kernel {
             kernel: found.map_err(|error| translate(slf.py(), error))?,
             program: slf.clone().unbind(),
-            has_run: AtomicBool::new(false),
         })
     }
 
@@ -167,15 +168,22 @@ impl BaseProgram {
         self.program.kernel_names().collect()
     }
 
-    fn called_kernels(&self) -> BTreeSet<String> {
-        self.called
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
+    fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let bytes = py.detach(|| self.program.to_bytes());
+        crate::text::bytes(py, &bytes.map_err(|error| translate(py, error))?)
     }
 
-    fn source<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        crate::text::bytes(py, self.program.source())
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        py.detach(|| self.program.save(path))
+            .map_err(|error| translate(py, error))
+    }
+
+    fn has_variables(&self) -> bool {
+        self.program.has_variables()
+    }
+
+    fn timings(&self) -> String {
+        self.program.timings().to_string()
     }
 
     fn explain(&self) -> String {
@@ -194,7 +202,6 @@ impl BaseProgram {
 pub struct Kernel {
     kernel: mlir_exec::Kernel,
     program: Py<BaseProgram>,
-    has_run: AtomicBool,
 }
 
 #[pymethods]
@@ -248,22 +255,10 @@ impl Kernel {
 impl Kernel {
     #[inline]
     fn run<'py>(&self, py: Python<'py>, values: &[Foreign<'_>]) -> PyResult<Bound<'py, PyAny>> {
-        if !self.has_run.load(Ordering::Relaxed) {
-            self.record_first_run();
-        }
         // How long a kernel runs cannot be told from its arguments, so the GIL is always released.
         let values = SameThread(values);
         let results = py.detach(|| self.kernel.call_foreign({ values }.0));
         arrays::results(py, results.map_err(|error| translate(py, error))?)
-    }
-
-    #[cold]
-    fn record_first_run(&self) {
-        let called = self.program.get().called.lock();
-        called
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(self.__name__().to_owned());
-        self.has_run.store(true, Ordering::Relaxed);
     }
 
     #[inline(never)]

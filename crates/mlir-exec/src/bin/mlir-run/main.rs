@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
-use mlir_exec::{Compiler, DynValue, Foreign, Kernel, Program, Source, Stage};
+use mlir_exec::{Cache, Compiler, DynValue, Foreign, Kernel, Program, Source, Stage};
 
 use arguments::{elements, npy};
 use destination::Destination;
@@ -25,7 +25,7 @@ type Result<T> = std::result::Result<T, mlir_exec::BoxError>;
 #[derive(Parser)]
 #[command(version)]
 struct Command {
-    /// MLIR text or bytecode, or - for standard input
+    /// MLIR text, bytecode or a saved program, or - for standard input
     file: PathBuf,
 
     /// A .npy file, an .npz or .safetensors file with one array, a scalar (3, -0.5, true, 1+2j), or a generated array: rand:4x8, zeros:4x8, ones:4x8, iota:4x8
@@ -47,6 +47,18 @@ struct Command {
     /// Say what the optimizer did to each operation, or why it did nothing
     #[arg(long)]
     explain: bool,
+
+    /// Say how long each stage of compilation took
+    #[arg(long, conflicts_with = "emit")]
+    timings: bool,
+
+    /// Save the compiled program, which then runs in place of the source
+    #[arg(long, value_name = "FILE", conflicts_with = "emit")]
+    save: Option<PathBuf>,
+
+    /// Neither read nor write the cache of compiled code
+    #[arg(long)]
+    no_cache: bool,
 
     /// Make a bad access, division or use of the stack an error. With --checked=false the source is trusted
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -100,7 +112,7 @@ fn main() -> ExitCode {
     let outcome = source
         .as_ref()
         .map_err(|error| error.to_string().into())
-        .and_then(|source| command.execute(Source::named(source, &name)))
+        .and_then(|source| command.execute(source, &name))
         // The program's destructors may have printed too.
         .and_then(|()| flush_kernel_output());
     let Err(error) = outcome else {
@@ -126,6 +138,9 @@ impl Command {
             .checked(self.checked)
             .strict(self.strict)
             .optimize(!self.no_optimize);
+        if !self.no_cache {
+            compiler = compiler.cache(Cache::user());
+        }
         if let Some(bits) = self.max_vector_bits {
             compiler = compiler.max_vector_bits(bits);
         }
@@ -154,7 +169,24 @@ impl Command {
         .collect()
     }
 
-    fn execute(&self, source: Source<'_>) -> Result<()> {
+    /// Whether an option asks for other code than the default.
+    fn shapes_code(&self) -> bool {
+        let has_steps = self.schedule.is_some() || self.pipeline.is_some();
+        !self.checked
+            || self.strict
+            || self.no_optimize
+            || self.max_vector_bits.is_some()
+            || has_steps
+    }
+
+    fn execute(&self, bytes: &[u8], name: &str) -> Result<()> {
+        let (source, is_saved) = (Source::named(bytes, name), Program::is_saved(bytes));
+        if is_saved && (self.shapes_code() || self.emit.is_some()) {
+            return Err(
+                format!("{name} is already compiled: give its source to choose how").into(),
+            );
+        }
+        let saved = Destination::check_all(self.save.as_slice(), &self.sources())?;
         let destinations = Destination::check_all(&self.output, &self.sources())?;
         let compiler = self.compiler()?;
         if let Some(emit) = self.emit {
@@ -168,10 +200,22 @@ impl Command {
             .try_for_each(Destination::check_names_an_array)?;
         let start = Instant::now();
         // SAFETY: running the file is what the user asked for.
-        let program = unsafe { compiler.compile(source) }?;
+        let program = unsafe {
+            if is_saved {
+                compiler.load_bytes(bytes)
+            } else {
+                compiler.compile(source)
+            }
+        }?;
         let compile_time = start.elapsed();
+        Destination::save_all(&saved, |_, file| Ok(file.write_all(&program.to_bytes()?)?))?;
+        if self.timings {
+            remark(program.timings());
+        }
         if self.explain {
             print(program.explain().to_string().as_bytes())?;
+        }
+        if self.explain || self.timings || self.save.is_some() {
             let needs_more = |kernel: Kernel| !kernel.signature().parameters().is_empty();
             if self.arguments.is_empty()
                 && self.output.is_empty()

@@ -15,10 +15,11 @@ use llvm_sys::{
 
 use super::{Global, Module, c_name, chain};
 use crate::Result;
-use crate::runtime::{SMALL_STACK_BUFFER, names};
+use mlir_runtime::abi::{SMALL_STACK_BUFFER, names};
 
 /// The value of LLVM's `memory` attribute for a function that touches nothing that the code can see.
 const PRIVATE_MEMORY: u64 = 0b11 << 2;
+const READS_PRIVATE_MEMORY: u64 = 0b01 << 2;
 const UNNAMED: *const std::ffi::c_char = c"".as_ptr();
 
 /// How a call shows that it has failed.
@@ -45,13 +46,7 @@ impl Module {
         ])?;
         // A sweep frees blocks that it is not given, so LLVM must not move their uses past one.
         let blocks_are_private = self.function(names::SWEEP).is_none();
-        for name in [
-            names::MALLOC,
-            names::ALIGNED_ALLOC,
-            names::AT,
-            names::FAIL,
-            names::FAILED,
-        ] {
+        for name in [names::MALLOC, names::ALIGNED_ALLOC, names::AT, names::FAIL] {
             if let Some(function) = self.function(name) {
                 function.add_attribute(LLVMAttributeFunctionIndex, "memory", PRIVATE_MEMORY);
                 match name {
@@ -63,9 +58,14 @@ impl Module {
                 }
             }
         }
-        if let Some(function) = self.function(names::STACK_LIMIT) {
-            for name in ["memory", "willreturn", "nounwind"] {
-                function.add_attribute(LLVMAttributeFunctionIndex, name, 0);
+        for (name, memory) in [
+            (names::STACK_LIMIT, 0),
+            (names::FAILED, READS_PRIVATE_MEMORY),
+        ] {
+            for (attribute, value) in [("memory", memory), ("willreturn", 0), ("nounwind", 0)] {
+                (self.function(name).iter()).for_each(|function| {
+                    function.add_attribute(LLVMAttributeFunctionIndex, attribute, value)
+                });
             }
         }
         Ok(())
@@ -84,7 +84,7 @@ impl Module {
         let mut pointers_fail = false;
         let parallel: HashSet<_> = functions
             .iter()
-            .filter(|function| function.name().starts_with(names::PARALLEL))
+            .filter(|function| function.name() == names::PARALLEL)
             .map(|function| function.raw)
             .collect();
         let signal_of = |call: &Call, signals: &HashMap<_, Signal>, pointers_fail: bool| {

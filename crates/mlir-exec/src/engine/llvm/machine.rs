@@ -1,141 +1,86 @@
 //! LLVM's optimizer and code generator.
 
 use std::ptr::null_mut;
-use std::sync::{LazyLock, Once};
 
-use llvm_sys::target::*;
 use llvm_sys::target_machine::*;
 use llvm_sys::transforms::pass_builder::*;
 
 use super::{Module, c_name, take_bytes, take_error, take_message};
+use crate::target::TargetMachine;
 use crate::{Error, Result, Target};
 
-pub(super) fn initialize() {
-    static ONCE: Once = Once::new();
-    #[cfg(target_arch = "x86_64")]
-    let steps = [
-        LLVMInitializeX86TargetInfo,
-        LLVMInitializeX86Target,
-        LLVMInitializeX86TargetMC,
-        LLVMInitializeX86AsmPrinter,
-        LLVMInitializeX86AsmParser,
-    ];
-    #[cfg(target_arch = "aarch64")]
-    let steps = [
-        LLVMInitializeAArch64TargetInfo,
-        LLVMInitializeAArch64Target,
-        LLVMInitializeAArch64TargetMC,
-        LLVMInitializeAArch64AsmPrinter,
-        LLVMInitializeAArch64AsmParser,
-    ];
-    // SAFETY: they only register the target, and run on one thread.
-    ONCE.call_once(|| steps.into_iter().for_each(|step| unsafe { step() }));
+/// How hard LLVM works on a module.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Effort {
+    /// One of LLVM's own levels, from 0 to 3, for code that the user wrote.
+    Level(u8),
+    /// For generated kernels, whose vectors and unrolling are already chosen.
+    Kernel,
+    /// For a program that only checks sizes, allocates and launches kernels.
+    Launches,
+    /// For such a program whose kernels take far longer than any code around them could.
+    LongLaunches,
 }
 
-/// This machine, as LLVM spells it.
-#[derive(Clone)]
-pub(crate) struct Host {
-    pub triple: String,
-    pub data_layout: String,
-    pub cpu: String,
-    pub features: String,
-}
-
-impl Host {
-    pub fn get() -> Result<Self> {
-        static HOST: LazyLock<Result<Host, String>> = LazyLock::new(|| {
-            // SAFETY: the strings are ours to dispose of.
-            let [triple, cpu, features] = [
-                LLVMGetDefaultTargetTriple,
-                LLVMGetHostCPUName,
-                LLVMGetHostCPUFeatures,
-            ]
-            .map(|ask| unsafe { take_message(ask()) });
-            let machine = create(
-                [&triple, &cpu, ""],
-                LLVMCodeGenOptLevel::LLVMCodeGenLevelNone,
-                LLVMRelocMode::LLVMRelocPIC,
-            );
-            let machine = machine.map_err(|error| error.to_string())?;
-            // SAFETY: the machine, the layout and its text are ours.
-            let data_layout = unsafe {
-                let layout = LLVMCreateTargetDataLayout(machine);
-                let text = take_message(LLVMCopyStringRepOfTargetData(layout));
-                LLVMDisposeTargetData(layout);
-                LLVMDisposeTargetMachine(machine);
-                text
-            };
-            Ok(Host {
-                triple,
-                data_layout,
-                cpu,
-                features,
-            })
-        });
-        HOST.clone().map_err(Error::compile)
-    }
-}
-
-fn create(
-    names: [&str; 3],
-    effort: LLVMCodeGenOptLevel,
-    relocation: LLVMRelocMode,
-) -> Result<LLVMTargetMachineRef> {
-    initialize();
-    let [triple, cpu, features] = [c_name(names[0])?, c_name(names[1])?, c_name(names[2])?];
-    let (mut backend, mut message) = (null_mut(), null_mut());
-    // SAFETY: both results have a place, the message is ours, and the strings are copied.
-    unsafe {
-        if LLVMGetTargetFromTriple(triple.as_ptr(), &mut backend, &mut message) != 0 {
-            return Err(Error::compile(format!(
-                "LLVM cannot generate code for this machine: {}",
-                take_message(message)
-            )));
+impl Effort {
+    fn passes(self) -> String {
+        const TIDY: &str = "early-cse,instcombine<no-verify-fixpoint>,simplifycfg";
+        const LOOPS: &str = "loop-mssa(licm),loop(loop-unroll-full)";
+        const INLINE: &str = "globaldce,cgscc(inline),globaldce";
+        match self {
+            Self::Level(level) => format!("default<O{level}>"),
+            Self::Kernel => format!("function({TIDY},{LOOPS})"),
+            Self::Launches => {
+                format!("{INLINE},function({TIDY},{LOOPS})")
+            }
+            Self::LongLaunches => {
+                format!("{INLINE},function(instsimplify,dce,simplifycfg),deadargelim")
+            }
         }
-        let model = LLVMCodeModel::LLVMCodeModelDefault;
-        Ok(LLVMCreateTargetMachine(
-            backend,
-            triple.as_ptr(),
-            cpu.as_ptr(),
-            features.as_ptr(),
-            effort,
-            relocation,
-            model,
-        ))
+    }
+
+    fn code_generation(self) -> LLVMCodeGenOptLevel {
+        match self {
+            Self::Level(0) | Self::LongLaunches => LLVMCodeGenOptLevel::LLVMCodeGenLevelNone,
+            Self::Level(1) | Self::Launches => LLVMCodeGenOptLevel::LLVMCodeGenLevelLess,
+            Self::Level(2) | Self::Kernel => LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault,
+            Self::Level(_) => LLVMCodeGenOptLevel::LLVMCodeGenLevelAggressive,
+        }
     }
 }
 
 pub(crate) struct Machine {
-    raw: LLVMTargetMachineRef,
-    level: u8,
-    vector_bits: usize,
+    machine: TargetMachine,
+    effort: Effort,
+    vector_bits: u32,
 }
 
 impl Machine {
-    /// `level` is from 0 to 3.
-    pub fn new(target: &Target, level: u8, position_independent: bool) -> Result<Self> {
-        use LLVMCodeGenOptLevel as L;
-        let effort = match level {
-            0 => L::LLVMCodeGenLevelNone,
-            1 => L::LLVMCodeGenLevelLess,
-            2 => L::LLVMCodeGenLevelDefault,
-            _ => L::LLVMCodeGenLevelAggressive,
-        };
+    pub fn new(target: &Target, effort: Effort, position_independent: bool) -> Result<Self> {
         let relocation = if position_independent {
             LLVMRelocMode::LLVMRelocPIC
         } else {
             LLVMRelocMode::LLVMRelocDefault
         };
-        let raw = create(
-            [&target.triple, &target.cpu, &target.features],
-            effort,
-            relocation,
-        )?;
         Ok(Self {
-            raw,
-            level,
-            vector_bits: target.vector_bits,
+            machine: TargetMachine::new(target, effort.code_generation(), relocation)?,
+            effort,
+            vector_bits: 8 * target.vector_bytes,
         })
+    }
+
+    /// Gives `module` this machine's triple and data layout.
+    pub fn adopt(&self, module: &mut Module) -> Result<()> {
+        let layout = c_name(&self.machine.data_layout())?;
+        // SAFETY: the machine and the module are live, and the strings are copied.
+        unsafe {
+            let triple = c_name(&take_message(LLVMGetTargetMachineTriple(
+                self.machine.as_raw(),
+            )))?;
+            llvm_sys::core::LLVMSetTarget(module.raw, triple.as_ptr());
+            llvm_sys::core::LLVMSetDataLayout(module.raw, layout.as_ptr());
+        }
+        Ok(())
     }
 
     pub fn optimize(&self, module: &mut Module) -> Result<()> {
@@ -149,14 +94,21 @@ impl Machine {
             // Or a call of the module's own `@abs` would be taken for one of the C library's.
             function.add_attribute(llvm_sys::LLVMAttributeFunctionIndex, "nobuiltin", 0);
         }
-        let pipeline = c_name(&format!("default<O{}>", self.level))?;
-        let mut error = null_mut();
+        let (pipeline, mut error) = (c_name(&self.effort.passes())?, null_mut());
         // SAFETY: the module is valid, and the options are ours. The closure only calls LLVM.
         unsafe {
             let options = LLVMCreatePassBuilderOptions();
-            LLVMPassBuilderOptionsSetSLPVectorization(options, (self.level > 1).into());
+            LLVMPassBuilderOptionsSetSLPVectorization(
+                options,
+                matches!(self.effort, Effort::Level(2..)).into(),
+            );
             module.survive(|| {
-                error = LLVMRunPasses(module.raw, pipeline.as_ptr(), self.raw, options)
+                error = LLVMRunPasses(
+                    module.raw,
+                    pipeline.as_ptr(),
+                    self.machine.as_raw(),
+                    options,
+                )
             })?;
             LLVMDisposePassBuilderOptions(options);
             take_error(error).map_err(Error::compile)?;
@@ -164,22 +116,22 @@ impl Machine {
         module.take_errors()
     }
 
-    pub fn emit_object(&self, module: Module) -> Result<Vec<u8>> {
+    pub fn emit_object(self, module: Module) -> Result<Vec<u8>> {
         self.emit(module, LLVMCodeGenFileType::LLVMObjectFile)
     }
 
-    pub fn emit_assembly(&self, module: Module) -> Result<Vec<u8>> {
+    pub fn emit_assembly(self, module: Module) -> Result<Vec<u8>> {
         self.emit(module, LLVMCodeGenFileType::LLVMAssemblyFile)
     }
 
-    fn emit(&self, module: Module, format: LLVMCodeGenFileType) -> Result<Vec<u8>> {
+    fn emit(self, module: Module, format: LLVMCodeGenFileType) -> Result<Vec<u8>> {
         let (mut message, mut buffer) = (null_mut(), null_mut());
         // SAFETY: the module is valid, the message and the buffer are ours, and the closure only calls LLVM.
         let (failed, message, bytes) = unsafe {
             let mut failed = 0;
             module.survive(|| {
                 failed = LLVMTargetMachineEmitToMemoryBuffer(
-                    self.raw,
+                    self.machine.as_raw(),
                     module.raw,
                     format,
                     &mut message,
@@ -192,14 +144,8 @@ impl Machine {
         if failed {
             Err(Error::compile(message))
         } else {
+            self.machine.recycle();
             Ok(bytes)
         }
-    }
-}
-
-impl Drop for Machine {
-    fn drop(&mut self) {
-        // SAFETY: the machine is ours.
-        unsafe { LLVMDisposeTargetMachine(self.raw) }
     }
 }

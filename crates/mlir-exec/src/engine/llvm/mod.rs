@@ -4,45 +4,31 @@
 //! LLVM IR, so the engine talks to LLVM directly.
 
 mod early_return;
-mod jit;
+mod link;
 mod machine;
 mod module;
 mod native;
 mod polls;
 mod types;
 
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, CString};
 
 use llvm_sys::core::{
-    LLVMCreateMemoryBufferWithMemoryRangeCopy, LLVMDisposeMemoryBuffer, LLVMDisposeMessage,
-    LLVMGetBufferSize, LLVMGetBufferStart,
+    LLVMCreateMemoryBufferWithMemoryRangeCopy, LLVMDisposeMemoryBuffer, LLVMGetBufferSize,
+    LLVMGetBufferStart,
 };
 use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage};
 use llvm_sys::prelude::LLVMMemoryBufferRef;
 
-pub(super) use jit::{Jit, undefined_symbols};
-pub(crate) use machine::Host;
-pub(super) use machine::Machine;
-pub(super) use module::Global;
+pub(crate) use link::Linked;
+pub(crate) use machine::{Effort, Machine};
+pub(crate) use module::Global;
 pub(crate) use module::Module;
-pub(super) use native::mlirExecRunLoadHook;
+pub(crate) use native::mlirExecRunLoadHook;
 pub use types::{LoweredKind, LoweredType};
 
+use crate::target::take_message;
 use crate::{Error, ErrorKind, Result};
-
-/// # Safety
-/// `message` is null, or a string that LLVM gave the caller to dispose of.
-unsafe fn take_message(message: *mut c_char) -> String {
-    if message.is_null() {
-        return String::new();
-    }
-    // SAFETY: it is a string, and ours to free.
-    unsafe {
-        let text = CStr::from_ptr(message).to_string_lossy().into_owned();
-        LLVMDisposeMessage(message);
-        text
-    }
-}
 
 /// # Safety
 /// `error` is null, or an error that has not been consumed.

@@ -71,9 +71,10 @@ impl Module {
         Ok(module)
     }
 
-    pub fn from_bitcode(bitcode: &[u8]) -> Result<Self> {
+    /// Reads text or bitcode.
+    pub fn read(source: &[u8]) -> Result<Self> {
         let mut module = Self::empty();
-        module.raw = module.parse(bitcode)?;
+        module.raw = module.parse(source)?;
         Ok(module)
     }
 
@@ -100,9 +101,9 @@ impl Module {
         }
     }
 
-    /// Adds the definitions in `text`, which is LLVM IR.
-    pub fn append(&mut self, text: &str) -> Result<()> {
-        let addition = self.parse(text.as_bytes())?;
+    /// Adds the definitions in `source`, which is LLVM IR as text or bitcode.
+    pub fn append(&mut self, source: impl AsRef<[u8]>) -> Result<()> {
+        let addition = self.parse(source.as_ref())?;
         // SAFETY: both modules are in one context, and the linker consumes the second.
         unsafe { llvm_sys::linker::LLVMLinkModules2(self.raw, addition) };
         self.take_errors()
@@ -238,7 +239,7 @@ impl Module {
         (!raw.is_null()).then_some(Global { raw, module: self })
     }
 
-    /// Replaces `llvm.global_ctors` or `llvm.global_dtors` by a function `name` that runs its entries,
+    /// Replaces `llvm.global_ctors` or `llvm.global_dtors` by a function `name` that runs its entries, if any,
     /// by rising priority or, if `reversed`, by falling.
     pub fn gather_structors(&mut self, list: &str, name: &str, reversed: bool) -> Result<()> {
         let mut entries = Vec::new();
@@ -261,6 +262,9 @@ impl Module {
                 }
                 LLVMDeleteGlobal(list.raw);
             }
+        }
+        if entries.is_empty() {
+            return Ok(());
         }
         entries.sort_by_key(|&(priority, _)| priority);
         if reversed {
@@ -342,11 +346,6 @@ impl Global<'_> {
             self.linkage(),
             LLVMLinkage::LLVMInternalLinkage | LLVMLinkage::LLVMPrivateLinkage
         )
-    }
-
-    /// Whether the symbol is null when nothing defines it.
-    pub fn is_optional(self) -> bool {
-        self.linkage() == LLVMLinkage::LLVMExternalWeakLinkage
     }
 
     /// Hides a definition, so that LLVM may inline it and drop it.

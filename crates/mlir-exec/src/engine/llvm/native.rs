@@ -5,7 +5,29 @@ use std::ffi::{CStr, c_char, c_void};
 use llvm_sys::error::LLVMErrorRef;
 use llvm_sys::prelude::LLVMValueRef;
 
+/// What a link asks and tells. Each function gets `host` first.
+#[repr(C)]
+pub(super) struct LinkHooks {
+    pub host: *mut c_void,
+    /// Finds the address of a name, and says whether the link can go on.
+    pub resolve: unsafe extern "C" fn(*mut c_void, *const u8, usize, bool, &mut usize) -> bool,
+    /// Notes the address of a name that the object exports.
+    pub define: unsafe extern "C" fn(*mut c_void, *const u8, usize, usize),
+    /// Notes the address and the length of memory that the code may write.
+    pub writable: unsafe extern "C" fn(*mut c_void, usize, usize),
+}
+
 unsafe extern "C" {
+    /// Maps an object file into this process. `linked` stands for it until [`mlirExecUnlink`].
+    pub(super) fn mlirExecLink(
+        object: *const u8,
+        length: usize,
+        hooks: &LinkHooks,
+        linked: &mut *mut c_void,
+    ) -> LLVMErrorRef;
+
+    pub(super) fn mlirExecUnlink(linked: *mut c_void);
+
     fn mlirExecRecover(
         work: unsafe extern "C" fn(*mut c_void),
         job: *mut c_void,

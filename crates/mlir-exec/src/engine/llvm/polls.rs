@@ -9,7 +9,7 @@ use llvm_sys::prelude::*;
 use super::early_return::Signal;
 use super::{Global, Module};
 use crate::Result;
-use crate::runtime::names;
+use mlir_runtime::abi::names;
 
 /// The hint with which the optimizer marks a loop that ends soon.
 const ENDS_SOON: &[u8] = b"llvm.loop.licm_versioning.disable";

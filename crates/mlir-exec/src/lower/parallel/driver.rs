@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
+use mlir_runtime::abi::names::PARALLEL;
+
 use super::Loop;
-use crate::optimize::symbols;
 
 /// A reduction is cut into at most this many parts, whatever the number of threads.
 const PARTS: usize = 64;
@@ -293,7 +294,7 @@ impl Loop {
              %parts64 = arith.index_cast %parts : index to i64
              llvm.call @{}(%pointer, %slots, %parts64, %cycles64) : (!llvm.ptr, !llvm.ptr, i64, i64) -> ()",
             self.cycles,
-            symbols::PARALLEL,
+            PARALLEL,
         );
         for (index, ty) in self.result_types.iter().enumerate() {
             _ = writeln!(

@@ -10,15 +10,15 @@ use mlir_core::{
     ValueId, ValueMap,
 };
 
-use crate::ir::is_check;
-use crate::optimize::{FreshNames, Report, Subject, add_functions};
+use crate::ir::{FreshNames, is_check};
+use crate::report::{Origin, Report};
 use crate::{Options, Result};
 
 /// What an inner loop or a call is taken to cost, in cycles.
 const UNKNOWN_CYCLES: usize = 2000;
 
 /// Outlines each outermost `scf.parallel` of `module`.
-pub(crate) fn outline(
+pub(crate) fn outline_parallel_loops(
     ctx: &mut Context,
     module: OpId,
     options: &Options,
@@ -35,17 +35,47 @@ pub(crate) fn outline(
     let mut names = FreshNames::new(ctx.op(module)?, "loop");
     for id in outermost.map(Op::id).collect::<Vec<_>>() {
         let op = ctx.op(id)?;
-        let subject = Subject::of(ctx, op);
+        let origin = Origin::of(ctx, op);
         let name = names.take();
         match Loop::read(ctx, op, name, options)? {
             Ok(found) => {
                 found.outline(ctx, module, id)?;
-                report.amend(subject, "parallel");
+                report.amend(origin, "parallel");
             }
-            Err(reason) => report.amend(subject, &format!("on one thread, {reason}")),
+            Err(reason) => report.amend(origin, &format!("on one thread, {reason}")),
         }
     }
     Ok(())
+}
+
+/// Parses functions that may call the thread pool, and moves them into `module`.
+fn add_functions(ctx: &mut Context, module: OpId, text: &str) -> Result<()> {
+    let parallel = mlir_runtime::abi::names::PARALLEL;
+    let text = format!(
+        "llvm.func @{parallel}(!llvm.ptr, !llvm.ptr, i64, i64)
+{text}"
+    );
+    let parsed = ctx.parse_module_named(text, crate::ir::GENERATED)?;
+    let target = ctx.op(module)?;
+    let (table, end) = (
+        target.symbol_table()?,
+        InsertionPoint::End(target.body()?.id()),
+    );
+    let is_new = |op: &Op<'_>| {
+        op.symbol_name()
+            .is_some_and(|name| table.get(name).is_none())
+    };
+    let functions: Vec<_> = ctx
+        .op(parsed)?
+        .children()
+        .filter(is_new)
+        .map(Op::id)
+        .collect();
+    drop(table);
+    for function in functions {
+        ctx.move_op(function, end)?;
+    }
+    Ok(ctx.erase(parsed)?)
 }
 
 struct Loop {

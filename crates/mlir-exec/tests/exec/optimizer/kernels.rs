@@ -34,12 +34,14 @@ fn product(factors: E, result: E, [m, n, k]: [usize; 3]) -> Vec<(E, Vec<usize>)>
 
 /// Each kernel, a phrase of its report, and its arguments for three sizes.
 const KERNELS: &[(&str, &str, Shapes)] = &[
-    ("matmul_f32", "one factor packed", |sizes| {
+    ("matmul_f32", "left factor read in place", |sizes| {
         product(E::F32, E::F32, sizes)
     }),
-    ("matmul_f16", "both factors packed", |sizes| {
-        product(E::F16, E::F32, sizes)
-    }),
+    (
+        "matmul_f16",
+        "left factor packed, right factor packed",
+        |sizes| product(E::F16, E::F32, sizes),
+    ),
     ("matmul_c64", "contraction", |sizes| {
         product(E::Complex32, E::Complex32, sizes)
     }),

@@ -6,7 +6,7 @@ use mlir_exec::{Compiler, ElementType as E};
 use super::arrays::{Array, Equality};
 use super::{VECTOR_BITS, assert_same, compile, explain, stock};
 
-const OVERLAP: &str = "plain loops if its operands turn out to overlap";
+const OVERLAP: &str = "if its operands overlap: plain loops";
 
 /// Checks `body`, which sees two square matrices `%a` and `%b` and a vector `%v`, all `%n` long.
 fn check_sizes(compiler: Compiler, body: &str, phrase: &str, sizes: &[usize]) {

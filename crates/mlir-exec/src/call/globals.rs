@@ -1,0 +1,160 @@
+//! The memory of a program's globals, and its source, which share their weights.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use mlir_runtime::GlobalMemory;
+use serde_bytes::ByteBuf;
+
+use crate::lower::{Contents, Encoding, Global};
+use crate::{Error, Result};
+
+pub(super) struct Memory {
+    /// One whose memory holds all of its contents has given those up.
+    globals: Vec<(Global, GlobalMemory)>,
+    /// The source without the constants that it spells.
+    rest: Vec<u8>,
+    /// Where in `rest` each of those belongs, its place in `globals`, and its encoding.
+    holes: Vec<(usize, usize, Encoding)>,
+    whole: OnceLock<Vec<u8>>,
+}
+
+fn fill(memory: &mut [u8], contents: &Contents, source: &[u8]) {
+    match *contents {
+        Contents::Repeated(ref pattern) if pattern.iter().all(|&byte| byte == 0) => {}
+        Contents::Repeated(ref pattern) => (memory.chunks_mut(pattern.len()))
+            .for_each(|chunk| chunk.copy_from_slice(&pattern[..chunk.len()])),
+        Contents::InSource(start, Encoding::Bytes) => {
+            memory.copy_from_slice(&source[start..start + memory.len()])
+        }
+        Contents::InSource(start, _) => {
+            const_hex::decode_to_slice(&source[start..start + 2 * memory.len()], memory)
+                .expect("the compiler found these digits")
+        }
+    }
+}
+
+impl Memory {
+    /// `variables` replace the first values of the globals with their names.
+    pub fn new(
+        globals: Vec<Global>,
+        source: Vec<u8>,
+        variables: &[(String, ByteBuf)],
+    ) -> Result<Self> {
+        let (mut placed, mut spelled) = (Vec::new(), Vec::new());
+        for mut global in globals {
+            let (name, size) = (&global.name, global.size);
+            let mut memory = GlobalMemory::zeroed(size, global.alignment).ok_or_else(|| {
+                Error::compile(format!(
+                    "there is no memory for @{name}, a global of {size} bytes"
+                ))
+            })?;
+            if let Some((_, value)) = variables
+                .iter()
+                .find(|saved| saved.0 == *name && !global.is_constant)
+            {
+                global.contents = Contents::Repeated(value.to_vec());
+            }
+            fill(memory.bytes_mut(), &global.contents, &source);
+            match &mut global.contents {
+                Contents::InSource(start, encoding) if global.is_constant => {
+                    spelled.push((*start, placed.len(), *encoding))
+                }
+                Contents::Repeated(pattern) if pattern.len() == size => *pattern = Vec::new(),
+                _ => {}
+            }
+            placed.push((global, memory));
+        }
+        spelled.sort_unstable_by_key(|hole| hole.0);
+        let (mut rest, mut holes, mut end) = (Vec::new(), Vec::new(), 0);
+        for (start, index, encoding) in spelled {
+            rest.extend(&source[end..start]);
+            holes.push((rest.len(), index, encoding));
+            end = start + placed[index].0.size * encoding.width();
+        }
+        Ok(Self {
+            globals: placed,
+            rest: if end == 0 {
+                source
+            } else {
+                [&rest, &source[end..]].concat()
+            },
+            holes,
+            whole: OnceLock::new(),
+        })
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = (String, usize)> {
+        (self.globals.iter()).map(|(global, memory)| {
+            (
+                global.name.clone(),
+                memory.bytes().expose_provenance().get(),
+            )
+        })
+    }
+
+    pub fn has_variables(&self) -> bool {
+        self.globals.iter().any(|(global, _)| !global.is_constant)
+    }
+
+    fn constant(&self, index: usize) -> &[u8] {
+        let (global, memory) = &self.globals[index];
+        assert!(global.is_constant);
+        // SAFETY: the memory is ours, and a sound program does not write a constant.
+        unsafe { memory.bytes().as_ref() }
+    }
+
+    pub fn spell_source(&self) -> Cow<'_, [u8]> {
+        if self.holes.is_empty() {
+            return self.rest.as_slice().into();
+        }
+        let (mut source, mut end) = (Vec::new(), 0);
+        for &(place, index, encoding) in &self.holes {
+            source.extend(&self.rest[end..place]);
+            source.extend(&*encoding.encode(self.constant(index)));
+            end = place;
+        }
+        source.extend(&self.rest[end..]);
+        source.into()
+    }
+
+    pub fn source(&self) -> &[u8] {
+        match self.holes.is_empty() {
+            true => &self.rest,
+            false => self.whole.get_or_init(|| self.spell_source().into_owned()),
+        }
+    }
+
+    /// The globals as the compiler gave them, but for the first values of the variables.
+    pub fn globals(&self) -> Vec<Global> {
+        let restore = |(index, (global, _)): (usize, &(Global, _))| match &global.contents {
+            Contents::Repeated(pattern) if pattern.is_empty() && global.is_constant => Global {
+                contents: Contents::Repeated(self.constant(index).to_vec()),
+                ..global.clone()
+            },
+            _ => global.clone(),
+        };
+        self.globals.iter().enumerate().map(restore).collect()
+    }
+
+    /// The value of each variable. One that is all zeros has no bytes.
+    ///
+    /// # Safety
+    /// No running kernel writes one.
+    pub unsafe fn variables(&self) -> Vec<(String, ByteBuf)> {
+        let value = |(global, memory): &(Global, GlobalMemory)| {
+            // SAFETY: the memory is ours, and the caller rules out writes.
+            let bytes = unsafe { memory.bytes().as_ref() };
+            let is_set = bytes.iter().any(|&byte| byte != 0);
+            (
+                global.name.clone(),
+                ByteBuf::from(if is_set { bytes } else { &[] }),
+            )
+        };
+        self.globals
+            .iter()
+            .filter(|(global, _)| !global.is_constant)
+            .map(value)
+            .collect()
+    }
+}

@@ -1,0 +1,156 @@
+//! The machine code of generated pieces, which programs share: in this process, and through the cache.
+
+use std::collections::VecDeque;
+use std::ffi::c_void;
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use mlir_runtime::abi::Deferred;
+
+use super::Libraries;
+use crate::abandon::STACK_BYTES;
+use crate::artifact::Key;
+use crate::codegen::Piece;
+use crate::engine::{Linked, Unit};
+use crate::{Cache, Error, Result, Target};
+
+/// How many pieces outlive their programs.
+const MOST_RECENT: usize = 256;
+
+struct Object {
+    bytes: Vec<u8>,
+    linked: Linked,
+}
+
+/// By key, oldest first.
+static RECENT: Mutex<VecDeque<(String, Arc<Object>)>> = Mutex::new(VecDeque::new());
+
+/// Makes `object`, or else the one that has `key`, the newest.
+fn remember(key: &str, object: Option<&Arc<Object>>) -> Option<Arc<Object>> {
+    // It is not waited for without end, since a `fork` may have lost the thread that holds it.
+    let mut recent = (0..100).find_map(|_| {
+        RECENT
+            .try_lock()
+            .inspect_err(|_| std::thread::yield_now())
+            .ok()
+    })?;
+    let known = recent.iter().position(|entry| entry.0 == key);
+    let entry = known
+        .and_then(|place| recent.remove(place))
+        .or_else(|| Some((key.into(), object?.clone())))?;
+    if recent.len() == MOST_RECENT {
+        recent.pop_front();
+    }
+    recent.push_back(entry.clone());
+    Some(entry.1)
+}
+
+/// A piece of one program, which gets its code when that is first asked for.
+pub(crate) struct Part {
+    pub piece: Piece,
+    target: Arc<Target>,
+    cache: Option<Cache>,
+    /// Its object file, if it came with a saved program.
+    saved: Option<Vec<u8>>,
+    object: OnceLock<Arc<Object>>,
+}
+
+impl Part {
+    pub fn new(
+        piece: Piece,
+        target: &Arc<Target>,
+        cache: Option<&Cache>,
+        saved: Option<&[u8]>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            piece,
+            target: target.clone(),
+            cache: cache.cloned(),
+            saved: saved.map(<[u8]>::to_vec),
+            object: OnceLock::new(),
+        })
+    }
+
+    fn read_or_compile(&self) -> Result<Vec<u8>> {
+        let (key, cache) = (Key::of(&self.piece.key), self.cache.as_ref());
+        if let Some(bytes) = self.saved.clone().or_else(|| cache?.get(key)) {
+            return Ok(bytes);
+        }
+        // A call may come from a thread with little stack.
+        let compile = || Unit::of_piece(&self.piece, &self.target)?.into_object();
+        let bytes = stacker::maybe_grow(STACK_BYTES / 8, STACK_BYTES, compile)?;
+        cache.map(|cache| cache.put(key, &bytes));
+        Ok(bytes)
+    }
+
+    /// No lock is held meanwhile, so two threads may both do the work.
+    fn get(&self) -> Result<&Object> {
+        if let Some(object) = self.object.get() {
+            return Ok(object);
+        }
+        let object = match remember(&self.piece.key, None) {
+            Some(object) => object,
+            None => {
+                let bytes = self.read_or_compile()?;
+                let linked = Linked::new(&bytes, &|name| Libraries::default().lookup(name))?;
+                let object = Arc::new(Object { bytes, linked });
+                remember(&self.piece.key, Some(&object)).unwrap_or(object)
+            }
+        };
+        Ok(self.object.get_or_init(|| object))
+    }
+
+    pub fn object(&self) -> Result<&[u8]> {
+        Ok(&self.get()?.bytes)
+    }
+
+    pub fn address(&self) -> Result<NonNull<c_void>> {
+        self.get()?.linked.lookup(Piece::ENTRY)
+    }
+
+    pub fn deferred(self: &Arc<Self>) -> Deferred {
+        let part = self.clone();
+        Deferred::new(Box::new(move || part.address().map_err(Error::into_fault)))
+    }
+}
+
+/// Gives `parts` their code on other threads while this one does `work`, and then helps them.
+/// They stop early if `go_on` fails.
+pub(crate) fn compile_beside<T>(
+    parts: &[Arc<Part>],
+    go_on: impl Fn() -> Result<()> + Sync,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let mut parts: Vec<_> = parts
+        .iter()
+        .filter(|part| part.object.get().is_none())
+        .collect();
+    parts.sort_by_key(|part| std::cmp::Reverse(part.piece.text.len()));
+    let next = AtomicUsize::new(0);
+    let help = || -> Result<()> {
+        while let Some(part) = parts.get(next.fetch_add(1, Relaxed)) {
+            go_on()?;
+            part.get()?;
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let helpers = (parts.first())
+            .and_then(|_| mlir_runtime::wanted_threads())
+            .unwrap_or(1)
+            - 1;
+        let core = mlir_runtime::Core::current();
+        for _ in 0..helpers.min(parts.len()) {
+            // What a helper fails at, or is not there for, is left to this thread.
+            _ = std::thread::Builder::new()
+                .stack_size(STACK_BYTES)
+                .spawn_scoped(scope, move || (core.leave(), help()));
+            std::thread::yield_now();
+        }
+        let outcome = work().and_then(|outcome| help().map(|()| outcome));
+        next.store(parts.len(), Relaxed);
+        outcome
+    })
+}

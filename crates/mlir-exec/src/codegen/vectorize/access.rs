@@ -1,0 +1,358 @@
+//! Loads and stores for all the lanes.
+
+use super::operations::{from_stored, stored_type, to_stored};
+use super::{Datum, Frame, Lanes};
+use crate::codegen::emit::Value;
+use crate::model::{Access, BufferId, Kind, NodeId, Ty};
+
+/// The largest step that is loaded as whole vectors and then thinned.
+const DENSE_STEP: i64 = 4;
+
+/// How far ahead of a masked access its memory is asked for.
+pub(in crate::codegen) const PREFETCH_BYTES: i64 = 1024;
+
+/// Where a buffer's elements are.
+#[derive(Clone)]
+pub(in crate::codegen) struct View<'e> {
+    pub base: Value<'e>,
+    pub sizes: Vec<Value<'e>>,
+    pub strides: Vec<Value<'e>>,
+    /// Whether stores should bypass the caches, if they might.
+    pub streamed: Option<Value<'e>>,
+}
+
+/// A read that comes from a transposed copy of one tile.
+#[derive(Clone)]
+pub(in crate::codegen) struct Staged<'e> {
+    pub read: NodeId,
+    /// Where the element at positions zero would be.
+    pub base: Value<'e>,
+    /// The two loops of the tile, with their strides.
+    pub strides: [(usize, i64); 2],
+}
+
+/// Loads the elements `offset` from `base`.
+pub(in crate::codegen) fn load<'e>(
+    base: Value<'e>,
+    ty: Ty,
+    offset: Datum<'e>,
+    lanes: Lanes<'e>,
+) -> Datum<'e> {
+    let (part, parts) = (stored_type(ty), ty.parts());
+    let separately = |offsets: Value<'e>| -> Vec<_> {
+        let mask = lanes.mask.filter(|_| !offsets.is_scalar());
+        let one = |index| {
+            base.offset(part, index)
+                .offset(ty, offsets)
+                .load(part, offsets.lanes, mask)
+        };
+        (0..i64::from(parts)).map(one).collect()
+    };
+    let together = |start: Value<'e>, step: u32| -> Vec<_> {
+        let period = step * parts;
+        let all = base.offset(ty, start).load(
+            part,
+            lanes.count * period,
+            spread(lanes, start, parts, period),
+        );
+        let thin = |index| all.shuffle(all, (0..lanes.count).map(|lane| lane * period + index));
+        if period == 1 {
+            vec![all]
+        } else {
+            (0..parts).map(thin).collect()
+        }
+    };
+    let gathered = || separately(offset.parts(lanes.count)[0]);
+    let loaded = match offset {
+        Datum::Linear { base: start, step } => match step.known() {
+            Some(step @ 1..=DENSE_STEP) => together(start, step as u32),
+            Some(-1) => {
+                let (offset, lanes) = mirrored(start, lanes);
+                return load(base, ty, offset, lanes).map(reversed);
+            }
+            _ => base
+                .emitter
+                .choose(step.eq(1), || together(start, 1), gathered),
+        },
+        _ => gathered(),
+    };
+    Datum::unflatten(&[ty], &loaded)[0].map(|part| from_stored(part, ty))
+}
+
+/// Stores to the elements `offset` from `base`.
+pub(in crate::codegen) fn store<'e>(
+    base: Value<'e>,
+    ty: Ty,
+    offset: Datum<'e>,
+    value: Datum<'e>,
+    lanes: Lanes<'e>,
+) {
+    store_or_stream(base, ty, offset, value, lanes, None);
+}
+
+fn store_or_stream<'e>(
+    base: Value<'e>,
+    ty: Ty,
+    offset: Datum<'e>,
+    value: Datum<'e>,
+    lanes: Lanes<'e>,
+    streamed: Option<Value<'e>>,
+) {
+    let count = lanes.count;
+    if let Datum::Linear { base: start, step } = offset
+        && step.known() == Some(-1)
+    {
+        let (offset, lanes) = mirrored(start, lanes);
+        let value = Datum::unflatten(&[ty], &Datum::flatten(&[value], count))[0];
+        return store(base, ty, offset, value.map(reversed), lanes);
+    }
+    let parts: Vec<_> = value
+        .parts(count)
+        .into_iter()
+        .map(|part| to_stored(part, ty).splat(count))
+        .collect();
+    let separately = || {
+        let offsets = offset.parts(count)[0].splat(count);
+        for (index, &part) in (0_i64..).zip(&parts) {
+            base.offset(part.ty, index)
+                .offset(ty, offsets)
+                .store(part, lanes.mask);
+        }
+    };
+    let Datum::Linear { base: start, step } = offset else {
+        return separately();
+    };
+    let together = || {
+        let all = match parts[..] {
+            [re, im] => re.shuffle(im, (0..2 * count).map(|slot| slot / 2 + slot % 2 * count)),
+            _ => parts[0],
+        };
+        let (address, mask) = (
+            base.offset(ty, start),
+            spread(lanes, start, ty.parts(), ty.parts()),
+        );
+        let fills_lines = mask.is_none() && i64::from(count) * ty.bytes() % 64 == 0;
+        match streamed.filter(|_| fills_lines) {
+            Some(streamed) => base.emitter.branch(
+                streamed & (address.as_integer() & 63).eq(0),
+                || address.stream(all),
+                || address.store(all, None),
+            ),
+            None => address.store(all, mask),
+        }
+    };
+    base.emitter.branch(step.eq(1), together, separately);
+}
+
+fn reversed(value: Value<'_>) -> Value<'_> {
+    value.shuffle(value, (0..value.lanes).rev())
+}
+
+/// The elements that `lanes` reach by counting down from `start`, in rising order.
+fn mirrored<'e>(start: Value<'e>, lanes: Lanes<'e>) -> (Datum<'e>, Lanes<'e>) {
+    let mask = lanes.mask.map(reversed);
+    (
+        Datum::counting_from(start - i64::from(lanes.count - 1)),
+        Lanes { mask, ..lanes },
+    )
+}
+
+/// The mask for memory where each lane has `period` slots and uses the first `used`.
+fn spread<'e>(lanes: Lanes<'e>, any: Value<'e>, used: u32, period: u32) -> Option<Value<'e>> {
+    if period == 1 || (lanes.mask.is_none() && used == period) {
+        return lanes.mask;
+    }
+    let [none, all] = [0, 1].map(|bit| any.emitter.int_of(Ty::BOOL, bit).splat(lanes.count));
+    // Gaps between active lanes are inside the buffer, so a full vector needs no mask for them.
+    let last = (lanes.count - 1) * period + used;
+    let wanted = |slot: u32| {
+        if lanes.mask.is_some() {
+            slot % period < used
+        } else {
+            slot < last
+        }
+    };
+    let picks = (0..lanes.count * period).map(|slot| {
+        if wanted(slot) {
+            slot / period
+        } else {
+            lanes.count
+        }
+    });
+    Some(lanes.mask.unwrap_or(all).shuffle(none, picks))
+}
+
+impl<'e> Frame<'e> {
+    pub fn view(&self, buffer: BufferId) -> &View<'e> {
+        &self.views[buffer]
+    }
+
+    pub fn element(&self, buffer: BufferId) -> Ty {
+        self.codegen.kernel.operands.buffers[buffer].element
+    }
+
+    /// The distance in elements between the iterations of a loop.
+    pub fn stride(&self, access: &Access, level: usize) -> Value<'e> {
+        let mut total = self.codegen.emitter.int(0);
+        for (index, &stride) in access.indices.iter().zip(&self.view(access.buffer).strides) {
+            for term in index.terms.iter().filter(|term| term.0 == level) {
+                total = total + stride * term.1;
+            }
+        }
+        total
+    }
+
+    /// The offset of an access, with the loops that are not yet entered at zero.
+    fn offset(&self, access: &Access) -> Datum<'e> {
+        let constants = access.indices.iter().zip(&self.view(access.buffer).strides);
+        let start = constants.fold(self.codegen.emitter.int(0), |sum, (index, &stride)| {
+            sum + stride * index.constant
+        });
+        // The lanes come last, so that LLVM can hoist the sum of the others.
+        let mut loops: Vec<_> = self
+            .nest
+            .loops()
+            .filter_map(|level| Some((level, self.positions[level]?)))
+            .collect();
+        loops.sort_by_key(|(_, position)| !position.is_uniform());
+        loops
+            .into_iter()
+            .fold(Datum::Real(start), |sum, (level, position)| {
+                sum.plus(position.times(self.stride(access, level)), self.lanes.count)
+            })
+    }
+
+    /// The address of an access in a frame of one lane.
+    pub fn address(&self, access: &Access) -> Value<'e> {
+        self.view(access.buffer)
+            .base
+            .offset(self.element(access.buffer), self.offset(access).real())
+    }
+
+    /// The address and type of the first store in a frame of one lane, if finding it is harmless.
+    pub fn first_store(mut self) -> Option<(Value<'e>, Ty)> {
+        let graph = &self.nest.graph;
+        if let Some(output) = self.nest.outputs.first() {
+            return Some((
+                self.address(&output.access),
+                self.element(output.access.buffer),
+            ));
+        }
+        let is_harmless = |id: NodeId| match &graph[id].kind {
+            Kind::Apply(operation, _) => !operation.opcode.may_trap(),
+            kind => kind.is_expression() && *kind != Kind::Bound,
+        };
+        let (buffer, indices) = self
+            .nest
+            .body
+            .iter()
+            .find_map(|&id| match &graph[id].kind {
+                Kind::Store(buffer, operands) => Some((*buffer, &operands[1..])),
+                _ => None,
+            })?;
+        // An inner loop dwarfs the cost of the store.
+        let loops = self
+            .nest
+            .body
+            .iter()
+            .any(|&id| !graph[id].kind.blocks().is_empty());
+        (!loops
+            && graph
+                .needed(indices.iter().copied())
+                .into_iter()
+                .all(is_harmless))
+        .then(|| {
+            let (offset, element) = (self.indexed(buffer, indices).real(), self.element(buffer));
+            (self.view(buffer).base.offset(element, offset), element)
+        })
+    }
+
+    pub(super) fn read(&self, id: NodeId, access: &Access) -> Datum<'e> {
+        let Some(staged) = self.staged.iter().find(|staged| staged.read == id) else {
+            return self.read_memory(access);
+        };
+        let [row, column] = staged
+            .strides
+            .map(|(level, stride)| self.position(level).times(self.codegen.emitter.int(stride)));
+        load(
+            staged.base,
+            self.element(access.buffer),
+            row.plus(column, self.lanes.count),
+            self.lanes,
+        )
+    }
+
+    pub fn read_memory(&self, access: &Access) -> Datum<'e> {
+        self.load_at(access.buffer, self.offset(access))
+    }
+
+    pub fn write(&self, access: &Access, value: Datum<'e>) {
+        self.store_at(access.buffer, self.offset(access), value);
+    }
+
+    pub(super) fn load_at(&self, buffer: BufferId, offset: Datum<'e>) -> Datum<'e> {
+        self.prefetch_if_masked(buffer, offset);
+        load(
+            self.view(buffer).base,
+            self.element(buffer),
+            offset,
+            self.lanes,
+        )
+    }
+
+    pub(super) fn store_at(&self, buffer: BufferId, offset: Datum<'e>, value: Datum<'e>) {
+        self.prefetch_if_masked(buffer, offset);
+        let View { base, streamed, .. } = *self.view(buffer);
+        store_or_stream(
+            base,
+            self.element(buffer),
+            offset,
+            value,
+            self.lanes,
+            streamed,
+        );
+    }
+
+    /// Asks early for what a reduction reads only once, if `pays`.
+    pub fn prefetch_streams(&self, pays: Value<'e>) {
+        let codegen = self.codegen;
+        for access in self.nest.streams().filter(|_| pays.known() != Some(0)) {
+            let (buffer, element) = (access.buffer, self.element(access.buffer));
+            if let Datum::Linear { base, step } = self.offset(access)
+                && step.known() == Some(1)
+                && codegen.kernel.operands.buffers[buffer].dense
+            {
+                let address = self.view(buffer).base.offset(element, base);
+                codegen.emitter.when(pays, || {
+                    for line in (0..i64::from(self.lanes.count) * element.bytes()).step_by(64) {
+                        address
+                            .offset(Ty::BYTE, 2 * PREFETCH_BYTES + line)
+                            .prefetch();
+                    }
+                });
+            }
+        }
+    }
+
+    /// Processors do not prefetch for masked accesses, which are all that short rows have.
+    fn prefetch_if_masked(&self, buffer: BufferId, offset: Datum<'e>) {
+        if let (Datum::Linear { base, step }, Some(_)) = (offset, self.lanes.mask)
+            && step.known().is_some()
+            && self.codegen.kernel.operands.buffers[buffer].dense
+        {
+            let address = self.view(buffer).base.offset(self.element(buffer), base);
+            address.offset(Ty::BYTE, PREFETCH_BYTES).prefetch();
+        }
+    }
+
+    /// The offset for a load or store with computed indices.
+    pub(super) fn indexed(&mut self, buffer: BufferId, indices: &[NodeId]) -> Datum<'e> {
+        let indices = self.get_all(indices);
+        let zero = Datum::Real(self.codegen.emitter.int(0));
+        let terms = indices
+            .iter()
+            .zip(&self.view(buffer).strides)
+            .map(|(index, &stride)| index.times(stride));
+        terms.fold(zero, |sum, term| sum.plus(term, self.lanes.count))
+    }
+}

@@ -1,0 +1,424 @@
+//! One compilation: the stages in their order.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use mlir_core::{Op, PrintOptions};
+use serde_bytes::ByteBuf;
+
+use super::{Compiler, Stage, interface};
+use crate::abandon::Waiter;
+use crate::artifact::{Artifact, Interface, Key, Saved, Settings, decode, encode};
+use crate::call::{Compiled, Part, compile_beside};
+use crate::codegen::{Generated, Piece};
+use crate::engine::{Effort, Unit};
+use crate::ir::{ENTRY, callee};
+use crate::model::Kernel;
+use crate::plan::Plan;
+use crate::prepare::{Step, linked_name, prepare};
+use crate::source::{Bytes, Loaded};
+use crate::{Options, Report, Result, Target, Timings, loops, lower, memory, plan};
+
+pub(super) struct Job<'a> {
+    compiler: &'a Compiler,
+    waiter: &'a Waiter,
+    /// Without the steps that the user's own passes have run.
+    settings: Settings,
+    source: Bytes,
+    pub options: Options,
+    /// Tests force a schedule with another.
+    pub planner: &'a dyn Fn(&Kernel, &Target) -> Plan,
+    timings: Timings,
+}
+
+/// A module on its way through the stages.
+struct Work {
+    loaded: Loaded,
+    interface: Interface,
+    report: Report,
+}
+
+impl Work {
+    fn callback_names(&self) -> Vec<String> {
+        self.interface
+            .callbacks
+            .iter()
+            .map(|callback| callback.name.clone())
+            .collect()
+    }
+}
+
+impl<'a> Job<'a> {
+    /// Runs the user's own passes, whose result is the source of all that follows.
+    pub fn start(compiler: &'a Compiler, source: Bytes, waiter: &'a Waiter) -> Result<Self> {
+        let (timings, mut settings, frontend) = (
+            Timings::start(),
+            compiler.settings.clone(),
+            &compiler.frontend,
+        );
+        let options = Options {
+            checked: settings.checked,
+            strict: settings.strict,
+            optimize: settings.optimize,
+            polls: compiler.host.interrupt.is_some(),
+            standalone: false,
+            target: Target::host().capped(settings.max_vector_bits)?,
+        };
+        let pipelines: Vec<_> = settings.steps.iter().filter_map(Step::pipeline).collect();
+        let source = frontend.lower(source, &pipelines)?;
+        (settings.steps).retain(|step| !step.pipeline().is_some_and(|text| frontend.runs(text)));
+        Ok(Self {
+            compiler,
+            waiter,
+            settings,
+            source,
+            options,
+            planner: &plan::plan,
+            timings,
+        })
+    }
+
+    fn end(&mut self, stage: &'static str) -> Result<()> {
+        self.timings.end(stage);
+        self.waiter.is_there()
+    }
+
+    fn key(&self) -> Key {
+        let (host, source, options) = (&self.compiler.host, &self.source, &self.options);
+        let callbacks: Vec<_> = host
+            .callbacks
+            .iter()
+            .map(|(name, callback)| (name, callback.accesses()))
+            .collect();
+        let settings = Settings {
+            libraries: Vec::new(),
+            ..self.settings.clone()
+        };
+        Key::of(&(
+            (
+                blake3::hash(&source.bytes).as_bytes(),
+                &source.name,
+                source.allows_unregistered,
+            ),
+            (settings, options.target.to_string(), options.polls),
+            (
+                callbacks,
+                host.symbols.keys().collect::<Vec<_>>(),
+                self.settings.libraries.is_empty(),
+            ),
+        ))
+    }
+
+    /// Takes the program from the cache, or else compiles it.
+    pub fn compile(mut self) -> Result<Compiled> {
+        let (key, cache) = (self.key(), self.compiler.cache.as_ref());
+        let (mut entry, mut prepared) = (key, None);
+        // The user's steps may read files or print, so they always run, and what they make is the key.
+        if cache.is_some() && !self.settings.steps.is_empty() {
+            let work = prepared.insert(self.prepare()?);
+            let module = work.loaded.context.op(work.loaded.module)?.to_bytecode()?;
+            entry = Key::of(&(
+                key,
+                blake3::hash(&module).as_bytes(),
+                work.loaded.sites.as_slice(),
+            ));
+        }
+        let cached = cache.and_then(|cache| decode::<Artifact>(&cache.get(entry)?));
+        self.end("cache")?;
+        if let Some(artifact) = cached {
+            let pieces = self.parts(&artifact.pieces, &[]);
+            return Ok(self.finish(key, artifact, pieces));
+        }
+        let mut work = prepared.map_or_else(|| self.prepare(), Ok)?;
+        let mut generated = self.optimize(&mut work)?;
+        let pieces: Vec<_> = std::mem::take(&mut generated.pieces)
+            .into_values()
+            .collect();
+        let (parts, waiter) = (self.parts(&pieces, &[]), self.waiter);
+        let likely: Vec<_> = parts
+            .iter()
+            .filter(|part| part.piece.is_likely)
+            .cloned()
+            .collect();
+        let artifact = compile_beside(
+            &likely,
+            || waiter.is_there(),
+            || {
+                let globals = lower::take_globals(&mut work.loaded.module(), &self.source.bytes)?;
+                let mut unit = self.translate(&mut work, &generated)?;
+                let sites = work.loaded.sites.into_vec();
+                drop(work.loaded.context);
+                self.connect(&mut unit, &work.interface)?;
+                let object = unit.into_object()?;
+                self.end("engine")?;
+                Ok(Artifact {
+                    object,
+                    pieces,
+                    globals,
+                    sites,
+                    interface: work.interface,
+                    report: work.report,
+                })
+            },
+        )?;
+        self.end("pieces")?;
+        cache.map(|cache| cache.put(entry, &encode(&artifact)));
+        self.end("cache")?;
+        Ok(self.finish(key, artifact, parts))
+    }
+
+    /// `objects` is empty, or has the code of each piece.
+    fn parts(&self, pieces: &[Piece], objects: &[Vec<u8>]) -> Vec<Arc<Part>> {
+        let (target, cache) = (
+            Arc::new(self.options.target.clone()),
+            self.compiler.cache.as_ref(),
+        );
+        let part = |(index, piece): (usize, &Piece)| {
+            Part::new(
+                piece.clone(),
+                &target,
+                cache,
+                objects.get(index).map(Vec::as_slice),
+            )
+        };
+        pieces.iter().enumerate().map(part).collect()
+    }
+
+    fn finish(self, key: Key, artifact: Artifact, pieces: Vec<Arc<Part>>) -> Compiled {
+        let Self {
+            settings,
+            source,
+            timings,
+            ..
+        } = self;
+        Compiled {
+            settings,
+            source,
+            key,
+            artifact,
+            pieces,
+            variables: Vec::new(),
+            timings,
+        }
+    }
+
+    pub fn explain(mut self) -> Result<Report> {
+        let mut work = self.prepare()?;
+        self.optimize(&mut work)?;
+        Ok(work.report)
+    }
+
+    pub fn emit(mut self, stage: Stage) -> Result<Vec<u8>> {
+        self.options.standalone = stage == Stage::Object;
+        let mut work = self.prepare()?;
+        let generated = self.optimize(&mut work)?;
+        if stage == Stage::Optimized {
+            return Ok(work
+                .loaded
+                .module()
+                .root()?
+                .to_text(&PrintOptions::default())?
+                .into_bytes());
+        }
+        let mut unit = self.translate(&mut work, &generated)?;
+        if stage == Stage::Object {
+            let exports: HashSet<_> = work
+                .interface
+                .functions
+                .iter()
+                .map(|(name, _)| linked_name(name))
+                .collect();
+            unit.export_only(|name| {
+                exports.contains(name.strip_prefix("_mlir_ciface_").unwrap_or(name))
+            });
+            return unit.into_standalone_object(work.loaded.sites.as_slice());
+        }
+        self.connect(&mut unit, &work.interface)?;
+        let mut pieces = (generated.pieces.values())
+            .map(|piece| Unit::of_named_piece(piece, &self.options.target));
+        if stage == Stage::Llvm {
+            pieces.try_for_each(|piece| unit.module.append(piece?.module.to_bitcode()))?;
+            return Ok(unit.to_llvm_ir().into_bytes());
+        }
+        let listings = [Ok(unit)]
+            .into_iter()
+            .chain(pieces)
+            .map(|unit| unit?.into_assembly());
+        Ok(listings.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn prepare(&mut self) -> Result<Work> {
+        let loaded = self.source.load()?;
+        self.end("source")?;
+        let interface = interface::record(
+            loaded.context.op(loaded.module)?,
+            &self.compiler.host.callbacks,
+        )?;
+        let mut work = Work {
+            loaded,
+            interface,
+            report: Report::default(),
+        };
+        let callbacks = work.callback_names();
+        self.end("signatures")?;
+        prepare(
+            &mut work.loaded.module(),
+            &self.options,
+            &self.settings.steps,
+            &callbacks,
+        )?;
+        self.end("prepare")?;
+        Ok(work)
+    }
+
+    /// Leaves a module of buffers in which kernels are calls, and gives their code.
+    fn optimize(&mut self, work: &mut Work) -> Result<Generated> {
+        let (module, report) = (&mut work.loaded.module(), &mut work.report);
+        loops::bufferize(module)?;
+        self.end("loops")?;
+        let unsettled = memory::place_buffers(module, &self.options)?;
+        let kernels = match self.options.optimize {
+            true => loops::form_kernels(module, &self.options, report)?,
+            false => loops::Kernels::default(),
+        };
+        self.end("loops")?;
+        let plans: Vec<_> = (kernels
+            .all
+            .iter()
+            .map(|(_, kernel)| (self.planner)(kernel, &self.options.target)))
+        .collect();
+        for member in kernels.members {
+            let work = plans[member.kernel].describe(member.nest);
+            match member.fused {
+                1 => report.add(member.origin, work),
+                count => report.add(
+                    member.origin,
+                    format!("one of {count} fused operations: {work}"),
+                ),
+            }
+        }
+        self.end("plan")?;
+        memory::free_buffers(module, &self.options, &unsettled)?;
+        if self.options.optimize {
+            lower::outline_parallel_loops(module.ctx, module.id, &self.options, report)?;
+        }
+        self.end("memory")?;
+        let mut generated = Generated::default();
+        for ((name, kernel), plan) in kernels.all.iter().zip(&plans) {
+            generated.add(name, kernel, plan, &self.options);
+        }
+        self.end("codegen")?;
+        Ok(generated)
+    }
+
+    /// How much LLVM can gain on the code between the kernels.
+    fn effort(&self, module: Op<'_>, generated: &Generated) -> Effort {
+        if generated.launchers.is_empty()
+            || self.options.standalone
+            || !lower::only_launches(module)
+        {
+            return Effort::Level(3);
+        }
+        let calls = |function: Op<'_>, kernels: &[String]| {
+            let mut callees = function.descendants().filter_map(callee);
+            callees.any(|name| kernels.iter().any(|kernel| kernel == name))
+        };
+        let mut functions = module.children().filter(|op| op.body().is_ok());
+        match functions.all(|function| {
+            calls(function, &generated.long) && !calls(function, &generated.inlined)
+        }) {
+            true => Effort::LongLaunches,
+            false => Effort::Launches,
+        }
+    }
+
+    /// Lowers to LLVM IR, and notes in the interface the functions that did not survive that.
+    fn translate(&mut self, work: &mut Work, generated: &Generated) -> Result<Unit> {
+        let callbacks = work.callback_names();
+        let module = &mut work.loaded.module();
+        let effort = self.effort(module.root()?, generated);
+        lower::to_llvm(module, &self.options, &callbacks)?;
+        self.end("lower")?;
+        let mut unit = Unit::translate(module.root()?, &self.options.target, effort)?;
+        unit.add_launchers(&generated.launchers)?;
+        let symbols = module.root()?.symbol_table()?;
+        for (name, signature) in &mut work.interface.functions {
+            let symbol = linked_name(name);
+            // The host may reach an argument's memory from inside a callback, by a way of its own.
+            let is_entry = symbols
+                .get(&symbol)
+                .is_some_and(|function| function.attribute(ENTRY).is_some());
+            let added = (signature.as_ref()).map(|signature| {
+                unit.add_entry(&symbol, signature, is_entry && callbacks.is_empty())
+            });
+            if let Ok(Err(reason)) = added {
+                *signature = Err(reason);
+            }
+        }
+        Ok(unit)
+    }
+
+    /// Ties `unit` to the runtime and to the callbacks, and optimizes it.
+    fn connect(&self, unit: &mut Unit, interface: &Interface) -> Result<()> {
+        // The code must not depend on what a library holds, so any function may be one of its own.
+        let has_libraries = !self.settings.libraries.is_empty();
+        unit.forget_builtins(|name| {
+            self.compiler.host.symbols.contains_key(name)
+                || has_libraries && !name.starts_with("llvm.")
+        });
+        (interface.callbacks.iter())
+            .try_for_each(|callback| unit.add_callback(&linked_name(&callback.name), callback))?;
+        unit.refuse_coroutines()?;
+        unit.track_allocations();
+        unit.finish(true)?;
+        if self.options.polls {
+            unit.add_polls()?;
+        }
+        self.waiter.is_there()
+    }
+}
+
+/// What a saved program holds, apart from its settings.
+pub(super) struct Restored {
+    source: Bytes,
+    variables: Vec<(String, ByteBuf)>,
+    key: Key,
+    artifact: Vec<u8>,
+    objects: Vec<Vec<u8>>,
+}
+
+impl Restored {
+    pub fn of(saved: Saved<'_>) -> Self {
+        Self {
+            source: Bytes {
+                bytes: saved.source.into_owned(),
+                name: saved.source_name,
+                allows_unregistered: saved.allows_unregistered,
+            },
+            variables: saved.variables,
+            key: saved.key,
+            artifact: saved.artifact.to_vec(),
+            objects: saved.objects.iter().map(|object| object.to_vec()).collect(),
+        }
+    }
+
+    /// Takes the saved code if this compiler would make the same, and else compiles the source.
+    pub fn compile(self, compiler: &Compiler, waiter: &Waiter) -> Result<Compiled> {
+        let mut job = Job::start(compiler, self.source, waiter)?;
+        let compiled = match (job.key() == self.key)
+            .then(|| decode::<Artifact>(&self.artifact))
+            .flatten()
+        {
+            Some(artifact) => {
+                let pieces = job.parts(&artifact.pieces, &self.objects);
+                job.end("load")?;
+                job.finish(self.key, artifact, pieces)
+            }
+            None => job.compile()?,
+        };
+        Ok(Compiled {
+            variables: self.variables,
+            ..compiled
+        })
+    }
+}

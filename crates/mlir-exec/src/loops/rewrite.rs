@@ -1,0 +1,285 @@
+//! Finds series of operations that can be read, and puts calls to generated code in their place.
+
+use mlir_core::{Attribute, BlockId, InsertionPoint, Location, Op, OpId, OpSpec, Type, ValueId};
+use mlir_runtime::Site;
+
+use super::{Kernels, Member};
+use crate::ir::{
+    DIVISION_BY_ZERO, Emitter, FreshNames, Module, describe_location, division_overflow,
+};
+use crate::model::{BufferId, Kernel, Nest, fuse};
+use crate::read::{self, Reader, Refusal, Source};
+use crate::report::{Origin, Report};
+use crate::{ErrorKind, Options, Result};
+
+/// Fusion compares each pair of a series, so a longer one is cut.
+const LONGEST_SERIES: usize = 48;
+
+/// Operations of one block with nothing between them that touches memory.
+struct Series {
+    reader: Reader,
+    ops: Vec<OpId>,
+    nests: Vec<Nest>,
+}
+
+struct Rewriter<'a, 'm> {
+    module: &'a mut Module<'m>,
+    options: &'a Options,
+    kernels: &'a mut Kernels,
+    report: &'a mut Report,
+    refused: Vec<(Origin, Refusal)>,
+    names: FreshNames,
+}
+
+/// Rewrites every function of `module`. Returns the operations that stay, each with the reason.
+pub(super) fn rewrite(
+    module: &mut Module<'_>,
+    options: &Options,
+    kernels: &mut Kernels,
+    report: &mut Report,
+) -> Result<Vec<(Origin, Refusal)>> {
+    let functions = module
+        .root()?
+        .children()
+        .filter(|op| op.name() == "func.func");
+    let mut pending: Vec<_> = functions.flat_map(blocks_of).collect();
+    let mut rewriter = Rewriter {
+        names: FreshNames::new(module.root()?, "kernel"),
+        module,
+        options,
+        kernels,
+        report,
+        refused: Vec::new(),
+    };
+    while let Some(block) = pending.pop() {
+        rewriter.block(block, &mut pending)?;
+    }
+    Ok(rewriter.refused)
+}
+
+fn blocks_of(op: Op<'_>) -> impl Iterator<Item = BlockId> {
+    op.regions()
+        .flat_map(|region| region.blocks())
+        .map(|block| block.id())
+}
+
+impl Rewriter<'_, '_> {
+    fn new_series(&self) -> Series {
+        Series {
+            reader: Reader::new(self.options.checked),
+            ops: Vec::new(),
+            nests: Vec::new(),
+        }
+    }
+
+    /// Rewrites the operations of a block, and lists the blocks inside those that stay.
+    fn block(&mut self, block: BlockId, inner: &mut Vec<BlockId>) -> Result<()> {
+        let mut series = self.new_series();
+        let ops: Vec<_> = self.module.ctx.block(block)?.ops().map(Op::id).collect();
+        for id in ops {
+            let op = self.module.ctx.op(id)?;
+            if read::ignores_memory(op) {
+                continue;
+            }
+            match read::is_candidate(op).then(|| series.reader.read(self.module.ctx, op)) {
+                Some(Ok(nest)) if !nest.doubts.is_empty() => {
+                    let reader = series.reader.clone();
+                    self.replace(std::mem::replace(
+                        &mut series,
+                        Series {
+                            reader,
+                            ops: vec![id],
+                            nests: vec![nest],
+                        },
+                    ))?;
+                }
+                Some(Ok(nest)) => {
+                    series.ops.push(id);
+                    series.nests.push(nest);
+                    // Whatever follows may need a loop's results.
+                    if op.results().next().is_none() && series.ops.len() < LONGEST_SERIES {
+                        continue;
+                    }
+                }
+                Some(Err(refusal)) if op.name() != "scf.for" => {
+                    self.refused
+                        .push((Origin::of(self.module.ctx, op), refusal));
+                    inner.extend(blocks_of(op));
+                }
+                _ => inner.extend(blocks_of(op)),
+            }
+            self.replace(std::mem::replace(&mut series, self.new_series()))?;
+        }
+        self.replace(series)
+    }
+
+    /// The buffers that are allocated beside the series, and whose contents only it uses.
+    fn temporaries(&self, series: &Series) -> Result<Vec<BufferId>> {
+        let block = |op: Op<'_>| op.block().map(|block| block.id());
+        let home = block(self.module.ctx.op(series.ops[0])?);
+        let mut found = Vec::new();
+        for (id, source) in series.reader.buffers.iter().enumerate() {
+            let Source::Value(value) = *source else {
+                continue;
+            };
+            // An earlier series may have left it unused, and erased it.
+            let Ok(value) = self.module.ctx.value(value) else {
+                continue;
+            };
+            let is_fresh = value
+                .defining_op()
+                .is_some_and(|op| op.name() == "memref.alloc" && block(op) == home);
+            let is_ours = |user: Op<'_>| {
+                series.ops.contains(&user.id())
+                    || matches!(user.name(), "memref.dealloc" | "memref.dim")
+            };
+            if is_fresh && value.is_used() && value.uses().all(|used| is_ours(used.user)) {
+                found.push(id);
+            }
+        }
+        Ok(found)
+    }
+
+    fn replace(&mut self, mut series: Series) -> Result<()> {
+        let Some(&last) = series.ops.last() else {
+            return Ok(());
+        };
+        let temporaries = self.temporaries(&series)?;
+        let (reader, nests) = (&series.reader, std::mem::take(&mut series.nests));
+        let origin = |&op: &OpId| Ok(Some(Origin::of(self.module.ctx, self.module.ctx.op(op)?)));
+        let mut origins = series.ops.iter().map(origin).collect::<Result<Vec<_>>>()?;
+        for group in fuse(nests, &reader.operands, &temporaries, self.options.strict) {
+            let (kernel, inputs) = Kernel::new(&group, &reader.operands, self.options);
+            let buffers = inputs.buffers.iter().map(|&id| reader.buffers[id]);
+            let scalars = inputs.scalars.iter().map(|&id| reader.scalars[id]);
+            let kernel = self.call(kernel, last, buffers.chain(scalars))?;
+            for (nest, members) in group.members.iter().enumerate() {
+                let (fused, taken) = (
+                    members.len(),
+                    members.iter().filter_map(|&op| origins[op].take()),
+                );
+                (self.kernels.members).extend(taken.map(|origin| Member {
+                    origin,
+                    kernel,
+                    nest,
+                    fused,
+                }));
+            }
+        }
+        for origin in origins.into_iter().flatten() {
+            self.report
+                .add(origin, "folded into the operations that use its result");
+        }
+        series
+            .ops
+            .iter()
+            .try_for_each(|&op| self.module.ctx.erase(op))?;
+        for id in temporaries {
+            let Source::Value(value) = reader.buffers[id] else {
+                continue;
+            };
+            if let Some(unused) = Some(self.module.ctx.value(value)?)
+                .filter(|value| !value.is_used())
+                .and_then(|value| value.defining_op())
+            {
+                self.module.ctx.erase(unused.id())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Calls `kernel` just before `last`, and gives the users of a loop's results their new values.
+    /// Returns the kernel's place among the program's.
+    fn call(
+        &mut self,
+        kernel: Kernel,
+        last: OpId,
+        sources: impl Iterator<Item = Source>,
+    ) -> Result<usize> {
+        let (mut arguments, mut results) = (Vec::new(), Vec::new());
+        for source in sources {
+            arguments.push(match source {
+                Source::Value(value) => value,
+                Source::Division(location, bits) => self.division_sites(last, location, bits)?,
+                Source::Result(result) => {
+                    results.push((
+                        result,
+                        slot_for(&mut self.module.before(last)?, last, result)?,
+                    ));
+                    results[results.len() - 1].1
+                }
+            });
+        }
+        let type_of = |&value: &ValueId| Ok(self.module.ctx.value(value)?.ty());
+        let types = arguments.iter().map(type_of).collect::<Result<Vec<_>>>()?;
+        let place = self.declare(kernel, Type::function(self.module.ctx, &types, &[])?)?;
+        let emit = &mut self.module.before(last)?;
+        emit.call(&self.kernels.all[place].0, &arguments, &[])?;
+        for (result, slot) in results {
+            let loaded = emit.convert("memref.load", slot, emit.ty(result)?)?;
+            emit.ctx.replace_all_uses(result, loaded)?;
+        }
+        Ok(place)
+    }
+
+    fn declare(&mut self, kernel: Kernel, ty: Type) -> Result<usize> {
+        let key = (kernel, ty);
+        if let Some(&place) = self.kernels.places.get(&key) {
+            return Ok(place);
+        }
+        let (name, end) = (
+            self.names.take(),
+            InsertionPoint::End(self.module.root()?.body()?.id()),
+        );
+        let attributes = [
+            ("sym_name", Attribute::string(self.module.ctx, &name)),
+            (
+                "sym_visibility",
+                Attribute::string(self.module.ctx, "private"),
+            ),
+            ("function_type", Attribute::of_type(self.module.ctx, ty)?),
+        ];
+        let function = OpSpec::new("func.func")
+            .attributes(&attributes)
+            .results(&[])
+            .regions(1);
+        mlir_core::Builder::new(self.module.ctx, end).create(function)?;
+        self.kernels.all.push((name, key.0.clone()));
+        self.kernels.places.insert(key, self.kernels.all.len() - 1);
+        Ok(self.kernels.all.len() - 1)
+    }
+
+    /// Adds the two sites of a division, and gives the first one's number.
+    fn division_sites(&mut self, before: OpId, location: Location, bits: u8) -> Result<ValueId> {
+        let (first, location) = (
+            self.module.sites.next_id(),
+            describe_location(self.module.ctx, location)?,
+        );
+        for message in [DIVISION_BY_ZERO.to_owned(), division_overflow(bits.into())] {
+            self.module.sites.add(Site {
+                kind: ErrorKind::Kernel,
+                parts: vec![message],
+                location: location.clone(),
+            });
+        }
+        self.module.before(before)?.build(first)
+    }
+}
+
+/// A buffer on the stack for one result of the loop `op`.
+fn slot_for(emit: &mut Emitter<'_>, op: OpId, result: ValueId) -> Result<ValueId> {
+    // It goes where no loop repeats it, yet each thread has its own.
+    let frame =
+        (emit.ctx.op(op)?.ancestors()).find(|op| matches!(op.name(), "func.func" | "scf.parallel"));
+    let entry = frame.and_then(|frame| blocks_of(frame).next());
+    let types = [Type::memref(emit.ctx, &[], emit.ty(result)?)?];
+    let segments = [(
+        "operandSegmentSizes",
+        Attribute::i32_array(emit.ctx, &[0, 0]),
+    )];
+    let slot = OpSpec::new("memref.alloca")
+        .results(&types)
+        .attributes(&segments);
+    emit.at(entry.map_or(InsertionPoint::Before(op), InsertionPoint::Start))
+        .value(slot)
+}

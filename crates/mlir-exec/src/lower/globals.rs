@@ -1,0 +1,180 @@
+//! Keeps globals out of LLVM: large ones, which it would copy several times and cannot reach past
+//! 2 GiB, and variables, whose values a saved program holds.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use aho_corasick::AhoCorasick;
+use mlir_core::{AttributeKind, Op, Type};
+
+use crate::ir::Module;
+use crate::signatures::element_type;
+use crate::{Error, Result};
+
+/// LLVM may fold the elements of a smaller constant into the code.
+const LARGE_BYTES: usize = 16 << 10;
+/// A constant is looked for in the source by this many of its bytes.
+const SAMPLE_BYTES: usize = 24;
+
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Global {
+    pub name: String,
+    pub size: usize,
+    pub alignment: usize,
+    pub is_constant: bool,
+    pub contents: Contents,
+}
+
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub(crate) enum Contents {
+    /// These bytes again and again, or zeros if there are none.
+    Repeated(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// The source spells it from this byte on, so it need not be copied until it is linked.
+    InSource(usize, Encoding),
+}
+
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub(crate) enum Encoding {
+    Bytes,
+    UpperHex,
+    LowerHex,
+}
+
+impl Encoding {
+    /// The bytes of the source for each byte of data.
+    pub fn width(self) -> usize {
+        1 + usize::from(!matches!(self, Self::Bytes))
+    }
+
+    pub fn encode(self, data: &[u8]) -> Cow<'_, [u8]> {
+        match self {
+            Self::Bytes => data.into(),
+            Self::UpperHex => const_hex::encode_upper(data).into_bytes().into(),
+            Self::LowerHex => const_hex::encode(data).into_bytes().into(),
+        }
+    }
+
+    fn spells(self, data: &[u8], text: &[u8]) -> bool {
+        const STEP: usize = 4 << 10;
+        let mut pairs = data.chunks(STEP).zip(text.chunks(STEP * self.width()));
+        pairs.all(|(data, text)| *self.encode(data) == *text)
+    }
+}
+
+/// Leaves only a declaration of each such `memref.global`.
+pub(crate) fn take_globals(module: &mut Module<'_>, source: &[u8]) -> Result<Vec<Global>> {
+    let (mut ids, mut globals, mut patterns) = (Vec::new(), Vec::new(), Vec::new());
+    for op in module
+        .root()?
+        .children()
+        .filter(|op| op.name() == "memref.global")
+    {
+        if let Some((global, pattern)) = describe(op)? {
+            ids.push(op.id());
+            globals.push(global);
+            patterns.push(pattern);
+        }
+    }
+    let whole = (globals.iter().zip(&patterns).enumerate())
+        .filter(|(_, (global, pattern))| global.size == pattern.len() && global.size >= LARGE_BYTES)
+        .map(|(index, (_, pattern))| (index, &**pattern));
+    let mut found = find_in(source, &whole.collect::<Vec<_>>())?;
+    for (index, (global, pattern)) in globals.iter_mut().zip(patterns).enumerate() {
+        global.contents =
+            (found.remove(&index)).unwrap_or_else(|| Contents::Repeated(pattern.into_owned()));
+    }
+    for id in ids {
+        module.ctx.remove_attribute(id, "initial_value")?;
+        module.ctx.remove_attribute(id, "sym_visibility")?;
+    }
+    Ok(globals)
+}
+
+/// A global that is to be taken, and the bytes that it repeats.
+fn describe(op: Op<'_>) -> Result<Option<(Global, Cow<'_, [u8]>)>> {
+    let ctx = op.context();
+    let (Some(ty), Some(value)) = (op.attribute("type"), op.attribute("initial_value")) else {
+        return Ok(None);
+    };
+    let ty: Type = ty.to_type(ctx)?;
+    let Some((element, _)) = ty
+        .element(ctx)?
+        .and_then(|element| element_type(ctx, element))
+    else {
+        return Ok(None);
+    };
+    let shape = ty.shape(ctx)?.unwrap_or_default();
+    let size = (shape.iter()).fold(element.size(), |size, &count| {
+        size.saturating_mul(count as usize)
+    });
+    let is_constant = op.attribute("constant").is_some();
+    let pattern = match value.kind(ctx)? {
+        _ if size < LARGE_BYTES && is_constant => return Ok(None),
+        AttributeKind::Unit => Cow::default(),
+        AttributeKind::DenseElements(elements) => elements.bytes()?,
+        AttributeKind::DenseResource {
+            bytes: Some(bytes), ..
+        } if bytes.len() >= size => bytes[..size].into(),
+        _ => return Ok(None),
+    };
+    let alignment = op
+        .attribute("alignment")
+        .map_or(Ok(1), |bytes| bytes.to_i64(ctx))?;
+    let global = Global {
+        name: op.symbol_name().unwrap_or_default().to_owned(),
+        size,
+        alignment: alignment as usize,
+        is_constant,
+        contents: Contents::Repeated(Vec::new()),
+    };
+    Ok(Some((global, pattern)))
+}
+
+/// Where `source` spells each of the numbered `arrays`, if it does. No two places overlap.
+fn find_in(source: &[u8], arrays: &[(usize, &[u8])]) -> Result<HashMap<usize, Contents>> {
+    let mut found = HashMap::new();
+    if arrays.is_empty() {
+        return Ok(found);
+    }
+    let mut samples = HashMap::<Vec<u8>, Vec<_>>::new();
+    for &(index, data) in arrays {
+        // A sample from a run of equal elements would match all along that run.
+        let change = data.iter().zip(&data[16..]).position(|(a, b)| a != b);
+        let offset = change.unwrap_or(0).min(data.len() - SAMPLE_BYTES);
+        for encoding in [Encoding::Bytes, Encoding::UpperHex, Encoding::LowerHex] {
+            let sample = encoding
+                .encode(&data[offset..offset + SAMPLE_BYTES])
+                .into_owned();
+            samples
+                .entry(sample)
+                .or_default()
+                .push((index, data, offset, encoding));
+        }
+    }
+    let search =
+        AhoCorasick::new(samples.keys()).map_err(|error| Error::compile(error.to_string()))?;
+    let (mut next, mut taken) = (0, 0);
+    while let Some(hit) = search
+        .find(&source[next..])
+        .filter(|_| found.len() < arrays.len())
+    {
+        let place = next + hit.start();
+        let candidates = &samples[&source[place..next + hit.end()]];
+        next = place + 1;
+        for &(index, data, offset, encoding) in candidates {
+            let start = place
+                .checked_sub(offset * encoding.width())
+                .filter(|&start| start >= taken);
+            let text =
+                start.and_then(|start| source.get(start..start + data.len() * encoding.width()));
+            if let Some((start, text)) = start.zip(text)
+                && !found.contains_key(&index)
+                && encoding.spells(data, text)
+            {
+                found.insert(index, Contents::InSource(start, encoding));
+                (next, taken) = (start + text.len(), start + text.len());
+            }
+        }
+    }
+    Ok(found)
+}

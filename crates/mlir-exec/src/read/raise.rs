@@ -1,0 +1,224 @@
+//! Finds the `linalg.generic` that a nest of explicit loops spells out.
+//!
+//! Its loops can then be tiled and reordered, which products, reductions and transposes need.
+
+use super::structured::settle;
+use crate::model::{
+    Access, Accumulator, Block, Graph, Index, Kind, Nest, NodeId, Opcode, Operands, Output, Size,
+    Ty,
+};
+
+/// `nest` with its inner loops as loops of its own, if it has one store and gains by that.
+pub(super) fn raise(nest: &Nest, operands: &Operands) -> Option<Nest> {
+    let mut raised = Nest {
+        extents: nest.extents.clone(),
+        graph: nest.graph.clone(),
+        ..Nest::default()
+    };
+    let output = raised.descend(&nest.body)?;
+    raised.outputs.push(output);
+    let raised = settle(raised, operands).ok()?;
+    let gains = if raised.is_reduction() {
+        raised.combiners().is_some()
+    } else {
+        transposes(&raised, operands)
+    };
+    (gains && raised.doubts.is_empty()).then_some(raised)
+}
+
+fn transposes(nest: &Nest, operands: &Operands) -> bool {
+    let unit = |access: &Access| {
+        nest.loops()
+            .find(|&level| access.likely_stride(level, operands) == 1)
+    };
+    unit(&nest.outputs[0].access).is_some_and(|written| {
+        nest.reads()
+            .any(|(_, read)| read.uses(written) && unit(read).is_some_and(|level| level != written))
+    })
+}
+
+/// `id` as a weighted sum of loop positions.
+fn index(graph: &Graph, id: NodeId) -> Option<Index> {
+    const MOST_TERMS: usize = 64;
+    let mut sum = Index {
+        partial: true,
+        ..Index::default()
+    };
+    let mut pending = vec![(id, 1_i64)];
+    for _ in 0..MOST_TERMS {
+        let Some((id, factor)) = pending.pop() else {
+            return Some(sum);
+        };
+        match &graph[id].kind {
+            Kind::Position(level) => sum.add_term(*level, factor),
+            Kind::Int(value) => {
+                sum.constant = sum.constant.checked_add(value.checked_mul(factor)?)?
+            }
+            Kind::Apply(operation, operands) => match (operation.opcode, &operands[..]) {
+                (Opcode::AddI, &[a, b]) => pending.extend([(a, factor), (b, factor)]),
+                (Opcode::SubI, &[a, b]) => {
+                    pending.extend([(a, factor), (b, factor.checked_neg()?)])
+                }
+                (Opcode::MulI, &[a, b]) if let Kind::Int(value) = graph[b].kind => {
+                    pending.push((a, factor.checked_mul(value)?));
+                }
+                _ => return None,
+            },
+            _ => return None,
+        }
+    }
+    None
+}
+
+impl Nest {
+    fn access(&self, buffer: usize, indices: &[NodeId]) -> Option<Access> {
+        let indices = indices
+            .iter()
+            .map(|&id| index(&self.graph, id))
+            .collect::<Option<_>>()?;
+        Some(Access { buffer, indices })
+    }
+
+    /// Turns the loads among `nodes` into reads, and returns the other statements.
+    fn read_loads(&mut self, nodes: &[NodeId]) -> Option<Vec<Kind>> {
+        let mut others = Vec::new();
+        for id in self.graph.statements(nodes).collect::<Vec<_>>() {
+            match &self.graph[id].kind {
+                // What a load sees after a store depends on their order.
+                Kind::Load(..) if !others.is_empty() => return None,
+                Kind::Load(buffer, indices) => {
+                    self.graph.nodes[id].kind = Kind::Read(self.access(*buffer, indices)?);
+                }
+                other => others.push(other.clone()),
+            }
+        }
+        Some(others)
+    }
+
+    /// Makes an inner loop one of the nest's, if it counts from zero to a fixed end.
+    fn adopt(&mut self, bounds: &[NodeId], body: &Block) -> Option<()> {
+        let [start, end, step] = [0, 1, 2].map(|at| &self.graph[bounds[at]]);
+        (end.ty == Ty::I64 && start.kind == Kind::Int(0) && step.kind == Kind::Int(1))
+            .then_some(())?;
+        self.extents.push(match &end.kind {
+            Kind::Int(end) => Size::Known(*end.max(&0)),
+            Kind::Size(size) => size.clone(),
+            Kind::Scalar(end) => Size::Trips(Box::new([
+                Size::Known(0),
+                Size::Scalar(*end),
+                Size::Known(1),
+            ])),
+            _ => return None,
+        });
+        self.graph.nodes[body.parameters[0]].kind = Kind::Position(self.extents.len() - 1);
+        Some(())
+    }
+
+    /// Goes down through the loops in `nodes` to their store.
+    fn descend(&mut self, nodes: &[NodeId]) -> Option<Output> {
+        match &self.read_loads(nodes)?[..] {
+            [
+                Kind::For {
+                    operands,
+                    body,
+                    results,
+                    ..
+                },
+            ] if results.is_empty() => {
+                self.adopt(operands, body)?;
+                self.descend(&body.nodes)
+            }
+            [Kind::Store(buffer, stored)] => {
+                let access = self.access(*buffer, &stored[1..])?;
+                self.updated_in_memory(access, stored[0], nodes)
+            }
+            [
+                sum @ Kind::For {
+                    operands, results, ..
+                },
+                Kind::Store(buffer, stored),
+            ] if results[..] == stored[..1] => {
+                let (access, initial) = (self.access(*buffer, &stored[1..])?, operands[3]);
+                // Nothing looks for overlaps in what an initial value reads.
+                let mut reads = self.reads_among(self.graph.needed([initial]));
+                let is_own = reads.all(|read| *read.1 == access);
+                drop(reads);
+                (is_own && self.loops().all(|level| access.uses(level))).then_some(())?;
+                let (current, value) = self.carried(sum)?;
+                let accumulator = Some(Accumulator { current, initial });
+                Some(Output {
+                    access,
+                    value,
+                    accumulator,
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// The one value that nested loops carry, before and after an innermost iteration.
+    fn carried(&mut self, outer: &Kind) -> Option<(NodeId, NodeId)> {
+        let Kind::For { operands, body, .. } = outer else {
+            return None;
+        };
+        self.adopt(operands, body)?;
+        let (&[_, current], &[value]) = (&body.parameters[..], &body.yields[..]) else {
+            return None;
+        };
+        let is_passed_on = self.graph.uses(
+            [value]
+                .into_iter()
+                .chain(self.graph.statements(&body.nodes)),
+        )[current]
+            == 1;
+        match &self.read_loads(&body.nodes)?[..] {
+            [] => Some((current, value)),
+            [
+                inner @ Kind::For {
+                    operands, results, ..
+                },
+            ] if is_passed_on && operands[3..] == [current] && results[..] == [value] => {
+                self.carried(inner)
+            }
+            _ => None,
+        }
+    }
+
+    /// The output of a store among `nodes`, which accumulates if some loop leaves it in one place.
+    fn updated_in_memory(
+        &mut self,
+        access: Access,
+        value: NodeId,
+        nodes: &[NodeId],
+    ) -> Option<Output> {
+        let (kept, reduced): (Vec<_>, Vec<_>) = self.loops().partition(|&level| access.uses(level));
+        if reduced.is_empty() {
+            return Some(Output {
+                access,
+                value,
+                accumulator: None,
+            });
+        }
+        let read = Kind::Read(access.clone());
+        let current = *nodes.iter().find(|&&id| self.graph[id].kind == read)?;
+        self.graph.nodes[current].kind = Kind::Bound;
+        let initial = self.graph.push(self.graph[current].ty, read);
+
+        // An empty reduction would still write its initial values, where these loops touch nothing.
+        for level in reduced {
+            let extent = self.extents[level].clone();
+            if extent.known().is_none_or(|known| known == 0) {
+                let at_most_one =
+                    Size::Trips(Box::new([Size::Known(0), extent, Size::Known(1 << 62)]));
+                let first = &mut self.extents[*kept.first()?];
+                *first = Size::Product(vec![first.clone(), at_most_one]);
+            }
+        }
+        let accumulator = Some(Accumulator { current, initial });
+        Some(Output {
+            access,
+            value,
+            accumulator,
+        })
+    }
+}

@@ -1,0 +1,279 @@
+//! Reads `linalg.generic` and `memref.copy`.
+
+use mlir_core::{
+    AffineExpr, AffineExprKind, AffineOperator, AttributeKind, Context, DenseArray, Op, TypeKind,
+};
+
+use super::body::{Body, first_block};
+use super::{Read, Reader, attribute, operand, refuse};
+use crate::model::{Access, Accumulator, Doubt, Graph, Index, Kind, Nest, Operands, Output, Size};
+
+pub(super) fn copy(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<Nest> {
+    let (from, to) = (
+        reader.buffer(ctx, operand(op, 0)?)?,
+        reader.buffer(ctx, operand(op, 1)?)?,
+    );
+    let source = &reader.operands.buffers[from];
+    let rank = source.shape.len();
+    let [from, to] = [from, to].map(|buffer| Access {
+        buffer,
+        indices: (0..rank).map(Index::of).collect(),
+    });
+    let mut graph = Graph::default();
+    let value = graph.push(source.element, Kind::Read(from.clone()));
+    let extents = extents(rank, &[from, to.clone()], &reader.operands)?;
+    let outputs = vec![Output {
+        access: to,
+        value,
+        accumulator: None,
+    }];
+    settle(
+        Nest {
+            extents,
+            graph,
+            outputs,
+            ..Nest::default()
+        },
+        &reader.operands,
+    )
+}
+
+pub(super) fn generic(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<Nest> {
+    let (
+        AttributeKind::Array(maps),
+        AttributeKind::Array(iterators),
+        AttributeKind::DenseArray(DenseArray::I32(counts)),
+    ) = (
+        attribute(ctx, op, "indexing_maps")?,
+        attribute(ctx, op, "iterator_types")?,
+        attribute(ctx, op, "operandSegmentSizes")?,
+    )
+    else {
+        return refuse("its attributes are not the usual ones");
+    };
+    let (rank, inputs) = (iterators.len(), counts[0] as usize);
+    let block = first_block(op, 0)?;
+    let mut body = Body::new(reader, ctx, op)?;
+    let (mut accesses, mut outputs) = (Vec::new(), Vec::new());
+    for (number, ((value, argument), map)) in
+        op.operands().zip(block.arguments()).zip(maps).enumerate()
+    {
+        if number < inputs
+            && !matches!(
+                value.ty().kind(ctx)?,
+                TypeKind::MemRef { .. } | TypeKind::Tensor { .. }
+            )
+        {
+            let scalar = body.node(value)?;
+            body.alias(argument, scalar);
+            continue;
+        }
+        let AttributeKind::AffineMap(map) = map.kind(ctx)? else {
+            return refuse("an indexing map is not affine");
+        };
+        let indices = map
+            .results(ctx)?
+            .into_iter()
+            .map(|result| index(ctx, result))
+            .collect::<Read<_>>()?;
+        let access = Access {
+            buffer: body.reader.buffer(ctx, value)?,
+            indices,
+        };
+        let read = body.define(argument, Kind::Read(access.clone()))?;
+        if number >= inputs {
+            let reduces = (0..rank).any(|level| !access.uses(level));
+            let accumulator = reduces
+                .then(|| body.define(argument, Kind::Bound))
+                .transpose()?;
+            let accumulator = accumulator.map(|current| Accumulator {
+                current,
+                initial: read,
+            });
+            outputs.push(Output {
+                access: access.clone(),
+                value: read,
+                accumulator,
+            });
+        }
+        accesses.push(access);
+    }
+    let read = body.operations(block)?;
+    outputs
+        .iter_mut()
+        .zip(read.yields)
+        .for_each(|(output, value)| output.value = value);
+    let graph = body.graph;
+    let extents = extents(rank, &accesses, &reader.operands)?;
+    settle(
+        Nest {
+            extents,
+            graph,
+            body: read.nodes,
+            outputs,
+            ..Nest::default()
+        },
+        &reader.operands,
+    )
+}
+
+fn index(ctx: &Context, expression: AffineExpr) -> Read<Index> {
+    let mut sum = Index {
+        partial: true,
+        ..Index::default()
+    };
+    let mut pending = vec![(expression, 1_i64)];
+    while let Some((part, factor)) = pending.pop() {
+        match part.kind(ctx)? {
+            AffineExprKind::Dim(level) if part == expression => return Ok(Index::of(level)),
+            AffineExprKind::Dim(level) => sum.add_term(level, factor),
+            AffineExprKind::Constant(value) => {
+                sum.constant = sum.constant.wrapping_add(value.wrapping_mul(factor))
+            }
+            AffineExprKind::Binary(AffineOperator::Add, left, right) => {
+                pending.extend([(left, factor), (right, factor)])
+            }
+            AffineExprKind::Binary(AffineOperator::Mul, left, right)
+                if let AffineExprKind::Constant(value) = right.kind(ctx)? =>
+            {
+                pending.push((left, factor.wrapping_mul(value)));
+            }
+            _ => return refuse("an indexing map is not a weighted sum of loops"),
+        }
+    }
+    Ok(sum)
+}
+
+/// Takes each loop's extent from a dimension that it runs over: a known one, or else the first.
+fn extents(rank: usize, accesses: &[Access], operands: &Operands) -> Read<Vec<Size>> {
+    let dims = || {
+        accesses.iter().flat_map(|access| {
+            access
+                .indices
+                .iter()
+                .zip(&operands.buffers[access.buffer].shape)
+        })
+    };
+    let extent = |level| {
+        let sizes = dims()
+            .filter(|(index, _)| index.as_loop() == Some(level))
+            .map(|(_, size)| size);
+        sizes
+            .min_by_key(|size| size.known().is_none())
+            .cloned()
+            .map_or_else(|| refuse("no operand gives a loop's extent"), Ok)
+    };
+    (0..rank).map(extent).collect()
+}
+
+/// Checks that the iterations of `nest` may be reordered, and drops its loops of one iteration.
+pub(super) fn settle(mut nest: Nest, operands: &Operands) -> Read<Nest> {
+    for level in nest.loops().rev() {
+        if nest.extents[level].known() == Some(1) {
+            nest.remove_loop(level);
+        }
+    }
+    let extents = nest.extents.clone();
+    nest.edit_accesses(|access| {
+        for (index, size) in access
+            .indices
+            .iter_mut()
+            .zip(&operands.buffers[access.buffer].shape)
+        {
+            let covered = match index.terms[..] {
+                [] => Some(1),
+                [(level, 1)] => extents[level].known(),
+                _ => None,
+            };
+            index.partial &= !(index.constant == 0 && covered.is_some() && covered == size.known());
+        }
+    });
+    // Without its unit loops, a reduction may be elementwise.
+    let loops = nest.loops();
+    for output in nest
+        .outputs
+        .iter_mut()
+        .filter(|output| loops.clone().all(|level| output.access.uses(level)))
+    {
+        if let Some(Accumulator { current, initial }) = output.accumulator.take() {
+            nest.graph.nodes[current] = nest.graph[initial].clone();
+        }
+    }
+
+    let live = nest.live();
+    if live
+        .iter()
+        .any(|&id| matches!(nest.graph[id].kind, Kind::Store(..)))
+    {
+        return refuse("its body holds `memref.store`");
+    }
+    for output in &nest.outputs {
+        let written = &output.access;
+        if written.indices.iter().any(|index| index.terms.len() > 1) {
+            return refuse("several iterations write one element through a window");
+        }
+        if output.accumulator.is_some()
+            && nest
+                .loops()
+                .any(|level| nest.reduces(level) == written.uses(level))
+        {
+            return refuse("its outputs reduce over different loops");
+        }
+    }
+    nest.doubts = doubts(&nest, operands)?;
+    Ok(nest)
+}
+
+/// The overlaps that the types and origins of the buffers leave open.
+fn doubts(nest: &Nest, operands: &Operands) -> Read<Vec<Doubt>> {
+    let loaded = nest
+        .live()
+        .into_iter()
+        .filter_map(|id| match nest.graph[id].kind {
+            Kind::Load(buffer, _) => Some((buffer, None)),
+            _ => None,
+        });
+    let read = nest
+        .reads()
+        .map(|(_, access)| (access.buffer, Some(access)));
+    let inputs: Vec<_> = read.chain(loaded).collect();
+    let mut doubts = Vec::new();
+    for (
+        number,
+        Output {
+            access,
+            accumulator,
+            ..
+        },
+    ) in nest.outputs.iter().enumerate()
+    {
+        let written = &operands.buffers[access.buffer];
+        if !written.separate {
+            doubts.push(Doubt::Itself(access.buffer));
+        }
+        let later_outputs = nest
+            .writes()
+            .skip(number + 1)
+            .map(|other| (other.buffer, None));
+        for (other, read) in inputs.iter().copied().chain(later_outputs) {
+            let in_step = accumulator.is_none()
+                && read.is_some_and(|read| read.indices == access.indices)
+                && operands.buffers[other].element.bytes() == written.element.bytes();
+            if other == access.buffer && !in_step {
+                return refuse("an output is also another operand, at other indices");
+            }
+            if other != access.buffer && operands.may_overlap(other, access.buffer) {
+                doubts.push(Doubt::Pair {
+                    buffers: [access.buffer, other],
+                    in_step,
+                });
+            }
+        }
+    }
+    // In order, outputs would be written first to last, whichever of them are sums.
+    if !doubts.is_empty() && nest.is_reduction() && nest.accumulators().count() < nest.outputs.len()
+    {
+        return refuse("its outputs may overlap other operands");
+    }
+    Ok(doubts)
+}

@@ -1,0 +1,136 @@
+//! The processor that code is generated for.
+
+mod host;
+mod machine;
+
+use std::fmt;
+use std::str::FromStr;
+
+pub(crate) use machine::{TargetMachine, take_message};
+
+use crate::{Error, ErrorKind, Result};
+
+/// Its text, as in `x86_64-unknown-linux-gnu znver3 +avx2,+fma 524288 33554432`, has the triple, the
+/// processor, its features and the sizes of its two caches.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Target {
+    pub triple: String,
+    pub cpu: String,
+    /// In LLVM's form: `+avx2,-avx512f`.
+    pub features: String,
+    /// The private cache that packed panels should fit in.
+    pub level2_bytes: i64,
+    /// The shared cache, if it is known and there are stores that bypass it.
+    pub level3_bytes: Option<i64>,
+
+    // The rest follows from the above.
+    pub vector_bytes: u32,
+    pub registers: u32,
+    /// Without it the vector math is not accurate enough, and libm is called instead.
+    pub fused_multiply_add: bool,
+    /// Whether a masked load costs no more than a plain one.
+    pub has_masks: bool,
+    /// Whether AVX-512's instructions for `x * 2^n` and for signed minima and maxima are there.
+    pub has_scale_and_range: bool,
+    /// Whether one instruction reorders lanes by a vector of indices.
+    pub permutes_lanes: bool,
+}
+
+fn has(features: &str, name: &str) -> bool {
+    (features.split(',')).any(|feature| feature.strip_prefix('+') == Some(name))
+}
+
+impl Target {
+    fn new([triple, cpu, features]: [&str; 3], level2_bytes: i64, level3_bytes: i64) -> Self {
+        let (has, is_x86) = (|name| has(features, name), triple.starts_with("x86_64"));
+        let (vector_bytes, registers) = match () {
+            () if !is_x86 => (16, 32),
+            () if has("avx512f") => (64, 32),
+            () if has("avx") => (32, 16),
+            () => (16, 16),
+        };
+        Self {
+            triple: triple.to_owned(),
+            cpu: cpu.to_owned(),
+            features: features.to_owned(),
+            level2_bytes,
+            level3_bytes: (level3_bytes > 0 && is_x86).then_some(level3_bytes),
+            vector_bytes,
+            registers,
+            fused_multiply_add: !is_x86 || has("fma"),
+            has_masks: has("avx512bw"),
+            has_scale_and_range: has("avx512dq"),
+            permutes_lanes: has("avx2"),
+        }
+    }
+
+    /// Whether the processor has the feature that LLVM calls `name`.
+    pub fn has(&self, name: &str) -> bool {
+        has(&self.features, name)
+    }
+
+    pub fn is_x86(&self) -> bool {
+        self.triple.starts_with("x86_64")
+    }
+
+    /// This target without the features whose names start with one of `prefixes`. LLVM also drops
+    /// every feature that builds on those.
+    fn without(&self, prefixes: &[&str]) -> Self {
+        let drop = |feature: &str| match feature.strip_prefix('+') {
+            Some(name) if prefixes.iter().any(|prefix| name.starts_with(prefix)) => {
+                format!("-{name}")
+            }
+            _ => feature.to_owned(),
+        };
+        let features: Vec<_> = self.features.split(',').map(drop).collect();
+        let names = [&*self.triple, &self.cpu, &features.join(",")];
+        Self::new(names, self.level2_bytes, self.level3_bytes.unwrap_or(0))
+    }
+
+    /// This target, as if its vectors had at most `bits`.
+    pub fn capped(self, bits: Option<usize>) -> Result<Self> {
+        const WIDE: &[&str] = &[
+            "avx",
+            "fma",
+            "f16c",
+            "vaes",
+            "vpclmulqdq",
+            "xop",
+            "amx",
+            "sha512",
+            "sm3",
+            "sm4",
+        ];
+        match bits {
+            Some(bits @ ..128) => Err(Error::new(
+                ErrorKind::InvalidOption,
+                format!("vectors cannot be capped at {bits} bits: the least is 128"),
+            )),
+            Some(..256) if self.is_x86() => Ok(self.without(WIDE)),
+            Some(..512) if self.is_x86() => Ok(self.without(&["avx512", "avx10", "amx"])),
+            _ => Ok(self),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (level2, level3) = (self.level2_bytes, self.level3_bytes.unwrap_or(0));
+        let (triple, cpu, features) = (&self.triple, &self.cpu, &self.features);
+        write!(f, "{triple} {cpu} {features} {level2} {level3}")
+    }
+}
+
+impl FromStr for Target {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if let [triple, cpu, features, level2, level3] = text.split(' ').collect::<Vec<_>>()[..]
+            && let (Ok(level2 @ 1..), Ok(level3)) = (level2.parse(), level3.parse())
+        {
+            return Ok(Self::new([triple, cpu, features], level2, level3));
+        }
+        let message = format!("{text:?} does not describe a processor");
+        Err(Error::new(ErrorKind::InvalidOption, message))
+    }
+}

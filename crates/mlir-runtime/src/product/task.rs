@@ -1,0 +1,325 @@
+//! One thread's share of a product: some rows by some panels, block after block of the reduction.
+
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::ptr::{from_ref, with_exposed_provenance, with_exposed_provenance_mut};
+
+use smallvec::SmallVec;
+
+use super::walk::{Run, blocks};
+use super::{Driver, Part};
+use crate::abi::{BLOCK_ROWS, MOST_DEPTH, Patch, TILE_ROWS, Tile};
+use crate::interrupt;
+
+/// The steps of the right factor that are packed side by side, each streaming from memory.
+const STREAMS: i64 = 8;
+/// A shorter block ends before a prefetch of its output would arrive.
+const PREFETCH_DEPTH: i64 = 64;
+
+/// Room for the results of a tile: for each row, four registers of 64 bytes.
+#[repr(align(64))]
+struct Sums(MaybeUninit<[u8; TILE_ROWS as usize * 256]>);
+
+pub(super) struct Task<'a> {
+    driver: &'a Driver<'a>,
+    packed_left: i64,
+    packed_right: i64,
+    corner: SmallVec<[Cell<i64>; 16]>,
+    /// Where the task is in the batch, and its block of the reduction.
+    batch: Run,
+    steps: Range<i64>,
+    panels: Range<i64>,
+}
+
+fn address<T>(pointer: *const T) -> i64 {
+    pointer.expose_provenance() as i64
+}
+
+#[inline(always)]
+fn prefetch(address: i64) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch takes any address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(address as usize));
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch takes any address.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly));
+    }
+}
+
+// Every unsafe function here needs what `run` needs.
+impl<'a> Task<'a> {
+    pub fn new(driver: &'a Driver<'a>, packed_left: i64, packed_right: i64) -> Self {
+        let groups = [driver.batch, driver.rows, driver.columns, driver.steps];
+        let loops = groups.iter().map(|group| group.loops.len()).sum();
+        Self {
+            driver,
+            packed_left,
+            packed_right,
+            corner: SmallVec::from_elem(Cell::new(0), loops),
+            batch: Run::default(),
+            steps: 0..0,
+            panels: 0..0,
+        }
+    }
+
+    /// Returns false if the call has failed.
+    ///
+    /// # Safety
+    /// The driver is valid, no other task has these results, and the packed factors have room.
+    pub unsafe fn run(&mut self, batch: i64, rows: Range<i64>, panels: Range<i64>) -> bool {
+        let (driver, product) = (self.driver, self.driver.product);
+        (self.batch, self.panels) = (driver.batch.seek(&self.corner, batch), panels);
+        let mut offsets = [MaybeUninit::uninit(); MOST_DEPTH as usize];
+        // An empty reduction must still write its initial values.
+        for steps in blocks(0..driver.steps.total.max(1), product.depth) {
+            self.steps = steps.start..steps.end.min(driver.steps.total);
+            if product.right_in_place == 0 {
+                // SAFETY: the caller's promise is passed on.
+                unsafe { self.pack_right() };
+            }
+            let left_steps = self.left_steps(&mut offsets);
+            for (number, rows) in blocks(rows.clone(), BLOCK_ROWS).enumerate() {
+                // SAFETY: as above.
+                unsafe { self.multiply(rows, left_steps) };
+                if (number > 0 || steps.start > 0) && interrupt::poll() != 0 {
+                    return false;
+                }
+            }
+        }
+        true
+    }
+
+    #[inline(always)]
+    unsafe fn call(&self, part: Part, patch: Patch) {
+        let corner = address(self.corner.as_ptr());
+        let patch = Patch { corner, ..patch };
+        // SAFETY: the part takes a patch, and this one is inside the product.
+        unsafe { part(self.driver.product.arguments, from_ref(&patch).cast()) }
+    }
+
+    /// The columns of a panel, and where it is packed.
+    #[inline(always)]
+    fn panel(&self, panel: i64) -> (Range<i64>, i64) {
+        let (driver, width) = (self.driver, self.driver.product.panel_width);
+        (
+            panel * width..driver.columns.total.min((panel + 1) * width),
+            self.packed_right + (panel - self.panels.start) * driver.panel_bytes,
+        )
+    }
+
+    unsafe fn pack_right(&self) {
+        let (driver, product) = (self.driver, self.driver.product);
+        let has_runs = driver.columns.loops.len() > 1;
+        let streams = product.packs_slowly == 0 && product.by_dots == 0 && !has_runs;
+        for steps in blocks(
+            self.steps.clone(),
+            if streams { STREAMS } else { MOST_DEPTH },
+        ) {
+            for (columns, memory) in self.panels.clone().map(|panel| self.panel(panel)) {
+                // A tile reads whole registers, and stale numbers could be slow to compute with.
+                let fills_lanes = driver.pack_right.is_some() && !has_runs;
+                let is_ragged = columns.end - columns.start < product.panel_width;
+                if is_ragged && !fills_lanes && steps.start == self.steps.start {
+                    let panel = with_exposed_provenance_mut::<u8>(memory as usize);
+                    // SAFETY: the panel is this task's.
+                    unsafe { panel.write_bytes(0, driver.panel_bytes as usize) };
+                }
+                driver
+                    .columns
+                    .walk(&self.corner, columns.clone(), |across| {
+                        driver.steps.walk(&self.corner, steps.clone(), |down| {
+                            let patch = Patch {
+                                rows: down.count,
+                                columns: across.count,
+                                memory,
+                                stride: match product.by_dots {
+                                    0 => product.panel_width,
+                                    _ => product.depth,
+                                },
+                                row: down.start - self.steps.start,
+                                column: across.start - columns.start,
+                                ..Patch::default()
+                            };
+                            // SAFETY: the patch is inside the factor and the panel.
+                            unsafe {
+                                match driver.pack_right {
+                                    Some(part) => self.call(part, patch),
+                                    None => self.copy_right(&patch, across.right + down.right),
+                                }
+                            }
+                        });
+                    });
+            }
+        }
+    }
+
+    /// Packs a patch of a factor whose rows are contiguous, and need no conversion.
+    #[inline(always)]
+    unsafe fn copy_right(&self, patch: &Patch, offset: i64) {
+        let (product, bytes) = (self.driver.product, self.driver.product.right_bytes);
+        let first = product.right + self.batch.right + offset;
+        for row in 0..patch.rows {
+            let from = first + row * self.driver.steps.last().right;
+            let to = patch.memory + ((patch.row + row) * patch.stride + patch.column) * bytes;
+            // SAFETY: the row is inside the factor and the panel.
+            unsafe {
+                with_exposed_provenance::<u8>(from as usize).copy_to_nonoverlapping(
+                    with_exposed_provenance_mut(to as usize),
+                    (patch.columns * bytes) as usize,
+                )
+            };
+        }
+    }
+
+    /// What a [`Tile`] needs to find the left factor's steps. That may be the address of `offsets`.
+    fn left_steps(&self, offsets: &mut [MaybeUninit<i64>]) -> i64 {
+        let (product, steps) = (self.driver.product, self.driver.steps);
+        match steps.loops {
+            _ if product.left_in_place == 0 => product.left_bytes * product.steps_per_lane,
+            [only] => only.left,
+            _ => {
+                steps.walk(&self.corner, self.steps.clone(), |run| {
+                    let places = &mut offsets[(run.start - self.steps.start) as usize..];
+                    for (place, step) in places.iter_mut().zip(0..run.count) {
+                        place.write(run.left + step * steps.last().left);
+                    }
+                });
+                address(offsets.as_ptr())
+            }
+        }
+    }
+
+    /// Packs the left factor of `rows` if need be, and lists where each row starts in it.
+    unsafe fn prepare_rows(&self, rows: Range<i64>, starts: &mut [i64]) {
+        let (driver, product) = (self.driver, self.driver.product);
+        driver.rows.walk(&self.corner, rows.clone(), |down| {
+            let row = down.start - rows.start;
+            let (first, stride) = match (driver.pack_left, driver.steps.loops) {
+                (Some(_), _) => {
+                    let stride = driver.left_stride * product.left_bytes;
+                    (self.packed_left + row * stride, stride)
+                }
+                (None, steps) => {
+                    let skipped = if let [only] = steps {
+                        only.left * self.steps.start
+                    } else {
+                        0
+                    };
+                    let first = product.left + self.batch.left + down.left + skipped;
+                    (first, driver.rows.last().left)
+                }
+            };
+            for (start, row) in starts[row as usize..].iter_mut().zip(0..down.count) {
+                *start = first + row * stride;
+            }
+            let Some(part) = driver.pack_left else {
+                return;
+            };
+            driver
+                .steps
+                .walk(&self.corner, self.steps.clone(), |across| {
+                    let patch = Patch {
+                        rows: down.count,
+                        columns: across.count,
+                        memory: self.packed_left,
+                        stride: driver.left_stride,
+                        row,
+                        column: across.start - self.steps.start,
+                        ..Patch::default()
+                    };
+                    // SAFETY: the patch is inside the factor and its packed rows.
+                    unsafe { self.call(part, patch) }
+                });
+        });
+    }
+
+    /// Adds this block of the reduction to at most [`BLOCK_ROWS`] of the output.
+    unsafe fn multiply(&self, block: Range<i64>, left_steps: i64) {
+        let (driver, product) = (self.driver, self.driver.product);
+        let (mut starts, count) = ([0; BLOCK_ROWS as usize], block.end - block.start);
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.prepare_rows(block.clone(), &mut starts) };
+        // A tile's rows past the edge repeat the last one.
+        let last = starts[count as usize - 1];
+        starts[count as usize..].fill(last);
+
+        let mut sums = Sums(MaybeUninit::uninit());
+        let sums = address(sums.0.as_mut_ptr());
+        let (step, column) = (driver.steps.last(), driver.columns.last());
+        for rows in blocks(block.clone(), TILE_ROWS) {
+            let left_rows = address(starts[(rows.start - block.start) as usize..].as_ptr());
+            for panel in self.panels.clone() {
+                let (columns, packed) = self.panel(panel);
+                let stored = self.steps.start * step.right + columns.start * column.right;
+                let stored = product.right + self.batch.right + stored;
+                let (right, right_stride) = match (product.right_in_place, product.by_dots) {
+                    (0, 0) => (packed, product.panel_width * product.right_bytes),
+                    (0, _) => (packed, product.depth * product.right_bytes),
+                    (_, 0) => (stored, step.right),
+                    _ => (stored, column.right),
+                };
+                let tile = Tile {
+                    left_rows,
+                    left_steps,
+                    right,
+                    right_stride,
+                    steps: self.steps.end - self.steps.start,
+                    columns: columns.end - columns.start,
+                    sums,
+                };
+                if product.depth > PREFETCH_DEPTH {
+                    self.prefetch_output(&rows, &columns);
+                }
+                let part = driver.tiles[usize::from(panel + 1 == driver.panels)];
+                // SAFETY: the part takes a tile of this width, and the factors are ready for it.
+                unsafe {
+                    part(product.arguments, from_ref(&tile).cast());
+                    self.finish(rows.clone(), columns, sums);
+                }
+            }
+        }
+    }
+
+    /// Fetches the output while its sums are computed.
+    #[inline(always)]
+    fn prefetch_output(&self, rows: &Range<i64>, columns: &Range<i64>) {
+        let (driver, corner) = (self.driver, &*self.corner);
+        let offset = driver.rows.seek(corner, rows.start).out
+            + driver.columns.seek(corner, columns.start).out;
+        let bytes = ((columns.end - columns.start) * driver.columns.last().out).clamp(1, 256);
+        for row in 0..rows.end - rows.start {
+            let start = driver.product.out + self.batch.out + offset + row * driver.rows.last().out;
+            (0..=256)
+                .step_by(64)
+                .for_each(|line| prefetch(start + line.min(bytes - 1)));
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn finish(&self, rows: Range<i64>, columns: Range<i64>, sums: i64) {
+        let driver = self.driver;
+        driver.rows.walk(&self.corner, rows.clone(), |down| {
+            driver
+                .columns
+                .walk(&self.corner, columns.clone(), |across| {
+                    let patch = Patch {
+                        rows: down.count,
+                        columns: across.count,
+                        memory: sums,
+                        row: down.start - rows.start,
+                        column: across.start - columns.start,
+                        is_first: (self.steps.start == 0).into(),
+                        is_last: (self.steps.end == driver.steps.total).into(),
+                        ..Patch::default()
+                    };
+                    // SAFETY: the patch is inside the output and the tile.
+                    unsafe { self.call(driver.finish, patch) }
+                });
+        });
+    }
+}
