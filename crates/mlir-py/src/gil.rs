@@ -125,31 +125,22 @@ impl Unowned {
     }
 }
 
-/// A blank instance of a Python subclass of `T`, without running the subclass's `__init__`.
+/// An instance of a Python subclass of `T`, without running its `__new__` or its `__init__`.
 #[inline]
-pub fn blank<'py, T: PyClass>(class: &Bound<'py, PyType>) -> PyResult<Bound<'py, T>> {
+pub fn instance<'py, T: PyClass>(
+    class: &Bound<'py, PyType>,
+    contents: PyClassInitializer<T>,
+) -> PyResult<Bound<'py, T>> {
     let py = class.py();
-    let no_arguments = PyTuple::empty(py);
-    // SAFETY: `T` has a constructor, and whoever registered `class` checked that it derives from `T`.
-    let object = unsafe {
-        let slot = ffi::PyType_GetSlot(T::type_object_raw(py), ffi::Py_tp_new);
-        let new = std::mem::transmute::<*mut std::ffi::c_void, ffi::newfunc>(slot);
-        let made = new(
-            class.as_type_ptr(),
-            no_arguments.as_ptr(),
-            std::ptr::null_mut(),
-        );
-        Bound::from_owned_ptr_or_err(py, made)?
-    };
-    // A program may have replaced `T.__new__`.
-    if object.get_type_ptr() != class.as_type_ptr() {
-        return Err(wrong_type(&format!("a new {}", class.name()?), &object));
+    // SAFETY: whoever registered `class` checked that it derives from `T`. This is what a `#[new]`
+    // ends with, and it gives a new reference. PyO3 has no public way to name the class.
+    unsafe {
+        let made = pyo3::impl_::pymethods::tp_new_impl::<_, T>(py, contents, class.as_type_ptr())?;
+        Ok(Bound::from_owned_ptr(py, made).cast_into_unchecked())
     }
-    // SAFETY: its class derives from `T`.
-    Ok(unsafe { object.cast_into_unchecked() })
 }
 
-/// Refuses a class that [`blank`] could not instantiate as a `T`.
+/// Refuses a class that [`instance`] could not make.
 pub fn require_subclass<T: PyClass>(class: &Bound<'_, PyType>) -> PyResult<()> {
     // SAFETY: both are live type objects. Unlike `issubclass`, a metaclass cannot sway this.
     if unsafe { ffi::PyType_IsSubtype(class.as_type_ptr(), T::type_object_raw(class.py())) } == 0 {

@@ -187,3 +187,16 @@ def test_threads_take_turns_in_one_context(ctx):
     for thread in threads:
         thread.join()
     assert results == [True] * 100
+
+
+def test_objects_that_are_shared_inside_a_with_block_do_not_keep_its_context():
+    gc.collect()
+    before = ir.Context._get_live_count()
+    with ir.Context(), ir.Location.unknown():
+        assert ir.StringAttr.get("a") is ir.StringAttr.get("a")
+        ir.F32Type.get(ir.Context())
+        assert ir.Context._get_live_count() == before + 1
+        true = ir.IntegerAttr.get(ir.IntegerType.get_signless(1), 1)
+        assert (type(true), type(true.maybe_downcast())) == (ir.IntegerAttr, ir.BoolAttr)
+        del true
+    assert ir.Context._get_live_count() == before

@@ -4,6 +4,7 @@
 
 use crate::{AffineMap, Context, Error, MAX_NESTING, Result, stack, sys};
 use hashbrown::{HashMap, HashSet};
+use smallvec::SmallVec;
 
 uniqued! {
     /// An expression over dimensions and symbols. [`AffineExpr::kind`] reads its parts.
@@ -178,9 +179,11 @@ impl AffineExpr {
         exprs: &[Self],
         dims: usize,
         symbols: usize,
-    ) -> Result<Vec<sys::MlirAffineExpr>> {
+    ) -> Result<SmallVec<[sys::MlirAffineExpr; 8]>> {
         input_count(dims.max(symbols))?;
-        let (mut pending, mut seen) = (exprs.to_vec(), HashSet::new());
+        let (mut pending, mut seen) = (SmallVec::<[_; 8]>::from_slice(exprs), HashSet::new());
+        // Parts can be shared, but it pays to notice that only in a large expression.
+        let mut steps = 0..32;
         while let Some(expr) = pending.pop() {
             match expr.kind(ctx)? {
                 AffineExprKind::Dim(at) if at >= dims => {
@@ -193,7 +196,9 @@ impl AffineExpr {
                         "s{at} is used, but there are {symbols} symbols"
                     )));
                 }
-                AffineExprKind::Binary(_, lhs, rhs) if seen.insert(expr) => {
+                AffineExprKind::Binary(_, lhs, rhs)
+                    if steps.next().is_some() || seen.insert(expr) =>
+                {
                     pending.extend([lhs, rhs])
                 }
                 _ => {}

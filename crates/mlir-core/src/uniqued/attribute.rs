@@ -62,7 +62,7 @@ impl Attribute {
         let raw = elements
             .iter()
             .map(|element| element.as_raw(ctx))
-            .collect::<Result<Vec<_>>>()?;
+            .collect::<Result<smallvec::SmallVec<[_; 8]>>>()?;
         // SAFETY: the attributes are live, and the list has the length given.
         Ok(unsafe {
             Self::wrap(

@@ -43,7 +43,7 @@ impl AsPart for Location {
     }
 }
 
-/// The known depths of values that have parts, by address. Affine expressions are kept here too.
+/// The known depths of types and of values that have parts, by address. Affine expressions are kept here too.
 #[derive(Default)]
 pub(crate) struct Depths(pub(super) HashMap<usize, u16>);
 
@@ -74,6 +74,10 @@ impl Depths {
             }
         }
         if parts.is_empty() {
+            // Types are few, and asked about often.
+            if whole.is_type {
+                self.0.insert(whole.handle.addr(), 0);
+            }
             return Some(0);
         }
         let room = room.checked_sub(1)?;

@@ -25,7 +25,7 @@ pub(super) fn raw_or_null(
     })
 }
 
-fn raw_types(ctx: &Context, types: &[Type]) -> Result<Vec<sys::MlirType>> {
+fn raw_types(ctx: &Context, types: &[Type]) -> Result<smallvec::SmallVec<[sys::MlirType; 8]>> {
     ctx.check_parts(types.iter().copied())?;
     types.iter().map(|ty| ty.as_raw(ctx)).collect()
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hashbrown::HashMap;
-use mlir_core::{AnyId, BlockId, Context, ContextId, Diagnostic, OpId, Type, sys};
+use mlir_core::{AnyId, BlockId, Context, ContextId, Diagnostic, OpId, sys};
 use mlir_exec::Signatures;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -29,10 +29,6 @@ pub struct State {
     /// The one `Operation` of each op, and the one `Module` of each module, that Python holds.
     pub operations: HashMap<OpId, Unowned>,
     pub modules: HashMap<OpId, Unowned>,
-    /// Objects of types that Python holds, which can be given out again.
-    pub types: HashMap<Type, Unowned>,
-    /// The version of the registry of classes that chose their classes.
-    pub types_version: u64,
     /// Where `block.operations` was last read, so that a loop over its indices takes linear time.
     pub cursor: Option<Cursor>,
     /// Whether native code has been given IR, to which it may then add unnoticed.

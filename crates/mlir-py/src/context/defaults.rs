@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 
 use super::base::{BaseContext, Ctx};
 use super::entity::Uniqued;
+use super::recent;
 use crate::argument::Argument;
 use crate::calls::Invoke;
 use crate::gil::{GilCell, wrong_type};
@@ -39,7 +40,7 @@ pub fn enter(entered: &Bound<'_, PyAny>) -> PyResult<()> {
 /// Makes `entered` current, as an insertion point if it has a `place`. Within one context, the others stay.
 pub fn push(entered: &Bound<'_, PyAny>, context: Ctx<'_>, place: Option<InsertionPoint>) {
     let (py, location) = (entered.py(), entered.cast::<Uniqued>().ok());
-    let inherits = current_context(py).is_some_and(|outer| outer.is(&context));
+    let inherits = is_current(&context);
     let frame = Frame {
         entered: entered.clone().unbind(),
         context: context.unbind(),
@@ -65,6 +66,10 @@ pub fn leave(entered: &Bound<'_, PyAny>) -> PyResult<()> {
         let position = frames.iter().rposition(|frame| frame.entered.is(entered))?;
         Some(frames.split_off(position))
     });
+    let mut ended = left.iter().flatten();
+    if ended.any(|frame| !is_current(frame.context.bind(entered.py()))) {
+        recent::forget(entered.py());
+    }
     match left {
         Some(frames) if frames.len() == 1 => Ok(()),
         _ => Err(PyRuntimeError::new_err(format!(
@@ -72,6 +77,11 @@ pub fn leave(entered: &Bound<'_, PyAny>) -> PyResult<()> {
             entered.get_type().name()?
         ))),
     }
+}
+
+#[inline]
+pub fn is_current(context: &Ctx<'_>) -> bool {
+    innermost(|frame| Some(frame.context.is(context))) == Some(true)
 }
 
 #[pyfunction]

@@ -11,7 +11,7 @@ use pyo3::types::PyType;
 
 use super::base::{BaseContext, Ctx};
 use crate::argument::Argument;
-use crate::gil::{self, GilCell, Unowned, uninitialized, wrong_type};
+use crate::gil::{self, GilCell, uninitialized, wrong_type};
 
 macro_rules! entities {
     ($($kind:ident),*) => {
@@ -68,6 +68,11 @@ pub struct Uniqued(pub gil::SetOnce<(Py<BaseContext>, Entity)>);
 
 impl Uniqued {
     #[inline]
+    pub fn of(context: &Ctx<'_>, entity: Entity) -> Self {
+        Self((context.clone().unbind(), entity).into())
+    }
+
+    #[inline]
     pub fn parts<'a, 'py>(&'a self, py: Python<'py>) -> PyResult<(&'a Ctx<'py>, Entity)> {
         let (context, entity) = self
             .0
@@ -79,20 +84,6 @@ impl Uniqued {
     #[inline]
     pub fn owner<'a, 'py>(&'a self, py: Python<'py>) -> PyResult<&'a Ctx<'py>> {
         Ok(self.parts(py)?.0)
-    }
-}
-
-impl Drop for Uniqued {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some((context, Entity::Type(ty))) = self.0.get() {
-            // SAFETY: only the object's deallocation drops one that has been filled.
-            let py = unsafe { gil::in_destructor() };
-            context
-                .get()
-                .state
-                .with(py, |state| Unowned::forget(py, &mut state.types, *ty));
-        }
     }
 }
 
@@ -115,16 +106,5 @@ pub fn wrap_as<'py>(context: &Ctx<'py>, name: &str, entity: Entity) -> PyResult<
     let py = context.py();
     let class = BASES.with(py, |bases| Some(bases.get(name)?.bind(py).clone()));
     let class = class.ok_or_else(|| PyRuntimeError::new_err("mlir.ir has not been imported"))?;
-    fill(gil::blank(&class)?, context, entity)
-}
-
-#[inline]
-pub fn fill<'py>(
-    object: Bound<'py, Uniqued>,
-    context: &Ctx<'py>,
-    entity: Entity,
-) -> PyResult<Bound<'py, PyAny>> {
-    let filled = object.get().0.set((context.clone().unbind(), entity));
-    filled.map_err(|_| gil::uninitialized(entity.class_name()))?;
-    Ok(object.into_any())
+    gil::instance(&class, Uniqued::of(context, entity).into()).map(Bound::into_any)
 }

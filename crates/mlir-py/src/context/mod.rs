@@ -9,6 +9,7 @@ mod errors;
 mod handle;
 mod lock;
 mod methods;
+pub mod recent;
 mod registry;
 mod threads;
 mod turns;

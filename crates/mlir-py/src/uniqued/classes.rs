@@ -3,16 +3,16 @@
 use std::sync::LazyLock;
 
 use hashbrown::HashMap;
-use mlir_core::{AffineExpr, AffineExprKind, AffineOperator, Context, Type, TypeId, sys};
+use mlir_core::{AffineExpr, AffineExprKind, AffineOperator, Context, TypeId, sys};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
 use super::kinds::{Test, kind};
 use crate::calls::Invoke;
-use crate::context::entity::{Entity, Uniqued, fill, wrap_as, wrap_as_base};
-use crate::context::{Ctx, Turns};
-use crate::gil::{self, GilCell, Unowned};
+use crate::context::entity::{Entity, Uniqued, wrap_as, wrap_as_base};
+use crate::context::{Ctx, Turns, defaults, recent};
+use crate::gil::{self, GilCell};
 
 /// Offers the buffer of the array that `_to_array` gives, which Python 3.11 cannot do by itself.
 #[pyclass(frozen, subclass, extends = Uniqued, module = "mlir._native")]
@@ -40,11 +40,11 @@ impl Class {
     #[inline]
     fn instance<'py>(self, context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, PyAny>> {
         let class = self.object.into_bound(context.py());
-        let blank = match self.has_buffer {
-            true => gil::blank::<UniquedBuffer>(&class)?.into_super(),
-            false => gil::blank(&class)?,
-        };
-        fill(blank, context, entity)
+        let base = PyClassInitializer::from(Uniqued::of(context, entity));
+        match self.has_buffer {
+            true => gil::instance(&class, base.add_subclass(UniquedBuffer)).map(Bound::into_any),
+            false => gil::instance(&class, base).map(Bound::into_any),
+        }
     }
 }
 
@@ -55,14 +55,7 @@ struct Choices {
     classes: Vec<(Option<Test>, Class)>,
 }
 
-#[derive(Default)]
-struct Registry {
-    by_id: HashMap<TypeId, Choices>,
-    /// Counts the changes that can give a type another class.
-    version: u64,
-}
-
-static REGISTRY: LazyLock<GilCell<Registry>> = LazyLock::new(GilCell::default);
+static REGISTRY: LazyLock<GilCell<HashMap<TypeId, Choices>>> = LazyLock::new(GilCell::default);
 
 #[pyfunction]
 pub fn bind_class(name: &str, cls: Bound<'_, PyType>) -> PyResult<Option<PyTypeId>> {
@@ -74,9 +67,9 @@ pub fn bind_class(name: &str, cls: Bound<'_, PyType>) -> PyResult<Option<PyTypeI
         cls.py(),
         gil::require_subclass::<UniquedBuffer>(&cls).is_ok(),
     );
+    recent::forget(py);
     REGISTRY.with(py, |registry| {
-        registry.version += 1;
-        let classes = &mut registry.by_id.entry(id).or_default().classes;
+        let classes = &mut registry.entry(id).or_default().classes;
         let position = if test.is_some() { classes.len() } else { 0 };
         classes.insert(
             position,
@@ -94,9 +87,9 @@ pub fn bind_class(name: &str, cls: Bound<'_, PyType>) -> PyResult<Option<PyTypeI
 
 #[pyfunction]
 pub fn set_type_caster(typeid: &PyTypeId, caster: Bound<'_, PyAny>, replace: bool) -> PyResult<()> {
+    recent::forget(caster.py());
     let replaced = REGISTRY.with(caster.py(), |registry| {
-        registry.version += 1;
-        let choices = registry.by_id.entry(typeid.0).or_default();
+        let choices = registry.entry(typeid.0).or_default();
         let is_free = choices.caster.is_none() && choices.classes.is_empty();
         (is_free || replace).then(|| choices.caster.replace(caster.clone().unbind()))
     });
@@ -130,29 +123,27 @@ pub fn type_id(ctx: &Context, entity: Entity) -> mlir_core::Result<Option<TypeId
 /// An object of the most specific class, or what the caster registered for its id makes of one.
 #[inline]
 pub fn wrap<'py>(context: &Ctx<'py>, entity: impl Into<Entity>) -> PyResult<Bound<'py, PyAny>> {
-    wrap_entity(context, entity.into())
+    let entity = entity.into();
+    recent::find(context.py(), (entity, false)).map_or_else(|| wrap_entity(context, entity), Ok)
 }
 
 fn wrap_entity<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, PyAny>> {
     let py = context.py();
+    let keep = |object| Ok(keep(context, (entity, false), object));
     match entity {
-        Entity::Type(ty) => {
-            if let Some(held) = held_type(context, ty) {
-                return Ok(held);
-            }
-        }
-        Entity::Attribute(_) => {}
+        Entity::Type(_) | Entity::Attribute(_) => {}
         Entity::AffineExpr(expr) => {
-            return wrap_as(context, context.with(|ctx| expr_class(ctx, expr))?, entity);
+            let class = context.with(|ctx| expr_class(ctx, expr))?;
+            return keep(wrap_as(context, class, entity)?);
         }
-        _ => return wrap_as_base(context, entity),
+        _ => return keep(wrap_as_base(context, entity)?),
     }
     let (id, pointer) = context.with(|ctx| Ok((type_id(ctx, entity)?, entity.pointer(ctx)?)))?;
     let Some(id) = id else {
         return wrap_as_base(context, entity);
     };
     let found = REGISTRY.with(py, |registry| {
-        let choices = registry.by_id.get(&id)?;
+        let choices = registry.get(&id)?;
         // SAFETY: the pointer is the entity's, and the context is alive.
         let fits =
             |test: &Option<Test>| test.is_none_or(|test| unsafe { test.passes(entity, pointer) });
@@ -168,35 +159,22 @@ fn wrap_entity<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, P
     });
     match found {
         Some((Some(caster), _)) => caster.invoke((wrap_as_base(context, entity)?,)),
-        Some((None, Some(class))) => {
-            let object = class.instance(context, entity)?;
-            if let Entity::Type(ty) = entity {
-                let state = &context.get().state;
-                state.with(py, |state| state.types.insert(ty, Unowned::new(&object)));
-            }
-            Ok(object)
-        }
-        Some((None, None)) => wrap_as_base(context, entity),
+        Some((None, Some(class))) => keep(class.instance(context, entity)?),
+        Some((None, None)) => keep(wrap_as_base(context, entity)?),
         None => {
             import_dialect_of(context, entity)?;
-            REGISTRY.with(py, |registry| _ = registry.by_id.entry(id).or_default());
+            REGISTRY.with(py, |registry| _ = registry.entry(id).or_default());
             wrap_entity(context, entity)
         }
     }
 }
 
-/// A program reads the same few types over and over, and their objects never change.
 #[inline]
-fn held_type<'py>(context: &Ctx<'py>, ty: Type) -> Option<Bound<'py, PyAny>> {
-    let py = context.py();
-    let version = REGISTRY.with(py, |registry| registry.version);
-    context.get().state.with(py, |state| {
-        if std::mem::replace(&mut state.types_version, version) != version {
-            state.types.clear();
-        }
-        // SAFETY: a type's object takes itself out of the table before its memory is freed.
-        unsafe { state.types.get(&ty)?.upgrade(py) }
-    })
+fn keep<'py>(context: &Ctx<'py>, key: recent::Key, object: Bound<'py, PyAny>) -> Bound<'py, PyAny> {
+    if defaults::is_current(context) {
+        recent::keep(key, &object);
+    }
+    object
 }
 
 /// Lets the dialect's Python module register its classes and casters.
@@ -225,13 +203,20 @@ fn import_dialect_of(context: &Ctx<'_>, entity: Entity) -> PyResult<()> {
 /// An object of the class that covers all of the entity's id, whatever is more specific.
 #[inline]
 pub fn wrap_as_broadest<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, PyAny>> {
+    if let Some(object) = recent::find(context.py(), (entity, true)) {
+        return Ok(object);
+    }
     let (py, id) = (context.py(), context.with(|ctx| type_id(ctx, entity))?);
     let class = REGISTRY.with(py, |registry| {
-        let (_, class) = registry.by_id.get(&id?)?.classes.first()?;
+        let (_, class) = registry.get(&id?)?.classes.first()?;
         Some(class.clone_ref(py))
     });
     match class {
-        Some(class) => class.instance(context, entity),
+        Some(class) => Ok(keep(
+            context,
+            (entity, true),
+            class.instance(context, entity)?,
+        )),
         None => wrap_as_base(context, entity),
     }
 }

@@ -4,7 +4,7 @@
 use mlir_core::{AffineExpr, AffineMap, Attribute, BigInt, Context, Location, Type};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::pybacked::{PyBackedBytes as Bytes, PyBackedStr as Text};
+use pyo3::types::{PyBytes, PyString};
 
 use super::classes;
 use super::make::refusal;
@@ -12,7 +12,7 @@ use crate::argument::Argument;
 use crate::calls::Any;
 use crate::context::entity::Entity;
 use crate::context::{Turns, defaults};
-use crate::gil::Few;
+use crate::gil::{Few, wrong_type};
 
 #[inline]
 fn made<'py, T: Into<Entity>>(
@@ -39,7 +39,7 @@ macro_rules! constructors {
         })*
 
         pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-            crate::export!(module: ; $($name,)* tensor_type, integer_attribute, float_attribute, file_location)
+            crate::export!(module: ; $($name,)* tensor_type, string_attribute, integer_attribute, float_attribute, file_location)
         }
     };
 }
@@ -52,8 +52,6 @@ constructors! { ctx;
     function_type(inputs: Few<Type>, results: Few<Type>) => Type::function(ctx, &inputs, &results);
     unit_attribute() => Ok(Attribute::unit(ctx));
     bool_attribute(value: bool) => Ok(Attribute::bool(ctx, value));
-    string_attribute(value: Bytes) =>
-        mlir_core::check_memory(value.len()).map(|()| Attribute::string(ctx, &*value));
     array_attribute(attributes: Few<Attribute>) => Attribute::array(ctx, &attributes);
     unknown_location() => Ok(Location::unknown(ctx));
     constant_expr(value: i64) => Ok(AffineExpr::constant(ctx, value));
@@ -92,6 +90,21 @@ fn tensor_type<'py>(
     let encoding: Option<Attribute> = encoding.map(Argument::extract).transpose()?;
     checked(element_type, ("Invalid type", loc), |ctx| {
         Type::tensor_with(ctx, &sizes, element, encoding)
+    })
+}
+
+#[pyfunction]
+#[pyo3(signature = (value, context = None))]
+fn string_attribute<'py>(value: &Any<'py>, context: Option<&Any<'py>>) -> PyResult<Any<'py>> {
+    let bytes = match value.cast::<PyString>() {
+        Ok(text) => text.to_str()?.as_bytes(),
+        Err(_) => value
+            .cast::<PyBytes>()
+            .map_err(|_| wrong_type("str or bytes", value))?
+            .as_bytes(),
+    };
+    made(value.py(), context, |ctx| {
+        mlir_core::check_memory(bytes.len()).map(|()| Attribute::string(ctx, bytes))
     })
 }
 
@@ -134,7 +147,8 @@ fn float_attribute<'py>(
 #[pyo3(signature = (filename, line = None, col = None, end_line = None, end_col = None, context = None, *, start_line = None, start_col = None), text_signature = "(filename, *args, **kwargs)")]
 #[expect(clippy::too_many_arguments, reason = "upstream's two signatures")]
 fn file_location<'py>(
-    filename: &Any<'py>,
+    py: Python<'py>,
+    filename: &str,
     line: Option<u32>,
     col: Option<u32>,
     end_line: Option<&Any<'py>>,
@@ -143,17 +157,16 @@ fn file_location<'py>(
     start_line: Option<u32>,
     start_col: Option<u32>,
 ) -> PyResult<Any<'py>> {
-    let (py, file): (_, Text) = (filename.py(), Argument::extract(filename)?);
     match (line.xor(start_line), col.xor(start_col), end_line, end_col) {
         (Some(line), Some(col), Some(end_line), Some(end_col)) => {
             let end = (end_line.extract()?, end_col);
             made(py, context, |ctx| {
-                Ok(Location::file_range(ctx, &file, (line, col), end))
+                Ok(Location::file_range(ctx, filename, (line, col), end))
             })
         }
         (Some(line), Some(col), fourth, None) if fourth.and(context).is_none() => {
             made(py, fourth.or(context), |ctx| {
-                Ok(Location::file(ctx, &file, line, col))
+                Ok(Location::file(ctx, filename, line, col))
             })
         }
         _ => Err(PyTypeError::new_err(

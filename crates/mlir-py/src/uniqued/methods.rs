@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use mlir_core::{AffineExpr, AffineOperator, AttributeKind, Context};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyDict, PyString, PyTuple};
+use pyo3::types::{PyCapsule, PyDict, PyInt, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, ffi, intern};
 
 use super::classes::{self, PyTypeId, UniquedBuffer, wrap};
@@ -183,18 +183,19 @@ fn combine<'py>(
     let known = lhs.cast::<Uniqued>().or_else(|_| rhs.cast());
     let known = known.map_err(|_| wrong_type("an MLIR AffineExpr", lhs))?;
     let context = known.get().owner(lhs.py())?;
-    let operand = |given: &Bound<'py, PyAny>| match given.is_instance_of::<Uniqued>() {
-        true => Argument::extract(given),
-        false => {
-            let value = given.extract()?;
-            context.attempt(|ctx| AffineExpr::constant(ctx, value))
-        }
+    let operand = |given: &Bound<'py, PyAny>| match given.is_exact_instance_of::<PyInt>()
+        || !given.is_instance_of::<Uniqued>()
+    {
+        true => given.extract::<i64>().map(Err),
+        false => <AffineExpr as Argument>::extract(given).map(Ok),
     };
-    let (lhs, rhs) = (operand(lhs)?, operand(rhs)?);
-    wrap(
-        context,
-        context.with(|ctx| AffineExpr::binary(ctx, operator, lhs, rhs))?,
-    )
+    let operands = [operand(lhs)?, operand(rhs)?];
+    let made = context.with(|ctx| {
+        let [lhs, rhs] =
+            operands.map(|one| one.unwrap_or_else(|value| AffineExpr::constant(ctx, value)));
+        AffineExpr::binary(ctx, operator, lhs, rhs)
+    })?;
+    wrap(context, made)
 }
 
 /// MLIR simplifies as it builds, so the result may be of any class.

@@ -154,8 +154,8 @@ impl OpView {
         class: &Bound<'py, PyType>,
         operation: Bound<'py, OperationBase>,
     ) -> PyResult<Any<'py>> {
-        let view = gil::blank::<Self>(class)?;
-        Self::attach(&view, operation).map(|()| view.into_any())
+        let base = OperationBase(Target::ViewOf(operation.unbind()).into());
+        gil::instance(class, PyClassInitializer::from(base).add_subclass(Self)).map(Bound::into_any)
     }
 
     #[inline]
