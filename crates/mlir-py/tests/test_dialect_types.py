@@ -82,6 +82,7 @@ def test_bad_parameters_raise():
         lambda: quant.UniformQuantizedPerAxisType.get(1, i8, f32, [1.0], [], 0, -128, 127),
         lambda: quant.QuantizedType(f32),
         lambda: smt.bv_t(0),
+        lambda: amdgpu.TDMGatherBaseType.get(parse("index"), parse("i32")),
         lambda: nvgpu.TensorMapDescriptorType.get(parse("memref<1xf32>"), 99, 0, 0, 0),
         lambda: gpu.ObjectAttr.get(ir.UnitAttr.get(), 3, b""),
         lambda: EncodingAttr.get([dense], None, None, 3, 0),

@@ -51,28 +51,36 @@ impl<'t> Traps<'t> {
         None
     }
 
+    /// Whether the text starts with an integer or float type.
+    fn has_width(&self, mut element: Cursor<'t>) -> bool {
+        // Aliases that name one another have no end, so only so many are followed.
+        for _ in 0..self.aliases.len() {
+            let (alias, _) = element.run(|byte| is_word_byte(byte) || b"!-".contains(&byte));
+            let Some(&value) = self.aliases.get(alias) else {
+                break;
+            };
+            element = value;
+        }
+        let word = element.run(is_word_byte).0;
+        word.iter().any(u8::is_ascii_digit) && word != b"i0"
+    }
+
     /// As [`Traps::check`], for a type or attribute of a dialect, and the text after its name.
     pub fn check_dialect(&self, name: &[u8], rest: Cursor<'t>) -> Option<String> {
-        let name = name[1..].strip_prefix(b"xegpu")?;
-        let (name, mut rest) = match name.strip_prefix(b".") {
+        let (xegpu, amdgpu) = (
+            name[1..].strip_prefix(b"xegpu"),
+            name[1..].strip_prefix(b"amdgpu"),
+        );
+        let (name, mut rest) = match xegpu.or(amdgpu)?.strip_prefix(b".") {
             Some(name) => (name, rest),
             None => rest.after("<")?.run(is_word_byte),
         };
         rest = rest.after("<")?;
-        if name == b"tensor_desc" {
-            let mut element = rest.run(|byte| b"0123456789?x ".contains(&byte)).1;
-            // Aliases that name one another have no end, so only so many are followed.
-            for _ in 0..self.aliases.len() {
-                let (alias, _) = element.run(|byte| is_word_byte(byte) || b"!-".contains(&byte));
-                let Some(&value) = self.aliases.get(alias) else {
-                    break;
-                };
-                element = value;
-            }
-            let word = element.run(is_word_byte).0;
-            let has_width = word.iter().any(u8::is_ascii_digit) && word != b"i0";
-            return (!has_width).then(|| {
-                "a tensor_desc holds only integers and floats of a fixed width".to_owned()
+        if name == b"tensor_desc" || name == b"tdm_gather_base" {
+            let element = rest.run(|byte| b"0123456789?x ".contains(&byte)).1;
+            return (!self.has_width(element)).then(|| {
+                let name = name.escape_ascii();
+                format!("a {name} holds only integers and floats of a fixed width")
             });
         }
         if name != b"layout" && name != b"mem_layout" {

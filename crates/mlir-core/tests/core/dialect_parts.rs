@@ -41,3 +41,16 @@ fn a_solver_is_exported() {
     let script = ctx.op(module).unwrap().to_smtlib(false, false).unwrap();
     assert!(script.contains("(assert true)"), "{script}");
 }
+
+#[test]
+fn a_gather_base_of_elements_without_a_width_is_refused() {
+    let ctx = context();
+    Type::parse(&ctx, "!amdgpu.tdm_gather_base<f32, i32>").unwrap();
+    for text in [
+        "!amdgpu.tdm_gather_base<index, i32>",
+        "!amdgpu<tdm_gather_base<none, i32>>",
+    ] {
+        let error = Type::parse(&ctx, text).unwrap_err();
+        assert!(error.to_string().contains("fixed width"), "{error}");
+    }
+}
