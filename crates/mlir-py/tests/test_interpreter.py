@@ -158,12 +158,10 @@ def test_a_replaced_constructor_is_not_trusted(run_python):
     script = """
 idle.operation.opview
 ir.OpView.__new__ = lambda cls: 3.5
-try:
-    idle.operation.opview
-except TypeError as error:
-    print(error)
+view = idle.operation.opview
+print(type(view).__name__, view.operation is idle.operation)
 """
-    assert run_python(PRELUDE + script) == "expected a new ModuleOp, got float\n"
+    assert run_python(PRELUDE + script) == "ModuleOp True\n"
 
 
 LEAVE_ROOM = """
