@@ -25,6 +25,9 @@ const OTHER_BENCHMARKS: &[(&str, Runner)] = &[
     ("python", |workspace, args| {
         python(workspace, "run.py", args)
     }),
+    ("compiling", |workspace, args| {
+        python(workspace, "compiling.py", args)
+    }),
     ("bindings", |workspace, args| {
         python(workspace, "bindings.py", args)
     }),

@@ -47,8 +47,7 @@ impl<'a> Saved<'a> {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = [MAGIC, &VERSION.to_le_bytes()].concat();
         bytes.reserve(self.source.len() + self.artifact.len() + (1 << 20));
-        let mut bytes =
-            postcard::to_extend(self, bytes).expect("every type here has a known length");
+        let mut bytes = postcard::to_io(self, bytes).expect("every type here has a known length");
         bytes.extend(blake3::hash(&bytes).as_bytes());
         bytes.shrink_to_fit();
         bytes

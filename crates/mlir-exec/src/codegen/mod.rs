@@ -176,14 +176,15 @@ fn launch<'e>(
                         emitter.external(&symbol).as_integer()
                     })
                 });
-            if is_likely {
+            // With static sizes the call is only a record of constants, and not worth a piece.
+            if blocked.cycles.known().is_some() && is_likely {
                 return contraction::drive(&caller, blocked, arguments, parts);
             }
             let drive = pieces.write(
                 kernel,
                 Sizes::Particular,
                 &everything,
-                false,
+                is_likely,
                 &|codegen, [arguments, table]| {
                     let parts = std::array::from_fn(|index| {
                         table.offset(Ty::I64, index as i64).load(Ty::I64, 1, None)

@@ -146,8 +146,7 @@ impl<'a> Job<'a> {
             || {
                 let globals = lower::take_globals(&mut work.loaded.module(), &self.source.bytes)?;
                 let mut unit = self.translate(&mut work, &generated)?;
-                let sites = work.loaded.sites.into_vec();
-                drop(work.loaded.context);
+                let sites = work.loaded.into_sites()?.into_vec();
                 self.connect(&mut unit, &work.interface)?;
                 let object = unit.into_object()?;
                 self.end("engine")?;
@@ -248,7 +247,10 @@ impl<'a> Job<'a> {
     }
 
     fn prepare(&mut self) -> Result<Work> {
-        let loaded = self.source.load()?;
+        let loaded = match self.settings.steps.is_empty() {
+            true => self.source.load_for_default_passes()?,
+            false => self.source.load()?,
+        };
         self.end("source")?;
         let interface = interface::record(
             loaded.context.op(loaded.module)?,

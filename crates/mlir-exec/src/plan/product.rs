@@ -332,7 +332,7 @@ impl Product<'_> {
             return blocked;
         };
         let is_unit = kernel.stride(access, shape.column_loop()).equals(1);
-        blocked.copies_right = is_unit.is(true) && shape.n.len() == 1 && !right.ty.is_complex();
+        blocked.copies_right = is_unit.is(true) && !right.ty.is_complex();
         if is_simple && self.is_near(access, shape.column_loop()) {
             let is_whole = (&self.columns % i64::from(self.lanes)).equals(0);
             let compact = is_compact(kernel.stride(access, shape.k[0]), right.ty);

@@ -23,7 +23,7 @@ const SMALL_SIDE: u32 = 8;
 /// How one nest runs by itself.
 #[derive(Clone, Debug)]
 pub(crate) enum Pass {
-    Tasks(Vectors, Tasks),
+    Tasks(Box<Vectors>, Tasks),
     /// The loops that are shared out end with that over the rows.
     ShortRows(Vec<usize>, ShortRows),
     /// A batch of small matrices, each transposed in registers.
@@ -130,7 +130,7 @@ impl Planner<'_> {
             streamed: self.streamed(nest),
         };
         tasks.split = split.and_then(|level| self.split(nest, &plan, &tasks, level));
-        Pass::Tasks(plan, tasks)
+        Pass::Tasks(plan.into(), tasks)
     }
 
     fn granule(

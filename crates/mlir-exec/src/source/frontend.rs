@@ -54,7 +54,7 @@ impl Frontend {
             mut context,
             module,
             ..
-        } = source.load_with(&self.dialects)?;
+        } = source.load_with(&self.dialects, Context::new(), None)?;
         manager.run(&mut context, module)?;
         let module = context.op(module)?;
         let is_users = |dialect: &str| self.dialects.iter().any(|own| own.name() == dialect);

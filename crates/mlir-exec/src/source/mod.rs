@@ -2,6 +2,7 @@
 
 mod extract;
 mod frontend;
+mod spare;
 
 use std::path::{Path, PathBuf};
 
@@ -41,6 +42,8 @@ pub(crate) struct Loaded {
     pub context: Box<Context>,
     pub module: OpId,
     pub sites: Sites,
+    /// The bytes of source that the context has seen, if it may serve again.
+    seen: Option<usize>,
 }
 
 impl<'a> Source<'a> {
@@ -73,6 +76,14 @@ impl<'a> Source<'a> {
 }
 
 impl Loaded {
+    /// Gives up the module.
+    pub fn into_sites(self) -> Result<Sites> {
+        if let Some(seen) = self.seen {
+            spare::keep(self.context, seen)?;
+        }
+        Ok(self.sites)
+    }
+
     pub fn module(&mut self) -> Module<'_> {
         Module {
             ctx: &mut self.context,
@@ -84,18 +95,31 @@ impl Loaded {
 
 impl Bytes {
     pub fn load(&self) -> Result<Loaded> {
-        self.load_with(&[])
+        self.load_with(&[], Context::new(), None)
     }
 
-    fn load_with(&self, dialects: &[Dialect]) -> Result<Loaded> {
-        let (mut context, bytes) = (Context::new(), &self.bytes);
+    /// As [`load`](Self::load), for a module that only our own passes will run on.
+    pub fn load_for_default_passes(&self) -> Result<Loaded> {
+        if self.allows_unregistered || !spare::suits(&self.bytes) {
+            return self.load();
+        }
+        let (context, seen) = spare::take().unwrap_or_else(|| (Context::new(), 0));
+        self.load_with(&[], context, Some(seen + self.bytes.len()))
+    }
+
+    fn load_with(
+        &self,
+        dialects: &[Dialect],
+        mut context: Box<Context>,
+        seen: Option<usize>,
+    ) -> Result<Loaded> {
         // A pool of MLIR's own would add threads, and be lost in a `fork`.
         context.set_multithreading(false);
         context.set_allow_unregistered_dialects(self.allows_unregistered);
         for dialect in dialects {
             context.define_dialect(dialect)?;
         }
-        let mut module = context.parse_module_named(bytes, &self.name)?;
+        let mut module = context.parse_module_named(&self.bytes, &self.name)?;
         while let Some(inner) = context
             .op(module)?
             .body()?
@@ -110,6 +134,7 @@ impl Bytes {
             context,
             module,
             sites: Sites::default(),
+            seen,
         })
     }
 }

@@ -12,8 +12,8 @@ In format 1 it is:
 
 - the number 1;
 - the SHA-256 of the next two, with a zero byte between them. MLIR may crash on damaged bytecode;
-- a header, as JSON in bytes: `id`, `kernel`, the names of the `symbols`, whether the source may hold
-  `unregistered_dialects`, and the fields of `Settings` apart from `cache`;
+- a header, as JSON in bytes: `id`, `kernel`, the names of the `symbols`, whether the source may
+  hold `unregistered_dialects`, and the fields of `Settings` apart from `cache`;
 - the source, as text or bytecode in bytes;
 - a tuple with the value of each symbol.
 """

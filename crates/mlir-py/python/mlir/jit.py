@@ -132,12 +132,12 @@ class Program:
 
     @property
     def save(self) -> Callable[..., Any]:
-        """`program.save(path)` writes a file for `mlir.jit.load`. A kernel of this name hides it."""
+        """`save(path)` writes a file for `mlir.jit.load`. A kernel of this name hides it."""
         return self["save"] if "save" in self else self._compiled.save
 
     @property
     def timings(self) -> Callable[..., Any]:
-        """`program.timings()` says how long each stage took. A kernel of this name hides it."""
+        """`timings()` says how long each stage took. A kernel of this name hides it."""
         return self["timings"] if "timings" in self else self._compiled.timings
 
 

@@ -302,8 +302,10 @@ pub(super) fn extremum<'e>(
             emitter.int_of(Ty::Int(register as u8), -1),
             rounding,
         ];
-        a.compare(UNORDERED, b)
-            .select(a + b, emitter.call(&intrinsic, &operands, a.ty, register))
+        a.compare(UNORDERED, b).select(
+            a.same(f64::NAN),
+            emitter.call(&intrinsic, &operands, a.ty, register),
+        )
     };
     let mut parts: Vec<_> = (0..lanes).step_by(register as usize).map(one).collect();
     while parts.len() > 1 {

@@ -84,7 +84,10 @@ impl Machine {
     }
 
     pub fn optimize(&self, module: &mut Module) -> Result<()> {
-        module.verify()?;
+        // Every test verifies the generated kernels.
+        if cfg!(debug_assertions) || self.effort != Effort::Kernel {
+            module.verify()?;
+        }
         for function in module
             .functions()
             .into_iter()
