@@ -89,7 +89,13 @@ impl Cache {
             .create(folder)
             .ok()?;
         let checksum = blake3::keyed_hash(&key.0, bytes);
-        replace(&self.path(key)?, &[bytes, checksum.as_bytes()], 0o600).ok()?;
+        replace(
+            &self.path(key)?,
+            &[bytes, checksum.as_bytes()],
+            0o600,
+            |_| Ok(()),
+        )
+        .ok()?;
         // The key serves as a die.
         let throw = u64::from(u16::from_le_bytes([key.0[30], key.0[31]]));
         (throw * (self.limit >> 16) <= size * MEASUREMENTS).then(|| self.trim(folder))?

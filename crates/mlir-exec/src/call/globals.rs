@@ -35,12 +35,7 @@ fn fill(memory: &mut [u8], contents: &Contents, source: &[u8]) {
 }
 
 impl Memory {
-    /// `variables` replace the first values of the globals with their names.
-    pub fn new(
-        globals: Vec<Global>,
-        source: Vec<u8>,
-        variables: &[(String, ByteBuf)],
-    ) -> Result<Self> {
+    pub fn new(globals: Vec<Global>, source: Vec<u8>) -> Result<Self> {
         let (mut placed, mut spelled) = (Vec::new(), Vec::new());
         for mut global in globals {
             let (name, size) = (&global.name, global.size);
@@ -49,12 +44,6 @@ impl Memory {
                     "there is no memory for @{name}, a global of {size} bytes"
                 ))
             })?;
-            if let Some((_, value)) = variables
-                .iter()
-                .find(|saved| saved.0 == *name && !global.is_constant)
-            {
-                global.contents = Contents::Repeated(value.to_vec());
-            }
             fill(memory.bytes_mut(), &global.contents, &source);
             match &mut global.contents {
                 Contents::InSource(start, encoding) if global.is_constant => {
@@ -82,6 +71,23 @@ impl Memory {
             holes,
             whole: OnceLock::new(),
         })
+    }
+
+    /// Gives the variables the values that [`variables`](Self::variables) gave.
+    pub fn restore(&mut self, values: &[(String, ByteBuf)]) {
+        for (global, memory) in self
+            .globals
+            .iter_mut()
+            .filter(|(global, _)| !global.is_constant)
+        {
+            let bytes = memory.bytes_mut();
+            match values.iter().find(|saved| saved.0 == global.name) {
+                Some((_, value)) if value.len() == bytes.len() => bytes.copy_from_slice(value),
+                // Writing zeros over zeros would make the system give the pages memory.
+                Some(_) if bytes.iter().any(|&byte| byte != 0) => bytes.fill(0),
+                _ => {}
+            }
+        }
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = (String, usize)> {

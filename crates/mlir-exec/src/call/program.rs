@@ -91,7 +91,7 @@ impl Compiled {
             .map(bind)
             .collect::<Result<Vec<_>>>()?;
         let deferred: Vec<_> = pieces.iter().map(Part::deferred).collect();
-        let memory = Memory::new(artifact.globals, source.bytes, &self.variables)?;
+        let mut memory = Memory::new(artifact.globals, source.bytes)?;
         symbols.extend(memory.addresses());
         symbols.insert(
             names::CALLBACK.into(),
@@ -119,6 +119,7 @@ impl Compiled {
         (symbols.iter()).try_for_each(|(name, &address)| code.register(name, address))?;
         // SAFETY: nobody else can run the code yet.
         let first_state = unsafe { code.initialize()?.hash_of_variables() };
+        memory.restore(&self.variables);
         timings.end("link");
         Ok(Program(Arc::new(ProgramParts {
             code,

@@ -15,7 +15,7 @@ use crate::engine::{Effort, Unit};
 use crate::ir::{ENTRY, callee};
 use crate::model::Kernel;
 use crate::plan::Plan;
-use crate::prepare::{Step, linked_name, prepare};
+use crate::prepare::{Step, linked_name, may_embed_schedule, prepare};
 use crate::source::{Bytes, Loaded};
 use crate::{Options, Report, Result, Target, Timings, loops, lower, memory, plan};
 
@@ -114,7 +114,9 @@ impl<'a> Job<'a> {
         let (key, cache) = (self.key(), self.compiler.cache.as_ref());
         let (mut entry, mut prepared) = (key, None);
         // The user's steps may read files or print, so they always run, and what they make is the key.
-        if cache.is_some() && !self.settings.steps.is_empty() {
+        if cache.is_some()
+            && (!self.settings.steps.is_empty() || may_embed_schedule(&self.source.bytes))
+        {
             let work = prepared.insert(self.prepare()?);
             let module = work.loaded.context.op(work.loaded.module)?.to_bytecode()?;
             entry = Key::of(&(

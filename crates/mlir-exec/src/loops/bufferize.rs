@@ -35,9 +35,14 @@ pub(crate) fn bufferize(module: &mut Module<'_>) -> Result<()> {
     )?;
     module.rewrite(|op| op.name() == "scf.while", copy_fed_back_tensors)?;
     aliases::bound(module.ctx, module.id)?;
-    run_making_subviews(module.ctx, module.id, &[one_shot])?;
+    let passes = [one_shot, &SIMPLIFY, "cse", &SIMPLIFY];
+    // Each run of passes verifies the module first, so one is quicker than two.
+    if !module.root()?.descendants().any(may_become_subview) {
+        return module.run(&passes);
+    }
+    run_making_subviews(module.ctx, module.id, &passes[..1])?;
     legalize_subviews(module)?;
-    module.run(&[&SIMPLIFY, "cse", &SIMPLIFY])
+    module.run(&passes[1..])
 }
 
 /// Bufferization lets the first region of an `scf.while` update its arguments in place, even where
@@ -77,6 +82,13 @@ fn copy_fed_back_tensors(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         emit.ctx.set_operand(end, position, copy)?;
     }
     Ok(())
+}
+
+fn may_become_subview(op: Op<'_>) -> bool {
+    match op.name().split_once('.') {
+        Some(("tensor", name)) => !matches!(name, "empty" | "dim" | "extract" | "insert" | "cast"),
+        _ => op.name() == "memref.subview",
+    }
 }
 
 /// Gives each user of a large splat a `linalg.fill` of its own, which the optimizer folds into it.

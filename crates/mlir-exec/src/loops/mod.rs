@@ -55,7 +55,9 @@ pub(crate) fn form_kernels(
     }
     for op in candidates {
         let location = marked(module.ctx.op(op)?)?;
-        module.ctx.set_op_location(op, location)?;
+        if location != module.ctx.op(op)?.location() {
+            module.ctx.set_op_location(op, location)?;
+        }
     }
     run_needed(module.ctx, module.id, NORMALIZE)?;
     let mut refused = rewrite::rewrite(module, options, &mut kernels, report)?;

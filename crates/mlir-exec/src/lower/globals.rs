@@ -15,6 +15,8 @@ use crate::{Error, Result};
 const LARGE_BYTES: usize = 16 << 10;
 /// A constant is looked for in the source by this many of its bytes.
 const SAMPLE_BYTES: usize = 24;
+/// A multiple of the size of every element.
+const PERIOD: usize = 16;
 
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Global {
@@ -54,10 +56,11 @@ impl Encoding {
         }
     }
 
-    fn spells(self, data: &[u8], text: &[u8]) -> bool {
-        const STEP: usize = 4 << 10;
+    /// Roughly how far `text` agrees with `data`, unless it spells all of it.
+    fn first_difference(self, data: &[u8], text: &[u8]) -> Option<usize> {
+        const STEP: usize = 1 << 10;
         let mut pairs = data.chunks(STEP).zip(text.chunks(STEP * self.width()));
-        pairs.all(|(data, text)| *self.encode(data) == *text)
+        Some((pairs.position(|(data, text)| *self.encode(data) != *text)? + 1) * STEP)
     }
 }
 
@@ -139,8 +142,11 @@ fn find_in(source: &[u8], arrays: &[(usize, &[u8])]) -> Result<HashMap<usize, Co
     let mut samples = HashMap::<Vec<u8>, Vec<_>>::new();
     for &(index, data) in arrays {
         // A sample from a run of equal elements would match all along that run.
-        let change = data.iter().zip(&data[16..]).position(|(a, b)| a != b);
-        let offset = change.unwrap_or(0).min(data.len() - SAMPLE_BYTES);
+        let Some(change) = data.iter().zip(&data[PERIOD..]).position(|(a, b)| a != b) else {
+            found.insert(index, Contents::Repeated(data[..PERIOD].to_vec()));
+            continue;
+        };
+        let offset = change.min(data.len() - SAMPLE_BYTES);
         for encoding in [Encoding::Bytes, Encoding::UpperHex, Encoding::LowerHex] {
             let sample = encoding
                 .encode(&data[offset..offset + SAMPLE_BYTES])
@@ -153,26 +159,31 @@ fn find_in(source: &[u8], arrays: &[(usize, &[u8])]) -> Result<HashMap<usize, Co
     }
     let search =
         AhoCorasick::new(samples.keys()).map_err(|error| Error::compile(error.to_string()))?;
-    let (mut next, mut taken) = (0, 0);
-    while let Some(hit) = search
-        .find(&source[next..])
-        .filter(|_| found.len() < arrays.len())
+    // Arrays that resemble each other could make the search quadratic. Giving up only costs a copy.
+    let (mut next, mut taken, mut budget) = (0, 0, 4 * source.len());
+    while found.len() < arrays.len()
+        && budget > 0
+        && let Some(hit) = search.find(&source[next..])
     {
         let place = next + hit.start();
         let candidates = &samples[&source[place..next + hit.end()]];
         next = place + 1;
         for &(index, data, offset, encoding) in candidates {
-            let start = place
-                .checked_sub(offset * encoding.width())
-                .filter(|&start| start >= taken);
+            budget = budget.saturating_sub(SAMPLE_BYTES);
+            let start = (place.checked_sub(offset * encoding.width()))
+                .filter(|&start| start >= taken && budget > 0);
             let text =
                 start.and_then(|start| source.get(start..start + data.len() * encoding.width()));
-            if let Some((start, text)) = start.zip(text)
-                && !found.contains_key(&index)
-                && encoding.spells(data, text)
-            {
-                found.insert(index, Contents::InSource(start, encoding));
-                (next, taken) = (start + text.len(), start + text.len());
+            let Some((start, text)) = start.zip(text).filter(|_| !found.contains_key(&index))
+            else {
+                continue;
+            };
+            match encoding.first_difference(data, text) {
+                Some(compared) => budget = budget.saturating_sub(compared),
+                None => {
+                    found.insert(index, Contents::InSource(start, encoding));
+                    (next, taken) = (start + text.len(), start + text.len());
+                }
             }
         }
     }

@@ -276,13 +276,10 @@ impl Nest {
 
     /// The buffers that the nest or its epilogue writes, in any way.
     pub fn buffers_written(&self) -> Vec<BufferId> {
-        let stores = self
-            .live()
-            .into_iter()
-            .filter_map(|id| match self.graph[id].kind {
-                Kind::Store(buffer, _) => Some(buffer),
-                _ => None,
-            });
+        let stores = self.graph.nodes.iter().filter_map(|node| match node.kind {
+            Kind::Store(buffer, _) => Some(buffer),
+            _ => None,
+        });
         let later = self.epilogue.iter().flat_map(|next| next.buffers_written());
         self.writes()
             .map(|access| access.buffer)

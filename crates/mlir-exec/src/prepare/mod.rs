@@ -12,7 +12,7 @@ mod symbols;
 
 pub(crate) use legalize::{legalize_subviews, spell_out_small_resources};
 pub(crate) use machine::adopt_machine;
-pub(crate) use steps::Step;
+pub(crate) use steps::{Step, may_embed_schedule};
 pub(crate) use symbols::linked_name;
 
 use crate::ir::{Module, SIMPLIFY, run_needed};

@@ -7,6 +7,11 @@ use crate::{Error, Result};
 pub(super) const MAIN: &str = "__transform_main";
 pub(super) const HOLDS_SEQUENCES: &str = "transform.with_named_sequence";
 
+/// Whether text or bytecode names the entry of a schedule.
+pub(crate) fn may_embed_schedule(source: &[u8]) -> bool {
+    memchr::memmem::find(source, MAIN.as_bytes()).is_some()
+}
+
 /// Something that the user asked to run before the default pipeline.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Step {

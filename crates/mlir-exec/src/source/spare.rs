@@ -17,7 +17,7 @@ static SPARE: Mutex<Option<(Box<Context>, usize)>> = Mutex::new(None);
 /// Whether `source` can share a context. What is named here gives names that outlive a module,
 /// or runs passes of its own.
 pub(super) fn suits(source: &[u8]) -> bool {
-    let holds = |word: &[u8]| source.windows(word.len()).any(|window| window == word);
+    let holds = |word: &[u8]| memchr::memmem::find(source, word).is_some();
     let is_utf16 = source.iter().take(4).any(|&byte| byte == 0);
     source.len() < MOST_BYTES
         && !is_utf16

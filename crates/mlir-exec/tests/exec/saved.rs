@@ -200,3 +200,54 @@ fn programs_hold_their_weights_once() {
         );
     });
 }
+
+#[test]
+fn weights_that_resemble_each_other_keep_their_values() {
+    let blob =
+        |count: usize, last: &str| format!("0x04000000{}{last}", "00000000".repeat(count - 1));
+    let source = format!(
+        r#"func.func @get() -> (tensor<4096xi32>, tensor<65536xi32>, tensor<8192xi32>) {{
+          %a = arith.constant dense_resource<a> : tensor<4096xi32>
+          %b = arith.constant dense_resource<b> : tensor<65536xi32>
+          %c = arith.constant dense_resource<c> : tensor<8192xi32>
+          return %a, %b, %c : tensor<4096xi32>, tensor<65536xi32>, tensor<8192xi32>
+        }}
+        {{-# dialect_resources: {{builtin: {{b: "{}", a: "{}", c: "{}"}}}} #-}}"#,
+        blob(65536, "07000000"),
+        blob(4096, "00000000"),
+        blob(8192, "07000000"),
+    );
+    let loaded =
+        unsafe { Compiler::new().load_bytes(compile(&source).to_bytes().unwrap()) }.unwrap();
+    type Row = Buffer<i32, Ix1>;
+    let (a, b, c): (Row, Row, Row) = loaded.kernel("get").unwrap().call_as(()).unwrap();
+    assert_eq!(
+        [a.sum(), b.sum(), b[65535], c.sum(), c[8191]],
+        [0, 7, 7, 7, 7]
+    );
+    assert!(loaded.source() == source.as_bytes());
+}
+
+#[test]
+fn saving_again_keeps_a_files_mode_and_a_constructor_undoes_no_saved_value() {
+    use std::os::unix::fs::PermissionsExt;
+    let source = COUNTER.to_owned()
+        + r#"llvm.mlir.global_ctors ctors = [@start], priorities = [0 : i32], data = [#llvm.zero]
+        llvm.func @start() {
+          %cell = memref.get_global @count : memref<i64>
+          %first = arith.constant 100 : i64
+          memref.store %first, %cell[] : memref<i64>
+          llvm.return
+        }"#;
+    let (program, file) = (
+        compile_with(stepping(1), &source),
+        tempfile::NamedTempFile::new().unwrap(),
+    );
+    assert_eq!(next(&program), 101);
+    program.save(&file).unwrap();
+    assert_eq!(next(&unsafe { stepping(1).load(&file) }.unwrap()), 102);
+    assert_eq!(
+        file.path().metadata().unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+}

@@ -34,7 +34,7 @@ impl Effort {
                 format!("{INLINE},function({TIDY},{LOOPS})")
             }
             Self::LongLaunches => {
-                format!("{INLINE},function(instsimplify,dce,simplifycfg),deadargelim")
+                format!("function(instsimplify,dce),deadargelim,{INLINE},function(simplifycfg)")
             }
         }
     }

@@ -127,8 +127,9 @@ impl Series<'_> {
     /// An elementwise nest and a nest over the same iterations, as one.
     pub(super) fn merged(&self, first: &Nest, second: &Nest) -> Option<Nest> {
         let fits = first.extents.len() == second.extents.len()
-            && first.live().len() + second.live().len() <= MOST_NODES;
-        if !(fits && is_elementwise(first) && second.is_straight()) {
+            && is_elementwise(first)
+            && second.is_straight();
+        if !fits || first.live().len() + second.live().len() > MOST_NODES {
             return None;
         }
         let mut pairs = first

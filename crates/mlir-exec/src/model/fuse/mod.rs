@@ -123,10 +123,9 @@ impl Series<'_> {
         while at < self.steps.len() {
             let joined = (0..at).rev().find_map(|earlier| {
                 let (first, second) = (&self.steps[earlier].nest, &self.steps[at].nest);
-                let movable = self.steps[earlier + 1..at]
-                    .iter()
-                    .all(|between| !self.conflict(first, &between.nest));
-                Some((earlier, movable.then(|| join(self, first, second))??))
+                let (nest, between) = (join(self, first, second)?, &self.steps[earlier + 1..at]);
+                let movable = between.iter().all(|step| !self.conflict(first, &step.nest));
+                movable.then_some((earlier, nest))
             });
             if let Some((earlier, nest)) = joined {
                 let members = [&self.steps[earlier].members[..], &self.steps[at].members].concat();
