@@ -5,8 +5,8 @@ mod functions;
 mod globals;
 mod lanes;
 mod parallel;
-mod plain;
 mod positions;
+mod stock;
 mod traps;
 mod views;
 
@@ -47,9 +47,9 @@ pub(crate) fn to_llvm(
     options: &Options,
     callbacks: &[String],
 ) -> Result<()> {
-    plain::expand_reallocations(module)?;
+    stock::expand_reallocations(module)?;
     failures::locate_allocations_and_callbacks(module, callbacks)?;
-    plain::lower(module)?;
+    stock::lower(module)?;
     if options.checked {
         traps::guard_divisions(module)?;
         if !options.standalone {

@@ -4,24 +4,13 @@
 
 use std::collections::HashMap;
 
-use mlir_core::{BigInt, LocationKind, Op, OpSpec, Type, TypeKind, ValueId};
+use mlir_core::{BigInt, Op, OpSpec, Type, TypeKind, ValueId};
 
 use crate::Result;
 use crate::ir::{
-    DIVISION_BY_ZERO, Emitter, GENERATED, Module, Subject, callee, constant, division_overflow,
+    DIVISION_BY_ZERO, Emitter, Module, Subject, callee, constant, division_overflow, is_generated,
 };
 use mlir_runtime::abi::{SMALL_STACK_BUFFER, names};
-
-/// Whether the compiler wrote `op` for its own ends, and so knows that it cannot trap.
-fn is_generated(op: Op<'_>) -> bool {
-    matches!(
-        op.location().kind(op.context()),
-        Ok(LocationKind::File {
-            name: GENERATED,
-            ..
-        })
-    )
-}
 
 /// The predicates of `llvm.icmp`.
 #[derive(Clone, Copy)]

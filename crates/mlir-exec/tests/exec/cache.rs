@@ -114,7 +114,8 @@ fn a_damaged_or_misplaced_entry_is_compiled_again() {
     let (folder, compiler) = (folder.path(), caching(folder.path()));
     assert!(compiles(&compiler, 4) && compiles(&compiler, 5));
     let other = fs::read(&entries(folder)[0]).unwrap();
-    let damages: [&dyn Fn(&mut Vec<u8>); 4] = [
+    type Damage<'a> = &'a dyn Fn(&mut Vec<u8>);
+    let damages: [Damage<'_>; 4] = [
         &Vec::clear,
         &|bytes| bytes.truncate(bytes.len() / 2),
         &|bytes| bytes.iter_mut().take(200).for_each(|byte| *byte ^= 1),

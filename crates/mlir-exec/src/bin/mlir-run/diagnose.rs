@@ -55,7 +55,7 @@ fn render_one(diagnostic: &Diagnostic, name: &str, text: &[u8]) -> String {
 /// Says what to do when a kernel faults, before the process ends as it would have.
 pub fn explain_crashes() {
     extern "C" fn on_fault(_: libc::c_int) {
-        const ADVICE: &str = "error: the kernel crashed; --checked finds an access out of bounds or a division by zero\n";
+        const ADVICE: &str = "error: the kernel crashed; unless it ran with --checked=false, look at its pointers, frees and external functions\n";
         // SAFETY: `write` may be called in a signal handler.
         unsafe { libc::write(libc::STDERR_FILENO, ADVICE.as_ptr().cast(), ADVICE.len()) };
     }

@@ -37,7 +37,9 @@ impl<'e> Value<'e> {
         let text = format_args!(
             "call {result} @llvm.masked.{kind}({pointer} align {alignment} {self}, {rest})"
         );
-        emitter.define(ty, lanes, text)
+        // Or LLVM 22 would move the load to a `select` with the same mask, past any store between.
+        let loaded = emitter.define(ty, lanes, text).typed();
+        emitter.define(ty, lanes, format_args!("freeze {loaded}"))
     }
 
     /// The reverse of [`Self::load`].

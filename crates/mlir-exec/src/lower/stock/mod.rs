@@ -6,7 +6,7 @@ use mlir_core::{Op, OpSpec, TypeKind};
 
 use super::{functions, lanes, positions, views};
 use crate::Result;
-use crate::ir::{Emitter, Module, Subject, is_generated, run_needed};
+use crate::ir::{Emitter, Module, Subject, run_needed};
 use crate::memory::stack;
 
 /// Passes in order, each with the prefixes of the ops that call for it. An empty prefix is always present.
@@ -75,26 +75,12 @@ pub(super) fn lower(module: &mut Module<'_>) -> Result<()> {
 }
 
 /// LLVM merges a masked load into a `select` on the same mask, and so moves it past stores. Its
-/// vectorizer makes that pair of a load that a branch hands on. The optimizer's code has only the
-/// pairs that are in sight here.
+/// vectorizer makes that pair of a load that a branch hands on.
 fn may_be_moved(op: Op<'_>) -> bool {
-    let users = |name: &'static str| {
-        let uses = op.results().flat_map(|result| result.uses());
-        uses.map(|usage| usage.user)
-            .filter(move |user| user.name() == name)
-    };
-    let writes = |op: &Op<'_>| {
-        ["store", "scatter", "call", "atomic"]
-            .iter()
-            .any(|word| op.name().contains(word))
-    };
-    let follows_closely = |user| {
-        let following = std::iter::successors(op.next(), |op| op.next());
-        following.take_while(|op| !writes(op)).any(|op| op == user)
-    };
+    let mut uses = op.results().flat_map(|result| result.uses());
     match op.name() {
-        "llvm.intr.masked.load" => !is_generated(op) || !users("llvm.select").all(follows_closely),
-        "llvm.load" => !is_generated(op) && users("llvm.br").next().is_some(),
+        "llvm.intr.masked.load" => true,
+        "llvm.load" => uses.any(|usage| usage.user.name() == "llvm.br"),
         _ => false,
     }
 }
