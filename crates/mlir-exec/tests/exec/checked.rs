@@ -481,3 +481,23 @@ fn a_check_that_leaves_a_skipped_block_ignores_its_poison() {
     copy.call((&array![1, 2], &mut b, false)).unwrap();
     assert_eq!(b, array![0]);
 }
+
+#[test]
+fn a_tensor_that_poison_chooses_is_still_an_array() {
+    let source = "
+        func.func @choose(%a: tensor<2xi64>, %b: tensor<2xi64>, %n: i32) -> tensor<2xi64> {
+          %huge = arith.constant 1.0e18 : f64
+          %poison = arith.fptoui %huge : f64 to i32
+          %first = arith.cmpi eq, %n, %poison : i32
+          %chosen = arith.select %first, %a, %b : tensor<2xi64>
+          return %chosen : tensor<2xi64>
+        }";
+    let (a, b) = (array![1_i64, 2], array![3_i64, 4]);
+    for optimize in [false, true] {
+        // SAFETY: the kernel has no pointers, frees or threads.
+        let program = unsafe { Compiler::new().optimize(optimize).compile(source) }.unwrap();
+        let choose = program.kernel("choose").unwrap();
+        let chosen: Array1<i64> = choose.call_as((&a, &b, 0_i32)).unwrap();
+        assert!(chosen == a || chosen == b, "{chosen}");
+    }
+}

@@ -6,7 +6,7 @@ use mlir_core::{Op, OpSpec, TypeKind};
 
 use super::{functions, lanes, positions, views};
 use crate::Result;
-use crate::ir::{Emitter, Module, Subject, run_needed};
+use crate::ir::{Emitter, Module, Subject, is_memref, run_needed};
 use crate::memory::stack;
 
 /// Passes in order, each with the prefixes of the ops that call for it. An empty prefix is always present.
@@ -67,6 +67,7 @@ pub(super) fn lower(module: &mut Module<'_>) -> Result<()> {
     stack::release_after_iterations(module.ctx, module.id)?;
     stack::inline_scopes(module)?;
     module.rewrite(moves_vector_element, allow_any_address)?;
+    module.rewrite(chooses_buffer, pin)?;
     module.rewrite(positions::applies, positions::to_choice)?;
     module.rewrite(views::applies, views::to_reinterpret_cast)?;
     module.rewrite(functions::applies, functions::expand)?;
@@ -85,10 +86,19 @@ fn may_be_moved(op: Op<'_>) -> bool {
     }
 }
 
+/// A `select` on poison gives a valid tensor of poison, but as a memref it would have no address.
+fn chooses_buffer(op: Op<'_>) -> bool {
+    let mut uses = op.results().take(1).flat_map(|result| result.uses());
+    uses.any(|usage| {
+        let is_condition = usage.user.name() == "arith.select" && usage.operand_index == 0;
+        is_condition && usage.user.results().any(is_memref)
+    })
+}
+
 fn pin(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
-    let (loaded, ty) = (op.results[0], emit.ty(op.results[0])?);
+    let (value, ty) = (op.results[0], emit.ty(op.results[0])?);
     emit.after(op.id)?
-        .interpose(loaded, |emit| emit.convert("llvm.freeze", loaded, ty))
+        .interpose(value, |emit| emit.convert("llvm.freeze", value, ty))
 }
 
 fn reads_several_rows(op: Op<'_>) -> bool {
