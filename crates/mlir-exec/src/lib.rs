@@ -30,8 +30,6 @@
 compile_error!("mlir-exec runs on Unix systems, on x86-64 and AArch64");
 
 // What every stage may use. Here and below, a module imports only those above it.
-mod error;
-
 mod abandon;
 
 mod timings;
@@ -84,8 +82,8 @@ pub use call::{
 };
 pub use compiler::{Compiler, Stage};
 pub use engine::{LoweredKind, LoweredType};
-pub use error::{BoxError, Error, ErrorKind, Result};
 pub use lowered::{Engine, EngineBuilder, Function};
+pub use mlir_runtime::{BoxError, Error, ErrorKind, Result};
 pub(crate) use options::Options;
 pub use report::Report;
 pub use signatures::{Element, ElementType, Layout, Parameter, Signature, Signatures, ValueType};

@@ -3,7 +3,7 @@
 /// What a host callback fails with.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// The class of an [`Error`].
+/// The class of an [`Error`](crate::Error).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {

@@ -1,21 +1,33 @@
-//! The functions that code compiled by `mlir-exec` calls: the thread pool, the driver of matrix
-//! products, memory, failures and MLIR's runner utilities. It needs neither LLVM nor MLIR.
+//! What code compiled by `mlir-exec` needs while it runs. It needs neither LLVM nor MLIR.
 //!
-//! Its interface is that of one release of `mlir-exec`, and is not for applications.
+//! An application whose `build.rs` compiles its kernels depends on this crate alone. It meets the
+//! types here as the arguments, results and errors of the generated functions. `mlir-exec` passes the
+//! same types on.
+//!
+//! The hidden items are the thread pool, the driver of matrix products, memory, failures and MLIR's
+//! runner utilities. Their interface is that of one release of `mlir-exec`.
 
 #![allow(missing_docs)]
 
+#[doc(hidden)]
 pub mod abi;
 mod arithmetic;
+#[doc(hidden)]
+pub mod call;
+mod error;
 mod fault;
 mod float_mode;
+#[doc(hidden)]
 pub mod interrupt;
 mod memory;
 mod pool;
 mod print;
 mod product;
+#[doc(hidden)]
+pub mod signature;
 mod stack;
 mod state;
+#[doc(hidden)]
 pub mod strided;
 mod utilities;
 mod workers;
@@ -23,12 +35,25 @@ mod workers;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+#[doc(hidden)]
 pub use arithmetic::round_to_odd;
-pub use fault::{BoxError, ErrorKind, Fault};
+pub use call::{
+    Argument, Arguments, AsArgument, Buffer, DynBuffer, DynValue, Foreign, ForeignArray,
+    FromResult, Number, Results, Scalar,
+};
+pub use error::{Error, Result};
+#[doc(hidden)]
+pub use fault::Fault;
+pub use fault::{BoxError, ErrorKind};
+#[doc(hidden)]
 pub use memory::{Block, GlobalMemory};
+pub use signature::{Element, ElementType, Layout, Parameter, Signature, ValueType};
 use state::CallHandle;
+#[doc(hidden)]
 pub use state::{CallState, Failure, Site, report};
+#[doc(hidden)]
 pub use workers::{Core, wanted_threads};
+pub use {half, ndarray, num_complex};
 
 /// Lists functions with the names that they are linked under.
 macro_rules! symbols {
@@ -39,6 +64,7 @@ macro_rules! symbols {
 use symbols;
 
 /// The address of the runtime's function `name`.
+#[doc(hidden)]
 pub fn lookup(name: &str) -> Option<usize> {
     static TABLE: LazyLock<HashMap<&str, usize>> = LazyLock::new(|| {
         [
@@ -59,6 +85,7 @@ pub fn lookup(name: &str) -> Option<usize> {
 }
 
 /// Whether `name` is one of the runtime's functions that only read the memrefs they are given.
+#[doc(hidden)]
 pub fn only_reads(name: &str) -> bool {
     name.trim_start_matches("_mlir_ciface_")
         .starts_with("printMemref")

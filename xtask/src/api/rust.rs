@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::process::CommandExt;
 use crate::workspace::Workspace;
 
-const LIBRARIES: [&str; 2] = ["mlir-core", "mlir-exec"];
+const LIBRARIES: [&str; 3] = ["mlir-core", "mlir-exec", "mlir-runtime"];
 
 pub fn list(workspace: &Workspace) -> Result<Vec<(&'static str, String)>> {
     let documentation = |library: &str| {

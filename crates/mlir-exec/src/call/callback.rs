@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::results::memref_in;
 use super::{DynBuffer, DynValue, Foreign, ForeignArray, Scalar};
 use crate::signatures::Access;
 use crate::{BoxError, Error, ErrorKind, Parameter, Result, Signature, ValueType};
 use mlir_runtime::abi::Origin;
+use mlir_runtime::call::memref_in;
 use mlir_runtime::strided::{PerAxis, byte_length};
 use mlir_runtime::{Block, CallState, Failure, report};
 
@@ -186,7 +186,9 @@ impl BoundCallback {
                     words.extend_from_slice(&scalar.convert(ty)?.words()[..ty.words()])
                 }
                 DynValue::Scalar(scalar) => {
-                    return Err(parameter.refuse(&scalar.into(), super::check::Misfit::Type));
+                    let given = scalar.element();
+                    let message = format!("expected {ty}, but was given a scalar of type {given}");
+                    return Err(Error::new(ErrorKind::Type, message));
                 }
                 DynValue::Array(buffer) => {
                     let buffer = match parameter.check_foreign(&buffer.as_foreign()) {
@@ -197,6 +199,7 @@ impl BoundCallback {
                     };
                     words.extend(hand_over(buffer, ty)?);
                 }
+                _ => unreachable!("a value is a scalar or an array"),
             }
         }
         Ok(words)

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use ndarray::{Array, ArrayView, ArrayViewMut, Dimension};
 
 use super::callback::{Callback, ClosureParameter, ClosureTypes};
-use super::results::array_fits;
 use super::sealed::{Sealed, SealedClosure};
 use super::{DynBuffer, DynValue, Foreign, ForeignArray};
-use crate::signatures::for_all_elements;
 use crate::{BoxError, Element, Error, ErrorKind, Result, ValueType};
+use mlir_runtime::call::array_fits;
+use mlir_runtime::for_all_elements;
 use mlir_runtime::strided::PerAxis;
 
 /// A type that a callback can take: a scalar, an [`ArrayView`] or an [`ArrayViewMut`].
@@ -139,7 +139,7 @@ macro_rules! scalar_callback_types {
             unsafe fn lend(all: &[Foreign<'_>], index: usize) -> Result<Self> {
                 let scalar = match all[index] {
                     Foreign::Scalar(scalar) => scalar.get(),
-                    Foreign::Array(_) => None,
+                    _ => None,
                 };
                 scalar.ok_or_else(|| Error::new(ErrorKind::Type, format!("argument {index} is not of type {}", Self::TYPE)))
             }
@@ -230,4 +230,4 @@ macro_rules! tuple_callbacks {
         }
     };
 }
-super::for_all_tuples!(tuple_callbacks);
+mlir_runtime::for_all_tuples!(tuple_callbacks);

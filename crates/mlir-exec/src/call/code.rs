@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::c_void;
 use std::ptr::NonNull;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::ThreadId;
 
 use mlir_runtime::{CallState, Site};
@@ -15,7 +15,7 @@ use crate::{Error, ErrorKind, Result};
 /// One object file. It is linked on first use, so that symbols can be registered until then.
 pub(crate) struct Code {
     pub object: Vec<u8>,
-    sites: Vec<Site>,
+    sites: Arc<[Site]>,
     pending: Mutex<Pending>,
     linked: OnceLock<Linked>,
     constructed: OnceLock<Result<(), String>>,
@@ -32,7 +32,7 @@ impl Code {
     pub fn new(object: Vec<u8>, sites: Vec<Site>, libraries: Libraries) -> Self {
         Self {
             object,
-            sites,
+            sites: sites.into(),
             libraries,
             pending: Mutex::default(),
             linked: OnceLock::new(),
@@ -40,7 +40,7 @@ impl Code {
         }
     }
 
-    pub fn sites(&self) -> &[Site] {
+    pub fn sites(&self) -> &Arc<[Site]> {
         &self.sites
     }
 

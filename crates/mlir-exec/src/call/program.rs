@@ -7,6 +7,7 @@ use std::ptr::from_ref;
 use std::sync::Arc;
 
 use mlir_runtime::abi::{Deferred, names};
+use mlir_runtime::call::{Entry, Surroundings};
 use mlir_runtime::interrupt::InterruptCheck;
 use serde_bytes::ByteBuf;
 
@@ -166,8 +167,16 @@ impl Program {
             .clone()
             .map_err(|reason| Error::new(ErrorKind::Unsupported, reason))?;
         let address = self.0.code.lookup(&entry_name(name))?;
-        // SAFETY: that is the entry of this function.
-        Ok(unsafe { Kernel::new(address, signature, self.clone()) })
+        let surroundings = Surroundings {
+            sites: self.0.code.sites().clone(),
+            interrupt: self.0.interrupt.clone(),
+            keeps_buffers: self.0.interface.keeps_buffers,
+        };
+        Ok(Kernel {
+            // SAFETY: that is the entry of this function, and the kernel keeps its code.
+            entry: unsafe { Entry::new(address, signature, surroundings) },
+            program: self.clone(),
+        })
     }
 
     /// The names of the public functions, in the source's order.

@@ -1,13 +1,15 @@
-//! Keeps other crates from implementing the traits that describe a call, so that they can change.
+//! Keeps other crates from implementing the traits that describe a callback, so that they can change.
 
 use ndarray::{Array, ArrayView, ArrayViewMut};
 
-use super::{Argument, Buffer, DynBuffer, DynValue};
-use crate::Element;
+use super::{Buffer, DynBuffer, DynValue};
 
 pub trait Sealed {}
 
-impl<T: Element> Sealed for T {}
+macro_rules! seal_elements {
+    ($($rust:ty => $variant:ident),*) => {$(impl Sealed for $rust {})*};
+}
+mlir_runtime::for_all_elements!(seal_elements);
 impl<T, D> Sealed for Array<T, D> {}
 impl<T, D> Sealed for ArrayView<'_, T, D> {}
 impl<T, D> Sealed for ArrayViewMut<'_, T, D> {}
@@ -15,9 +17,6 @@ impl<T, D> Sealed for Buffer<T, D> {}
 impl Sealed for DynBuffer {}
 impl Sealed for DynValue {}
 impl Sealed for Vec<DynValue> {}
-impl Sealed for Vec<Argument<'_>> {}
-impl Sealed for &mut [Argument<'_>] {}
-impl<const N: usize> Sealed for [Argument<'_>; N] {}
 impl<T, E> Sealed for Result<T, E> {}
 
 pub trait SealedClosure<Types> {}
@@ -28,4 +27,4 @@ macro_rules! seal_tuple {
         impl<Closure: Fn($($item),*) -> Output, Output, $($item),*> SealedClosure<(Output, $($item,)*)> for Closure {}
     };
 }
-super::for_all_tuples!(seal_tuple);
+mlir_runtime::for_all_tuples!(seal_tuple);

@@ -66,10 +66,7 @@ fn value_type(ctx: &Context, ty: Type) -> Option<ValueType> {
         }
         TypeKind::MemRef { shape, element, .. } => {
             let (strides, offset) = ty.strides_and_offset(ctx).ok()?;
-            let layout = Layout::Strided {
-                strides: strides.into_iter().map(known).collect(),
-                offset: known(offset),
-            };
+            let layout = Layout::strided(strides.into_iter().map(known).collect(), known(offset));
             (Container::MemRef, element, Some(shape), layout)
         }
         TypeKind::UnrankedMemRef { element, .. } => (Container::MemRef, element, None, Layout::Any),
@@ -132,30 +129,28 @@ fn chosen_buffer_type(function: Op<'_>, index: usize, ty: Type) -> Option<Type> 
     Type::memref_with(ctx, &shape, element, Some(layout), None).ok()
 }
 
-impl Parameter {
-    /// Takes on what the function's own code assumes about `argument`.
-    fn refine(&mut self, argument: Value<'_>) {
-        let ctx = argument.context();
-        for user in argument.uses().map(|usage| usage.user) {
-            match user.name() {
-                "memref.assume_alignment" => {
-                    let assumed = user
-                        .attribute("alignment")
-                        .and_then(|alignment| usize::try_from(alignment.to_i64(ctx).ok()?).ok());
-                    self.alignment = self.alignment.max(
-                        assumed
-                            .filter(|assumed| assumed.is_power_of_two())
-                            .unwrap_or(1),
-                    );
-                }
-                "memref.cast"
-                    if self.ty.layout == Layout::Any
-                        && user.results().any(|cast| is_contiguous(ctx, cast.ty())) =>
-                {
-                    self.ty.layout = Layout::Contiguous;
-                }
-                _ => {}
+/// Gives `parameter` what the function's own code assumes about `argument`.
+fn refine(parameter: &mut Parameter, argument: Value<'_>) {
+    let ctx = argument.context();
+    for user in argument.uses().map(|usage| usage.user) {
+        match user.name() {
+            "memref.assume_alignment" => {
+                let assumed = user
+                    .attribute("alignment")
+                    .and_then(|alignment| usize::try_from(alignment.to_i64(ctx).ok()?).ok());
+                parameter.alignment = parameter.alignment.max(
+                    assumed
+                        .filter(|assumed| assumed.is_power_of_two())
+                        .unwrap_or(1),
+                );
             }
+            "memref.cast"
+                if parameter.ty.layout == Layout::Any
+                    && user.results().any(|cast| is_contiguous(ctx, cast.ty())) =>
+            {
+                parameter.ty.layout = Layout::Contiguous;
+            }
+            _ => {}
         }
     }
 }
@@ -205,7 +200,7 @@ impl<'c, 'a> Recorder<'c, 'a> {
         ) {
             if parameter.ty.container == Container::MemRef {
                 parameter.access = self.0.access(argument);
-                parameter.refine(argument);
+                refine(parameter, argument);
             }
         }
         Ok(Signature {

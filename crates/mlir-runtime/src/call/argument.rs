@@ -6,9 +6,9 @@ use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, DataMut, Dimen
 
 use super::sealed::Sealed;
 use super::{Buffer, DynBuffer, DynValue, Scalar};
-use crate::signatures::for_all_elements;
+use crate::abi::{Origin, RawArgument};
+use crate::for_all_elements;
 use crate::{Element, ElementType};
-use mlir_runtime::abi::{Origin, RawArgument};
 
 /// A scalar or a borrowed array, with its type erased.
 ///
@@ -267,4 +267,4 @@ macro_rules! tuple_arguments {
         }
     };
 }
-super::for_all_tuples!(tuple_arguments);
+crate::for_all_tuples!(tuple_arguments);

@@ -4,17 +4,17 @@ use ndarray::{Array, Dimension};
 
 use super::sealed::Sealed;
 use super::{Buffer, DynBuffer, DynValue, ForeignArray, Scalar};
-use crate::signatures::for_all_elements;
+use crate::CallState;
+use crate::abi::RawMemRef;
+use crate::for_all_elements;
+use crate::strided::{Strided, byte_length};
 use crate::{Element, Error, ErrorKind, Result, ValueType};
-use mlir_runtime::CallState;
-use mlir_runtime::abi::RawMemRef;
-use mlir_runtime::strided::{Strided, byte_length};
 
 /// The memref of type `ty` whose lowered form starts at `words`.
 ///
 /// # Safety
 /// `words` holds such a memref, and an unranked one's descriptor outlives it.
-pub(super) unsafe fn memref_in<'a>(ty: &ValueType, words: &'a [u64]) -> RawMemRef<'a> {
+pub unsafe fn memref_in<'a>(ty: &ValueType, words: &'a [u64]) -> RawMemRef<'a> {
     let (descriptor, rank) = match &ty.shape {
         Some(shape) => (words.as_ptr(), shape.len()),
         None => (
@@ -111,7 +111,7 @@ pub trait FromResult: Sealed + Sized {
 }
 
 impl DynValue {
-    /// The value with a static type, as [`Kernel::call_as`](crate::Kernel::call_as) would give it.
+    /// The value with a static type, as `Kernel::call_as` would give it.
     ///
     /// # Errors
     /// If it is of another kind, element type or rank.
@@ -148,7 +148,7 @@ impl FromResult for DynBuffer {
 }
 
 /// Whether an array of type `ty` may have elements of type `T` and the rank of `D`.
-pub(super) fn array_fits<T: Element, D: Dimension>(ty: &ValueType) -> bool {
+pub fn array_fits<T: Element, D: Dimension>(ty: &ValueType) -> bool {
     ty.is_array()
         && ty.accepts(T::TYPE)
         && ty
@@ -251,4 +251,4 @@ macro_rules! tuple_results {
         }
     };
 }
-super::for_all_tuples!(tuple_results);
+crate::for_all_tuples!(tuple_results);

@@ -68,12 +68,14 @@ impl ElementType {
 
     /// This type as a member of a set of types.
     #[inline]
-    pub(crate) const fn bit(self) -> u32 {
+    #[doc(hidden)]
+    pub const fn bit(self) -> u32 {
         1 << self as u32
     }
 
     /// The set of types whose bits mean the same to MLIR's signless integer of this width.
-    pub(crate) const fn signless_set(self) -> u32 {
+    #[doc(hidden)]
+    pub const fn signless_set(self) -> u32 {
         match self {
             Self::I8 | Self::U8 => Self::I8.bit() | Self::U8.bit(),
             Self::I16 | Self::U16 => Self::I16.bit() | Self::U16.bit(),
@@ -124,6 +126,8 @@ pub trait Element: sealed::Sealed + Copy + Send + Sync + fmt::Debug + 'static {
 }
 
 /// Expands `$each!(RustType => Variant, ...)` with every [`Element`].
+#[doc(hidden)]
+#[macro_export]
 macro_rules! for_all_elements {
     ($each:ident) => {
         $each!(bool => Bool, i8 => I8, i16 => I16, i32 => I32, i64 => I64, u8 => U8, u16 => U16, u32 => U32,
@@ -131,7 +135,6 @@ macro_rules! for_all_elements {
             num_complex::Complex32 => Complex32, num_complex::Complex64 => Complex64);
     };
 }
-pub(crate) use for_all_elements;
 
 macro_rules! implement_element {
     ($($rust:ty => $variant:ident),*) => {$(

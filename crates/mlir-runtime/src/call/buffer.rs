@@ -6,9 +6,9 @@ use std::ops::{Deref, DerefMut};
 use ndarray::{ArrayRef, ArrayViewD, ArrayViewMut, ArrayViewMutD, Dimension};
 
 use super::{Argument, ForeignArray, Scalar};
+use crate::Block;
+use crate::strided::{PerAxis, Strided, byte_length, row_major_strides};
 use crate::{Element, ElementType, Error, ErrorKind, Result};
-use mlir_runtime::Block;
-use mlir_runtime::strided::{PerAxis, Strided, byte_length, row_major_strides};
 
 /// A whole cache line, and the widest vector.
 const ALIGNMENT: usize = 64;
@@ -175,7 +175,8 @@ impl DynBuffer {
         }
     }
 
-    pub(crate) fn into_block(self) -> Block {
+    #[doc(hidden)]
+    pub fn into_block(self) -> Block {
         self.block
     }
 

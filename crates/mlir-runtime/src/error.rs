@@ -1,9 +1,8 @@
-//! The one error type of this crate.
+//! The one error type of this crate and of the compiler.
 
 use std::fmt;
 
-use mlir_runtime::Fault;
-pub use mlir_runtime::{BoxError, ErrorKind};
+use crate::{BoxError, ErrorKind, Fault};
 
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -20,37 +19,44 @@ impl From<Fault> for Error {
 
 impl Error {
     #[cold]
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+    #[doc(hidden)]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Fault::new(kind, message).into()
     }
 
-    pub(crate) fn into_fault(self) -> Fault {
+    #[doc(hidden)]
+    pub fn into_fault(self) -> Fault {
         *self.0
     }
 
     /// The error that `path` could not be read or written, which `action` says.
-    pub(crate) fn io(action: &str, path: &std::path::Path, cause: std::io::Error) -> Self {
+    #[doc(hidden)]
+    pub fn io(action: &str, path: &std::path::Path, cause: std::io::Error) -> Self {
         let message = format!("cannot {action} {}: {cause}", path.display());
         Self::new(ErrorKind::Io, message).caused_by(cause.into())
     }
 
-    pub(crate) fn compile(message: impl Into<String>) -> Self {
+    #[doc(hidden)]
+    pub fn compile(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Compile, message)
     }
 
-    pub(crate) fn at(mut self, location: Option<String>) -> Self {
+    #[doc(hidden)]
+    pub fn at(mut self, location: Option<String>) -> Self {
         self.0.location = location;
         self
     }
 
-    pub(crate) fn caused_by(mut self, cause: BoxError) -> Self {
+    #[doc(hidden)]
+    pub fn caused_by(mut self, cause: BoxError) -> Self {
         self.0.cause = Some(cause);
         self
     }
 
     /// Says what was being done when the error arose.
     #[cold]
-    pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
+    #[doc(hidden)]
+    pub fn context(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);
         self
     }
@@ -71,6 +77,7 @@ impl Error {
     }
 
     /// The error, with MLIR's diagnostics, if parsing, verifying or a pass failed.
+    #[cfg(feature = "compiler")]
     pub fn ir_error(&self) -> Option<&mlir_core::Error> {
         self.0.cause.as_ref()?.downcast_ref()
     }
@@ -109,6 +116,7 @@ impl std::error::Error for Error {
     }
 }
 
+#[cfg(feature = "compiler")]
 impl From<mlir_core::Error> for Error {
     fn from(error: mlir_core::Error) -> Self {
         Self::compile(error.to_string()).caused_by(Box::new(error))

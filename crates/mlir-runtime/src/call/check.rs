@@ -1,7 +1,7 @@
 //! Whether an argument fits its parameter, and what to say when it does not.
 
 use super::Argument;
-use crate::signatures::comma_separated;
+use crate::signature::comma_separated;
 use crate::{Error, ErrorKind, Layout, Parameter, Signature};
 
 /// The first thing that is wrong with an argument.

@@ -9,10 +9,10 @@ use ndarray::{IxDyn, RawArrayView, Zip};
 use smallvec::SmallVec;
 
 use super::check::Misfit;
-use super::{Argument, DynBuffer, DynValue, Kernel, Scalar};
-use crate::signatures::Access;
+use super::{Argument, DynBuffer, DynValue, Entry, Scalar};
+use crate::signature::Access;
+use crate::strided::{PerAxis, Strided, row_major_strides};
 use crate::{ElementType, Error, ErrorKind, Layout, Parameter, Result};
-use mlir_runtime::strided::{PerAxis, Strided, row_major_strides};
 
 /// An array in memory that something else owns, with strides in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -107,7 +107,8 @@ impl<'a> ForeignArray<'a> {
     }
 
     #[inline]
-    pub(crate) fn memory(&self) -> Strided<'a> {
+    #[doc(hidden)]
+    pub fn memory(&self) -> Strided<'a> {
         Strided {
             first: self.first,
             shape: self.shape,
@@ -194,7 +195,7 @@ impl<'a> ForeignArray<'a> {
     }
 }
 
-/// An argument of [`Kernel::call_foreign`], or of a dynamic callback.
+/// An argument of `Kernel::call_foreign`, or of a dynamic callback.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Foreign<'a> {
@@ -246,7 +247,8 @@ impl Parameter {
     }
 
     /// A copy of `array` that fits this parameter's layout and alignment.
-    pub(super) fn stage(&self, array: &ForeignArray<'_>) -> Result<DynBuffer> {
+    #[doc(hidden)]
+    pub fn stage(&self, array: &ForeignArray<'_>) -> Result<DynBuffer> {
         let Layout::Strided { strides: fixed, .. } = &self.ty.layout else {
             return DynBuffer::copy_with_strides(
                 array,
@@ -292,17 +294,8 @@ impl Parameter {
     }
 }
 
-impl Kernel {
-    /// Calls the kernel with values from outside Rust, adapting them where [`call`](Self::call) refuses.
-    ///
-    /// Scalars are [converted](Scalar::convert). An array is passed in place if it fits. It is
-    /// copied if its strides, alignment or byte order do not, and the elements that the kernel changed
-    /// are copied back, even if it fails. Where an array that is written overlaps an input, the kernel
-    /// sees each as it was before the call.
-    ///
-    /// # Errors
-    /// As for [`call`](Self::call), except for layouts. Also if outputs share memory, and after the
-    /// call, if something else has changed an element that the kernel changed in a copy.
+impl Entry {
+    /// Converts scalars, and copies the arrays that the function cannot take as they are.
     pub fn call_foreign(&self, values: &[Foreign<'_>]) -> Result<Vec<DynValue>> {
         let signature = self.signature();
         signature.check_count(values.len())?;
@@ -438,7 +431,7 @@ impl Kernel {
                 None => (&*copy).into(),
             };
         }
-        let mut outcome = self.call(arguments);
+        let mut outcome = self.call_as(arguments);
         for (&(index, array), (copy, before)) in to_stage.iter().zip(&copies) {
             if let Some(before) = before
                 && let Err(error) = array.write_changes(&before.as_foreign(), &copy.as_foreign())

@@ -5,8 +5,8 @@ use std::fmt;
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
+use crate::round_to_odd;
 use crate::{Element, ElementType, Error, ErrorKind, Result, ValueType};
-use mlir_runtime::round_to_odd;
 
 /// One value of any [`ElementType`]. Make it with `From`.
 #[derive(Clone, Copy)]
@@ -45,7 +45,8 @@ impl<T: Element> From<T> for Scalar {
 
 impl Scalar {
     /// Takes the value from the start of `words`, whatever the rest holds.
-    pub(crate) fn from_words(element: ElementType, words: &[u64]) -> Self {
+    #[doc(hidden)]
+    pub fn from_words(element: ElementType, words: &[u64]) -> Self {
         let words = match (element, element.size()) {
             (ElementType::Bool, _) => [words[0] & 1, 0],
             (_, 16) => [words[0], words[1]],
@@ -55,7 +56,8 @@ impl Scalar {
     }
 
     #[inline]
-    pub(crate) fn words(&self) -> [u64; 2] {
+    #[doc(hidden)]
+    pub fn words(&self) -> [u64; 2] {
         self.words
     }
 
