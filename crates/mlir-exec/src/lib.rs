@@ -74,6 +74,9 @@ mod compiler;
 
 mod lowered;
 
+// It runs a program of its own, to measure the processor.
+mod profile;
+
 pub use artifact::Cache;
 pub use call::{
     Argument, Arguments, AsArgument, Buffer, CallbackParameter, CallbackResult, CallbackResults,
@@ -85,6 +88,7 @@ pub use engine::{LoweredKind, LoweredType};
 pub use lowered::{Engine, EngineBuilder, Function};
 pub use mlir_runtime::{BoxError, Error, ErrorKind, Result};
 pub(crate) use options::Options;
+pub use profile::{KernelProfile, Profile};
 pub use report::Report;
 pub use signatures::{Element, ElementType, Layout, Parameter, Signature, Signatures, ValueType};
 pub use source::Source;

@@ -12,6 +12,8 @@ pub(crate) struct Options {
     pub optimize: bool,
     /// Loops look for an interrupt.
     pub polls: bool,
+    /// Each kernel is timed.
+    pub profile: bool,
     /// The code is for an object file, which has no runtime to call.
     pub standalone: bool,
     pub target: Target,

@@ -1,10 +1,11 @@
 //! What the optimizer did, for people to read.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use mlir_core::{Context, Op};
 
-use crate::ir::source_name;
+use crate::ir::{source_label, source_name};
 
 /// What was done to each structured operation and parallel loop of a program, or why nothing was.
 ///
@@ -12,6 +13,15 @@ use crate::ir::source_name;
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Report {
     entries: Vec<Entry>,
+    /// The kernels by their fingerprints, if the code times them.
+    pub(crate) timed: Option<BTreeMap<u64, Timed>>,
+}
+
+/// What a profile says of a kernel, besides its time.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Timed {
+    pub loops: String,
+    pub origins: Vec<Origin>,
 }
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -25,6 +35,7 @@ struct Entry {
 pub(crate) struct Origin {
     function: String,
     name: String,
+    label: Option<String>,
     line_and_column: Option<(u32, u32)>,
 }
 
@@ -38,8 +49,18 @@ impl Origin {
                 .unwrap_or_default()
                 .to_owned(),
             name: source_name(op).to_owned(),
+            label: source_label(ctx, op.location()).map(str::to_owned),
             line_and_column: position.map(|position| (position.line, position.column)),
         }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        (self.label.iter()).try_for_each(|label| write!(f, " {label:?}"))?;
+        (self.line_and_column.iter())
+            .try_for_each(|(line, column)| write!(f, " at {line}:{column}"))
     }
 }
 

@@ -24,6 +24,8 @@ mod pool;
 mod print;
 mod product;
 #[doc(hidden)]
+pub mod profile;
+#[doc(hidden)]
 pub mod signature;
 mod stack;
 mod state;
@@ -71,6 +73,7 @@ pub fn lookup(name: &str) -> Option<usize> {
             state::symbols(),
             pool::symbols(),
             interrupt::symbols(),
+            profile::symbols(),
             stack::symbols(),
             print::symbols(),
             utilities::symbols(),

@@ -12,6 +12,7 @@ mod search;
 mod short;
 mod stage;
 mod tasks;
+mod timing;
 mod traversal;
 mod vectorize;
 mod walk;
@@ -129,8 +130,10 @@ impl Generated {
             can_fail: false,
         });
         let arguments = (!plan.is_inlined).then(|| launcher.store_arguments());
-        first_that_holds(&launcher, &plan.choices, &|choice| {
-            launch(&launcher, arguments, choice, &mut pieces.borrow_mut())
+        timing::timed(&launcher, options, || {
+            first_that_holds(&launcher, &plan.choices, &|choice| {
+                launch(&launcher, arguments, choice, &mut pieces.borrow_mut())
+            })
         });
         if pieces.borrow().can_fail {
             // The failure is on record, so this only returns through the callers.

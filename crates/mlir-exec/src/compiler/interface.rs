@@ -6,10 +6,11 @@ use mlir_core::Op;
 
 use crate::artifact::Interface;
 use crate::call::Callback;
+use crate::ir::donations::Donation;
 use crate::ir::is_public_function;
 use crate::memory::deallocate::{allocates_by_hand, keeps_buffers};
 use crate::signatures::{Access, Recorder};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Signature};
 
 pub(super) fn record(module: Op<'_>, given: &BTreeMap<String, Callback>) -> Result<Interface> {
     let external = |name: &str, index| match given.get(name) {
@@ -23,6 +24,7 @@ pub(super) fn record(module: Op<'_>, given: &BTreeMap<String, Callback>) -> Resu
             Op::symbol_name(function).unwrap_or_default().to_owned(),
             recorder
                 .signature(function)
+                .and_then(|signature| with_donations(signature, function))
                 .map_err(|error| error.to_string()),
         )
     };
@@ -58,4 +60,16 @@ pub(super) fn record(module: Op<'_>, given: &BTreeMap<String, Callback>) -> Resu
         globals_are_writable,
         keeps_buffers: allocates_by_hand(module) || keeps_buffers(module),
     })
+}
+
+/// A donated argument is written, and its result is not returned.
+fn with_donations(mut signature: Signature, function: Op<'_>) -> Result<Signature> {
+    let mut donations = Donation::all(function)?;
+    donations.sort_by_key(|donation| donation.result);
+    for Donation { argument, result } in donations.into_iter().rev() {
+        let parameter = &mut signature.parameters[argument];
+        (parameter.access, parameter.donated_to) = (Access::Write, Some(result));
+        signature.results.remove(result);
+    }
+    Ok(signature)
 }

@@ -61,6 +61,7 @@ impl<'a> Job<'a> {
             strict: settings.strict,
             optimize: settings.optimize,
             polls: compiler.host.interrupt.is_some(),
+            profile: compiler.profile,
             standalone: false,
             target: Target::host().capped(settings.max_vector_bits)?,
         };
@@ -101,6 +102,7 @@ impl<'a> Job<'a> {
                 source.allows_unregistered,
             ),
             (settings, options.target.to_string(), options.polls),
+            options.profile,
             (
                 callbacks,
                 host.symbols.keys().collect::<Vec<_>>(),
@@ -279,6 +281,7 @@ impl<'a> Job<'a> {
     fn optimize(&mut self, work: &mut Work) -> Result<Generated> {
         let (module, report) = (&mut work.loaded.module(), &mut work.report);
         loops::bufferize(module)?;
+        loops::settle_donations(module)?;
         self.end("loops")?;
         let unsettled = memory::place_buffers(module, &self.options)?;
         let kernels = match self.options.optimize {
@@ -291,6 +294,7 @@ impl<'a> Job<'a> {
             .iter()
             .map(|(_, kernel)| (self.planner)(kernel, &self.options.target)))
         .collect();
+        report.timed = self.options.profile.then(|| kernels.listing());
         for member in kernels.members {
             let work = plans[member.kernel].describe(member.nest);
             match member.fused {

@@ -16,6 +16,7 @@ use mlir_core::{Context, OpId};
 use crate::abandon::{self, Waiter};
 use crate::artifact::{Saved, Settings};
 use crate::call::{Callback, Compiled, Host, Libraries};
+use crate::ir::donations::Donation;
 use crate::prepare::Step;
 use crate::source::Frontend;
 use crate::{
@@ -48,6 +49,7 @@ pub struct Compiler {
     frontend: Frontend,
     host: Host,
     cache: Option<Cache>,
+    profile: bool,
 }
 
 impl Default for Compiler {
@@ -71,6 +73,7 @@ impl Compiler {
             frontend: Frontend::default(),
             host: Host::default(),
             cache: None,
+            profile: false,
         }
     }
 
@@ -97,6 +100,22 @@ impl Compiler {
     /// Generates code as for a processor whose vectors have at most this many bits: 128, 256 or 512.
     pub fn max_vector_bits(mut self, bits: usize) -> Self {
         self.settings.max_vector_bits = Some(bits);
+        self
+    }
+
+    /// Puts a timer around each kernel, for [`Program::profile`]. Without it, the code has none.
+    pub fn profile(mut self, profile: bool) -> Self {
+        self.profile = profile;
+        self
+    }
+
+    /// Lets `function` leave one of its results in a tensor argument of the same type, and so update
+    /// that in place. Callers then pass the argument mutably, and the result is no longer returned.
+    ///
+    /// Both are counted from zero, as the source has them. The argument's attribute
+    /// `{exec.donated_to = 1}` says the same in the source itself.
+    pub fn donate(mut self, function: impl Into<String>, argument: usize, result: usize) -> Self {
+        (self.frontend.donations).push((function.into(), Donation { argument, result }));
         self
     }
 

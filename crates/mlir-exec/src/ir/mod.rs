@@ -1,5 +1,6 @@
 //! What every stage needs in order to look at and edit the module that is being compiled.
 
+pub(crate) mod donations;
 mod emit;
 mod expr;
 mod names;
@@ -16,7 +17,7 @@ pub(crate) use passes::{
 };
 pub(crate) use sites::{
     DIVISION_BY_ZERO, Sites, describe_location, division_overflow, error_at, is_marked, marked,
-    source_name,
+    source_label, source_name,
 };
 
 use crate::Result;

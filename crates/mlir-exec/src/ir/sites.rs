@@ -72,6 +72,20 @@ pub(crate) fn source_name(op: Op<'_>) -> &str {
     mark_of(op.context(), op.location()).map_or(op.name(), |(name, _)| name)
 }
 
+/// The name that the source gives `location`, as a model's importer gives that of a layer.
+pub(crate) fn source_label(ctx: &Context, location: Location) -> Option<&str> {
+    match location.kind(ctx).ok()? {
+        LocationKind::Name { name, child, .. } if name.starts_with(MARK) => {
+            source_label(ctx, child)
+        }
+        LocationKind::Name { name, .. } => Some(name),
+        LocationKind::CallSite { callee, caller, .. } => {
+            source_label(ctx, callee).or_else(|| source_label(ctx, caller))
+        }
+        _ => None,
+    }
+}
+
 /// A location as a person would write it, unless it is unknown.
 pub(crate) fn describe_location(ctx: &Context, location: Location) -> Result<Option<String>> {
     let location = mark_of(ctx, location).map_or(location, |(_, original)| original);

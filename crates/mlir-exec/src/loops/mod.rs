@@ -5,17 +5,19 @@
 
 mod aliases;
 mod bufferize;
+mod donations;
 mod rewrite;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub(crate) use bufferize::bufferize;
+pub(crate) use donations::settle_donations;
 use mlir_core::Type;
 
 use crate::ir::{Module, marked, run_needed};
-use crate::model::Kernel;
+use crate::model::{Kernel, Nest, Size};
 use crate::read::{self, Refusal};
-use crate::report::{Origin, Report};
+use crate::report::{Origin, Report, Timed};
 use crate::{Options, Result};
 
 /// The distinct kernels of a program.
@@ -26,6 +28,35 @@ pub(crate) struct Kernels {
     /// The place of each in that list, by the kernel and the function's type.
     places: HashMap<(Kernel, Type), usize>,
     pub members: Vec<Member>,
+}
+
+impl Kernels {
+    /// What a profile says of each, by its fingerprint.
+    pub fn listing(&self) -> BTreeMap<u64, Timed> {
+        let describe = |(_, kernel): &(_, Kernel)| {
+            let size = |size: &Size| size.known().map_or("?".into(), |size| size.to_string());
+            let count = |nest: &&Nest| {
+                nest.extents
+                    .iter()
+                    .filter_map(Size::known)
+                    .fold(1, i64::saturating_mul)
+            };
+            let largest = kernel.nests.iter().max_by_key(count);
+            let sizes: Vec<_> = largest
+                .iter()
+                .flat_map(|nest| &nest.extents)
+                .map(size)
+                .collect();
+            let (loops, origins) = (sizes.join("x"), Vec::new());
+            (kernel.fingerprint(), Timed { loops, origins })
+        };
+        let mut listing: BTreeMap<_, _> = self.all.iter().map(describe).collect();
+        for member in &self.members {
+            let listed = listing.entry(self.all[member.kernel].1.fingerprint());
+            listed.or_default().origins.push(member.origin.clone());
+        }
+        listing
+    }
 }
 
 /// An op that has become part of a kernel.

@@ -1,5 +1,7 @@
 //! A group of nests that says nothing of the program that it came from.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use super::{Buffer, BufferId, Doubt, Group, Inputs, Kind, Nest, Operands, Size};
 use crate::Options;
 
@@ -52,6 +54,11 @@ impl Kernel {
             standalone: options.standalone,
         };
         (kernel, inputs)
+    }
+
+    /// The number under which a profile knows it.
+    pub fn fingerprint(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(self)
     }
 
     /// This kernel's operands with other nests, which run one after another.

@@ -9,6 +9,7 @@ mod product;
 mod short_rows;
 mod tasks;
 mod vectors;
+mod work;
 
 pub(crate) use chain::{Chain, Link};
 pub(crate) use formula::{Formula, Operator, Term};

@@ -4,6 +4,7 @@
 mod c_abi;
 mod checks;
 mod decompose;
+mod donations;
 mod inline;
 mod legalize;
 mod machine;
@@ -30,6 +31,7 @@ pub(crate) fn prepare(
     let steps = steps.collect::<Result<Vec<_>>>()?.concat();
     adopt_machine(module, &options.target)?;
     spell_out_small_resources(module)?;
+    donations::check(module)?;
     symbols::protect_tensor_arguments(module.ctx, module.id)?;
     symbols::drop_c_interfaces(module.ctx, module.id, callbacks)?;
     c_abi::adapt_imports(module, &options.target, callbacks)?;

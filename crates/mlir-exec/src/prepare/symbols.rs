@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use mlir_core::{Attribute, AttributeKind, Context, Op, OpId, Type, TypeKind};
 
 use crate::Result;
+use crate::ir::donations::{Donation, function_type};
 use crate::ir::{ENTRY, is_public_function};
 use crate::source::symbols_used_by;
 
@@ -79,7 +80,8 @@ pub(super) fn mark_entries(ctx: &mut Context, module: OpId) -> Result<()> {
     Ok(())
 }
 
-/// Says that the caller's tensors are not to be overwritten, and that external functions only read theirs.
+/// Says that the caller's tensors are not to be overwritten unless they are donated, and that external
+/// functions only read theirs.
 pub(super) fn protect_tensor_arguments(ctx: &mut Context, module: OpId) -> Result<()> {
     let functions: Vec<_> = ctx
         .op(module)?
@@ -96,13 +98,7 @@ pub(super) fn protect_tensor_arguments(ctx: &mut Context, module: OpId) -> Resul
             Ok(_) => continue,
             Err(_) => ("bufferization.access", Attribute::string(ctx, "read")),
         };
-        let ty = function
-            .attribute("function_type")
-            .map(|ty| ty.to_type(ctx)?.kind(ctx))
-            .transpose()?;
-        let Some(TypeKind::Function { inputs, .. }) = ty else {
-            continue;
-        };
+        let (inputs, _) = function_type(function).unwrap_or_default();
         if !inputs.iter().any(|&input| is_tensor(ctx, input)) {
             continue;
         }
@@ -111,7 +107,7 @@ pub(super) fn protect_tensor_arguments(ctx: &mut Context, module: OpId) -> Resul
             .map(|list| list.to_array(ctx))
             .transpose()?
             .unwrap_or_default();
-        let mut new = Vec::new();
+        let (mut new, donations) = (Vec::new(), Donation::all(function)?);
         for (index, input) in inputs.into_iter().enumerate() {
             let mut entries = match old
                 .get(index)
@@ -123,6 +119,9 @@ pub(super) fn protect_tensor_arguments(ctx: &mut Context, module: OpId) -> Resul
             };
             if is_tensor(ctx, input) && function.body().is_ok() {
                 entries.retain(|&(name, _)| name != mark.0);
+            }
+            if donations.iter().any(|donation| donation.argument == index) {
+                entries.push((mark.0, Attribute::bool(ctx, true)));
             }
             if is_tensor(ctx, input) && entries.iter().all(|&(name, _)| name != mark.0) {
                 entries.push(mark);

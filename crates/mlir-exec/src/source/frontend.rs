@@ -7,6 +7,8 @@ use mlir_core::define::Dialect;
 use mlir_core::{Context, OpId, PassManager};
 
 use super::{Bytes, Loaded};
+use crate::ir::donations::Donation;
+use crate::ir::is_public_function;
 use crate::{Error, Result, Source};
 
 const ANCHOR: &str = "builtin.module";
@@ -17,6 +19,8 @@ pub(crate) type Pass = Arc<dyn Fn(&mut Context, OpId) -> mlir_core::Result<()> +
 pub(crate) struct Frontend {
     pub dialects: Vec<Dialect>,
     pub passes: Vec<(String, Pass)>,
+    /// Each with its function's name. They are written into the source, which a saved program keeps.
+    pub donations: Vec<(String, Donation)>,
 }
 
 impl Frontend {
@@ -29,7 +33,7 @@ impl Frontend {
     /// Lowers the source, and gives the result as bytecode. All later stages see only those
     /// bytes, so nothing that is kept from them can be out of date when a dialect or a pass changes.
     pub fn lower(&self, source: Bytes, pipelines: &[&str]) -> Result<Bytes> {
-        if self.dialects.is_empty() && self.passes.is_empty() {
+        if self.dialects.is_empty() && self.passes.is_empty() && self.donations.is_empty() {
             return Ok(source);
         }
         let mut manager = PassManager::new(ANCHOR);
@@ -56,6 +60,17 @@ impl Frontend {
             ..
         } = source.load_with(&self.dialects, Context::new(), None)?;
         manager.run(&mut context, module)?;
+        for (name, donation) in &self.donations {
+            let found = context.op(module)?.lookup_symbol(name);
+            let Some(function) =
+                found.filter(|&op| op.name() == "func.func" && is_public_function(op))
+            else {
+                let message = format!("there is no public function @{name} to donate to");
+                return Err(Error::compile(message));
+            };
+            let function = function.id();
+            donation.declare(&mut context, function)?;
+        }
         let module = context.op(module)?;
         let is_users = |dialect: &str| self.dialects.iter().any(|own| own.name() == dialect);
         let mut ops = module.descendants();

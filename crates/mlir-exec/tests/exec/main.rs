@@ -9,6 +9,7 @@ mod callbacks;
 mod checked;
 #[cfg(feature = "cli")]
 mod command_line;
+mod donations;
 mod engine;
 mod failures;
 mod foreign;
@@ -23,6 +24,7 @@ mod lowering;
 mod misfits;
 mod optimizer;
 mod own_dialects;
+mod profiles;
 mod results;
 mod saved;
 mod sources;

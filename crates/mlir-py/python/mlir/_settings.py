@@ -14,6 +14,9 @@ class Settings:
     pipeline: str | None = None
     shared_libs: list[str] = field(default_factory=list)
     cache: bool = True
+    profile: bool = False
+    #: A function, its argument, and the result that the argument receives.
+    donations: tuple[tuple[str, int, int], ...] = ()
     #: The file name that errors show.
     source_name: str = "-"
 
@@ -22,6 +25,8 @@ class Settings:
             value = getattr(self, option.name)
             if get_origin(option.type) is list:
                 fits = isinstance(value, list) and all(isinstance(item, str) for item in value)
+            elif get_origin(option.type) is tuple:
+                fits = isinstance(value, tuple)
             else:
                 fits = type(value) in (get_args(option.type) or [option.type])
             if not fits:

@@ -18,10 +18,10 @@ from typing import Any, Self, TypeAlias, final
 import numpy  # noqa: F401
 
 from . import _frontend, _native, _pickling, ir
-from ._native import Kernel
+from ._native import Kernel, KernelProfile, Profile
 from ._settings import Settings
 
-__all__ = ["CompileError", "Kernel", "KernelError", "Program", "compile", "load"]
+__all__ = ["CompileError", "Kernel", "KernelError", "KernelProfile", "Profile", "Program", "compile", "load"]
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Ir: TypeAlias = ir.Module | ir.Operation | ir.OpView
@@ -155,6 +155,8 @@ def compile(
     dialects: Iterable[Any] = (),
     passes: _frontend.Passes = (),
     cache: bool = True,
+    profile: bool = False,
+    donate: Mapping[str, Mapping[int, int]] | None = None,
 ) -> Program:
     """Compile the public functions of `source` for this CPU. IR that is passed is not changed.
 
@@ -174,6 +176,9 @@ def compile(
         passes: Functions `run(op, pass_)` that lower those, as a list or as a dict by name. They
             run before all else, in order, apart from those that `pipeline` names and so places.
         cache: Keep the machine code on disk, so that no later process compiles it again.
+        profile: Put a timer around each group of loops, for `kernel.profile(*args)`.
+        donate: For a function's name, the positions of tensor arguments that it may update in
+            place, each with that of the result that it then holds: `{"step": {2: 0}}`.
     """
     contents, name = _read(source)
     dialects, named_passes = list(dialects), _frontend.by_name(passes)
@@ -191,6 +196,8 @@ def compile(
         pipeline=pipeline,
         shared_libs=_library_paths(shared_libs),
         cache=bool(cache),
+        profile=bool(profile),
+        donations=_donations(donate or {}),
         source_name=name,
     )
     compiled = _Compiled(contents, False, settings, symbols)
@@ -206,15 +213,30 @@ def load(
     symbols: _Symbols | None = None,
     shared_libs: Iterable[_Path] = (),
     cache: bool = True,
+    profile: bool = False,
 ) -> Program:
     """Read a program that `program.save(path)` wrote. Like a pickle, the file must be trusted.
 
     The options are those of `compile`. A program from another release or another kind of processor
     is compiled again. A damaged file raises `OSError`.
     """
-    settings = Settings(shared_libs=_library_paths(shared_libs), cache=bool(cache))
+    settings = Settings(shared_libs=_library_paths(shared_libs), cache=bool(cache), profile=bool(profile))
     with open(path, "rb") as file:
         return Program._of(_Compiled(file.read(), True, settings, symbols))
+
+
+def _donations(donate: Mapping[str, Mapping[int, int]]) -> tuple[tuple[str, int, int], ...]:
+    try:
+        triples = tuple(
+            (function, operator.index(argument), operator.index(result))
+            for function, pairs in donate.items()
+            for argument, result in pairs.items()
+        )
+    except (AttributeError, TypeError):
+        raise TypeError("`donate` has the form {function: {argument: result}}") from None
+    if any(min(positions) < 0 for _, *positions in triples):
+        raise ValueError("the positions in `donate` cannot be negative")
+    return triples
 
 
 def _library_paths(paths: Iterable[_Path]) -> list[str]:

@@ -5,7 +5,9 @@ use std::mem::MaybeUninit;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use mlir_exec::{BoxError, Cache, Compiler, DynBuffer, DynValue, Foreign, Source, ValueType};
+use mlir_exec::{
+    BoxError, Cache, Compiler, DynBuffer, DynValue, Foreign, Parameter, Source, ValueType,
+};
 use pyo3::exceptions::{PyRecursionError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
@@ -13,7 +15,8 @@ use pyo3::{PyTraverseError, PyVisit};
 use smallvec::SmallVec;
 
 use super::arrays::{self, Held};
-use super::{plain_call, translate};
+use super::profile::Profile;
+use super::{plain_call, raised, translate};
 use crate::calls::Invoke;
 use crate::context::{Raised, Turns};
 use crate::gil;
@@ -43,6 +46,8 @@ struct Settings {
     pipeline: Option<String>,
     shared_libs: Vec<PathBuf>,
     cache: bool,
+    profile: bool,
+    donations: Vec<(String, usize, usize)>,
 }
 
 impl Settings {
@@ -51,11 +56,15 @@ impl Settings {
             .checked(self.checked)
             .strict(self.strict)
             .optimize(self.optimize)
+            .profile(self.profile)
             .interrupt_check(run_signal_handlers);
         compiler = self
             .max_vector_bits
             .into_iter()
             .fold(compiler, Compiler::max_vector_bits);
+        for (function, argument, result) in &self.donations {
+            compiler = compiler.donate(function, *argument, *result);
+        }
         if self.cache {
             compiler = compiler.cache(Cache::user());
         }
@@ -158,8 +167,12 @@ impl BaseProgram {
 
     fn kernel(slf: &Bound<'_, Self>, name: &str) -> PyResult<Kernel> {
         let found = slf.get().program.kernel(name);
+        let kernel = found.map_err(|error| translate(slf.py(), error))?;
+        let parameters = kernel.signature().parameters().iter().enumerate();
+        let donation = |(index, parameter): (_, &Parameter)| Some((parameter.donated_to()?, index));
         Ok(Kernel {
-            kernel: found.map_err(|error| translate(slf.py(), error))?,
+            donated: parameters.filter_map(donation).collect(),
+            kernel,
             program: slf.clone().unbind(),
         })
     }
@@ -202,6 +215,8 @@ impl BaseProgram {
 pub struct Kernel {
     kernel: mlir_exec::Kernel,
     program: Py<BaseProgram>,
+    /// For each result that is left in an argument, that argument.
+    donated: BTreeMap<usize, usize>,
 }
 
 #[pymethods]
@@ -216,7 +231,7 @@ impl Kernel {
         if kwargs.is_some_and(|kwargs| !kwargs.is_empty()) {
             return Err(PyTypeError::new_err("a kernel takes no keyword arguments"));
         }
-        let (py, parameters) = (args.py(), self.kernel.signature().parameters());
+        let parameters = self.kernel.signature().parameters();
         if args.len() != parameters.len() {
             let (signature, wanted, given) =
                 (self.kernel.signature(), parameters.len(), args.len());
@@ -227,9 +242,21 @@ impl Kernel {
         let mut layouts = [MaybeUninit::uninit(); _];
         let (mut values, mut holds) = (plain_call::Values::new(), plain_call::Holds::new());
         match plain_call::read(args, parameters, &mut layouts, &mut values, &mut holds) {
-            Some(()) => self.run(py, &values),
+            Some(()) => self.run(args, &values),
             None => self.adapt_and_run(args),
         }
+    }
+
+    /// Calls it once, and says where the time went. It must have been compiled with `profile=True`.
+    #[pyo3(signature = (*args))]
+    fn profile(&self, args: &Bound<'_, PyTuple>) -> PyResult<Profile> {
+        let call = || Ok::<_, BoxError>(self.__call__(args, None).map_err(Raised)?);
+        let profiled = self.kernel.program().profile(call);
+        let profile = profiled.map_err(|error| match error.downcast() {
+            Ok(own) => translate(args.py(), *own),
+            Err(other) => raised(other),
+        });
+        Ok(Profile(profile?.1))
     }
 
     #[getter]
@@ -254,11 +281,36 @@ impl Kernel {
 
 impl Kernel {
     #[inline]
-    fn run<'py>(&self, py: Python<'py>, values: &[Foreign<'_>]) -> PyResult<Bound<'py, PyAny>> {
+    fn run<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        values: &[Foreign<'_>],
+    ) -> PyResult<Bound<'py, PyAny>> {
         // How long a kernel runs cannot be told from its arguments, so the GIL is always released.
-        let values = SameThread(values);
+        let (py, values) = (args.py(), SameThread(values));
         let results = py.detach(|| self.kernel.call_foreign({ values }.0));
-        arrays::results(py, results.map_err(|error| translate(py, error))?)
+        let results = results.map_err(|error| translate(py, error))?;
+        match self.donated.is_empty() {
+            true => arrays::results(py, results),
+            false => self.with_donated(args, results),
+        }
+    }
+
+    /// The results as the source has them, with each donated argument in its result's place.
+    fn with_donated<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        results: Vec<DynValue>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let each = (results.into_iter()).map(|value| arrays::results(args.py(), vec![value]));
+        let mut all = each.collect::<PyResult<Vec<_>>>()?;
+        for (&result, &argument) in &self.donated {
+            all.insert(result, args.get_item(argument)?);
+        }
+        match all.len() {
+            1 => Ok(all.remove(0)),
+            _ => Ok(PyTuple::new(args.py(), all)?.into_any()),
+        }
     }
 
     #[inline(never)]
@@ -270,7 +322,7 @@ impl Kernel {
             held.push(adapted.map_err(|error| self.blame(py, index, error))?);
         }
         self.run(
-            py,
+            args,
             &held
                 .iter()
                 .map(Held::as_foreign)

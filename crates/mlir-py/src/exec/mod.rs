@@ -4,8 +4,9 @@ mod arrays;
 mod engine;
 mod jit;
 mod plain_call;
+mod profile;
 
-use mlir_exec::{Error, ErrorKind};
+use mlir_exec::{BoxError, Error, ErrorKind};
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -13,15 +14,18 @@ use pyo3::types::PyTuple;
 use crate::calls::Invoke;
 use crate::context::{Raised, plain_error};
 
+/// The exception that Python code raised, on its way back out of Rust.
+fn raised(cause: BoxError) -> PyErr {
+    cause.downcast::<Raised>().map_or_else(
+        |other| PyRuntimeError::new_err(other.to_string()),
+        |raised| raised.0,
+    )
+}
+
 #[cold]
 fn translate(py: Python<'_>, error: Error) -> PyErr {
     let error = match error.into_callback_error() {
-        Ok(cause) => {
-            return cause.downcast::<Raised>().map_or_else(
-                |other| PyRuntimeError::new_err(other.to_string()),
-                |raised| raised.0,
-            );
-        }
+        Ok(cause) => return raised(cause),
         Err(error) => error,
     };
     let message = error.to_string();
@@ -59,5 +63,5 @@ fn translate(py: Python<'_>, error: Error) -> PyErr {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    crate::export!(module: jit::BaseProgram, jit::Kernel, engine::Engine, engine::Function;)
+    crate::export!(module: jit::BaseProgram, jit::Kernel, profile::Profile, profile::KernelProfile, engine::Engine, engine::Function;)
 }

@@ -46,6 +46,10 @@ pub mod names {
     pub const TICK: &str = "mlir_exec_tick";
     /// `() -> i8`: whether the call should end.
     pub const POLL: &str = "mlir_exec_poll";
+    /// `() -> i64`: a time in nanoseconds.
+    pub const CLOCK: &str = "mlir_exec_clock";
+    /// `(kernel: i64, start: i64, operations: i64, bytes: i64)`: adds a kernel's run to the profile.
+    pub const TALLY: &str = "mlir_exec_tally";
     pub const COPY: &str = "memrefCopy";
     pub const CALLBACK: &str = "mlir_exec_callback";
     /// `(body: ptr, captures: ptr, count: i64, cycles: i64)`: runs a loop on the threads.

@@ -189,7 +189,7 @@ impl<'a> ForeignArray<'a> {
     #[inline]
     unsafe fn argument(&self, strides: &'a [isize], parameter: &Parameter) -> Argument<'a> {
         // A tensor is a value, which not even a callback may change.
-        let writable = self.writable && !parameter.ty.is_tensor();
+        let writable = self.writable && (!parameter.ty.is_tensor() || parameter.is_written());
         // SAFETY: the elements are live, and the caller sees to the rest.
         unsafe { Argument::array(self.element, self.first, self.shape, strides, writable) }
     }

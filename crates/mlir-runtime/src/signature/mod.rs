@@ -78,7 +78,7 @@ impl ValueType {
         self.container != Container::Scalar
     }
 
-    /// Whether this is a tensor, which a kernel never overwrites.
+    /// Whether this is a tensor, which a kernel overwrites only if it is donated.
     pub fn is_tensor(&self) -> bool {
         self.container == Container::Tensor
     }
@@ -144,6 +144,8 @@ pub struct Parameter {
     pub access: Access,
     #[doc(hidden)]
     pub alignment: usize,
+    #[doc(hidden)]
+    pub donated_to: Option<usize>,
 }
 
 impl Parameter {
@@ -152,6 +154,7 @@ impl Parameter {
         Self {
             access: Access::Read,
             alignment: ty.element.alignment(),
+            donated_to: None,
             ty,
         }
     }
@@ -165,6 +168,12 @@ impl Parameter {
     #[inline]
     pub fn is_written(&self) -> bool {
         self.access == Access::Write
+    }
+
+    /// If the argument is donated, the position in the source of the result that it receives. That
+    /// result is not among the signature's.
+    pub fn donated_to(&self) -> Option<usize> {
+        self.donated_to
     }
 
     /// The alignment in bytes that the array's first element needs: its type's, unless the function

@@ -52,6 +52,10 @@ struct Command {
     #[arg(long, conflicts_with = "emit")]
     timings: bool,
 
+    /// Say how long each kernel of the call took. With --repeat, the last call is profiled
+    #[arg(long, conflicts_with = "emit")]
+    profile: bool,
+
     /// Save the compiled program, which then runs in place of the source
     #[arg(long, value_name = "FILE", conflicts_with = "emit")]
     save: Option<PathBuf>,
@@ -137,6 +141,7 @@ impl Command {
         let mut compiler = Compiler::new()
             .checked(self.checked)
             .strict(self.strict)
+            .profile(self.profile)
             .optimize(!self.no_optimize);
         if !self.no_cache {
             compiler = compiler.cache(Cache::user());
@@ -300,7 +305,14 @@ impl Command {
                 .collect::<Result<Vec<_>>>()?;
             fastest = fastest.min(timed_call(kernel, &mut copies)?.1);
         }
-        let (results, time) = timed_call(kernel, &mut arguments)?;
+        let mut last_call = || timed_call(kernel, &mut arguments);
+        let (results, time) = if self.profile {
+            let (outcome, profile) = kernel.program().profile(last_call)?;
+            remark(profile);
+            outcome
+        } else {
+            last_call()?
+        };
         let results = results
             .iter()
             .enumerate()
