@@ -1,5 +1,7 @@
 //! A small array language, from its dialect to a call on real arrays. `docs/dialects.md` walks through it.
 
+#![forbid(unsafe_code)]
+
 use mlir_core::convert::{Conversion, Rewriter, TypeConverter};
 use mlir_core::dialects::{arith, linalg, tensor};
 use mlir_core::{AffineMap, Context, OpId, Result, Type, ValueId};
@@ -184,8 +186,7 @@ fn main() -> mlir_exec::Result<()> {
         .dialect(arr::dialect())
         .pass("arr-to-linalg", to_linalg)
         .pipeline("inline,arr-to-linalg");
-    // SAFETY: the language has only `linalg` ops that write all of their results, and it is checked.
-    let program = unsafe { compiler.compile(Source::named(PROGRAM, "gram.arr"))? };
+    let program = compiler.compile_safe(Source::named(PROGRAM, "gram.arr"))?;
     let main = program.kernel("main")?;
 
     let x = array![[1.0_f32, 2.0], [3.0, 4.0], [5.0, 6.0]];

@@ -2,6 +2,8 @@
 //!
 //! `cargo run -p mlir-exec --example expression -- "sqrt(x * x + 1) - 2 * x"` tabulates an expression in `x`.
 
+#![forbid(unsafe_code)]
+
 use mlir_core::dialects::{arith, func, linalg, math};
 use mlir_core::{
     AffineMap, Builder, Context, Error, InsertionPoint, Location, OpId, Result, Type, ValueId,
@@ -127,8 +129,7 @@ fn build(ctx: &mut Context, source: &str) -> Result<OpId> {
 fn evaluate(source: &str, xs: &Array1<f64>) -> Result<Array1<f64>, Box<dyn std::error::Error>> {
     let mut ctx = Context::new();
     let function = build(&mut ctx, source)?;
-    // SAFETY: the kernel is one whole-array op, whose sizes are checked at each call.
-    let program = unsafe { Compiler::new().compile(ctx.op(function)?)? };
+    let program = Compiler::new().compile_safe(ctx.op(function)?)?;
     let mut ys = Array1::zeros(xs.len());
     program.kernel("evaluate")?.call((xs, &mut ys))?;
     Ok(ys)

@@ -64,8 +64,7 @@ fn cluster(assign: &Kernel, points: ArrayView2<f32>, centres: &mut Array2<f32>) 
 }
 
 fn main() -> Result<()> {
-    // SAFETY: the kernel is linalg on tensors, whose sizes are checked at each call.
-    let program = unsafe { Compiler::new().compile(SOURCE)? };
+    let program = Compiler::new().compile_safe(SOURCE)?;
     print!("{}", program.explain());
 
     // Rings of points around three centres.

@@ -1,5 +1,7 @@
 //! Compiles two kernels, and calls them with ndarray arrays.
 
+#![forbid(unsafe_code)]
+
 use mlir_exec::{Buffer, Compiler};
 use ndarray::{Array2, Ix2};
 
@@ -17,8 +19,7 @@ func.func @square(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
 }";
 
 fn main() -> mlir_exec::Result<()> {
-    // SAFETY: the kernels are whole-array ops, whose sizes are checked at each call.
-    let program = unsafe { Compiler::new().compile(SOURCE)? };
+    let program = Compiler::new().compile_safe(SOURCE)?;
 
     // Arrays are passed without a copy. One that the kernel writes is passed as `&mut`.
     let a = Array2::from_shape_fn((200, 300), |(i, j)| ((i + j) % 7) as f32);

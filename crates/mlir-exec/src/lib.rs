@@ -9,8 +9,7 @@
 //!       linalg.matmul ins(%a, %b : memref<?x?xf32>, memref<?x?xf32>) outs(%c : memref<?x?xf32>)
 //!       return
 //!     }";
-//! // SAFETY: the kernel is one linalg op, whose sizes are checked at each call.
-//! let program = unsafe { Compiler::new().compile(source)? };
+//! let program = Compiler::new().compile_safe(source)?;
 //!
 //! let (a, b) = (array![[1.0f32, 2.0]], array![[3.0f32], [4.0]]);
 //! let mut c = Array2::<f32>::zeros((1, 1));

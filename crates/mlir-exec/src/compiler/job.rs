@@ -15,7 +15,8 @@ use crate::engine::{Effort, Unit};
 use crate::ir::{ENTRY, callee};
 use crate::model::Kernel;
 use crate::plan::Plan;
-use crate::prepare::{Step, linked_name, may_embed_schedule, prepare};
+use crate::prepare::{Step, linked_name, make_safe, may_embed_schedule, prepare};
+use crate::signatures::Access;
 use crate::source::{Bytes, Loaded};
 use crate::{Options, Report, Result, Target, Timings, loops, lower, memory, plan};
 
@@ -77,6 +78,18 @@ impl<'a> Job<'a> {
             planner: &plan::plan,
             timings,
         })
+    }
+
+    /// Runs the user's other steps too, and makes what they leave safe to run, or refuses it.
+    pub fn made_safe(mut self) -> Result<Self> {
+        let (callbacks, steps) = (&self.compiler.host.callbacks, &mut self.settings.steps);
+        let names: Vec<_> = callbacks.keys().map(String::as_str).collect();
+        let access = |name: &str, index| {
+            (callbacks.get(name)).map_or(Access::Write, |callback| callback.access(index))
+        };
+        self.source = make_safe(&self.source, &std::mem::take(steps), &names, &access)?;
+        self.end("source")?;
+        Ok(self)
     }
 
     fn end(&mut self, stage: &'static str) -> Result<()> {

@@ -220,7 +220,34 @@ impl Compiler {
         self
     }
 
-    /// Compiles text, bytecode, a file or an op.
+    /// Compiles text, bytecode, a file or an op into kernels that have no undefined behaviour.
+    ///
+    /// Each access is checked, new buffers start as zeros, a `memref.dealloc` is left to the
+    /// compiler, and a parallel loop runs in order unless its iterations are proved independent.
+    ///
+    /// # Errors
+    /// As for [`compile`](Self::compile). Also if the source holds an op that cannot be checked, which
+    /// the error names, or if this compiler has a symbol or a shared library, or is not `checked`.
+    pub fn compile_safe<'a>(&self, source: impl Into<Source<'a>>) -> Result<Program> {
+        let unchecked = [
+            (!self.settings.checked, "checked(false)"),
+            (!self.settings.libraries.is_empty(), "shared_lib"),
+            (!self.host.symbols.is_empty(), "symbol"),
+        ];
+        if let Some((_, option)) = unchecked.iter().find(|option| option.0) {
+            let message = format!("a compiler with `{option}` cannot compile safely");
+            return Err(Error::compile(message));
+        }
+        let source = source.into().read()?;
+        let compile = move |compiler: &Self, waiter: &Waiter| {
+            Job::start(compiler, source, waiter)?.made_safe()?.compile()
+        };
+        // SAFETY: there is no native code, and the checks cover all that `made_safe` lets through.
+        unsafe { self.link(compile) }
+    }
+
+    /// As [`compile_safe`](Self::compile_safe), for a source that you trust. It may hold any op and
+    /// call native code, and its parallel loops, frees and new buffers stay as they are written.
     ///
     /// # Errors
     /// If the source does not parse or verify, holds an op that cannot be lowered, or calls a function

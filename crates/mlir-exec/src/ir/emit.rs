@@ -335,7 +335,17 @@ impl<'a> Emitter<'a> {
         initial: &[ValueId],
         body: &mut LoopBody<'_>,
     ) -> Result<Vec<ValueId>> {
-        let operands = [&self.build_all([0.into(), count, 1.into()])?, initial].concat();
+        self.count([0.into(), count, 1.into()], initial, body)
+    }
+
+    /// As [`repeat`](Self::repeat), with a start, an end and a step.
+    pub fn count(
+        &mut self,
+        bounds: [Expr; 3],
+        initial: &[ValueId],
+        body: &mut LoopBody<'_>,
+    ) -> Result<Vec<ValueId>> {
+        let operands = [&self.build_all(bounds)?, initial].concat();
         let types = self.types(&operands[2..])?;
         let op = self.create(
             OpSpec::new("scf.for")
@@ -366,6 +376,21 @@ impl<'a> Emitter<'a> {
         self.fill_region((op, 0), &[], "scf.yield", |emit, _| then(emit))?;
         self.fill_region((op, 1), &[], "scf.yield", |_, _| Ok(otherwise.to_vec()))?;
         Ok(Subject::of(self.ctx.op(op)?).results)
+    }
+
+    /// A `linalg.fill`. It gives the new tensor, or the memref itself.
+    pub fn fill(&mut self, scalar: ValueId, array: ValueId) -> Result<ValueId> {
+        let (operands, types) = ([scalar, array], [self.ty(array)?]);
+        let results = &types[usize::from(is_memref(self.ctx.value(array)?))..];
+        let segments = Attribute::i32_array(self.ctx, &[1, 1]);
+        let segments = [("operandSegmentSizes", segments)];
+        let fill = OpSpec::new("linalg.fill").operands(&operands);
+        let fill = self.create(fill.attributes(&segments).results(results).regions(1))?;
+        let arguments = [self.ty(scalar)?; 2];
+        self.fill_region((fill, 0), &arguments, "linalg.yield", |_, arguments| {
+            Ok(vec![arguments[0]])
+        })?;
+        Ok(self.ctx.results(fill)?.pop().unwrap_or(array))
     }
 
     /// A `tensor.generate` of this type and these sizes, whose `element` gets the indices.

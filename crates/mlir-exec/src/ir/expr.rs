@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops;
 use std::rc::Rc;
 
-use mlir_core::{Attribute, OpSpec, Type, TypeKind, Value, ValueId};
+use mlir_core::{Attribute, OpSpec, Signedness, Type, TypeKind, Value, ValueId};
 
 use super::Emitter;
 use crate::Result;
@@ -294,13 +294,22 @@ impl Emitter<'_> {
         )
     }
 
-    /// Zero, as a scalar or a vector of integers or floats.
+    /// Zero, as a number or a vector of numbers.
     pub fn zero(&mut self, ty: Type) -> Result<ValueId> {
-        let is_float = matches!(self.lane_type(ty)?.kind(self.ctx)?, TypeKind::Float(_));
-        let zero = if is_float {
-            Expr::from(0.0)
-        } else {
-            Expr::from(0)
+        let zero = match self.lane_type(ty)?.kind(self.ctx)? {
+            TypeKind::Float(_) => Expr::from(0.0),
+            TypeKind::Complex(part) => {
+                let part = self.zero(part)?;
+                return self.apply("complex.create", &[part; 2], ty);
+            }
+            TypeKind::Integer {
+                width, signedness, ..
+            } if signedness != Signedness::Signless => {
+                let signless = self.with_element(ty, Type::integer(self.ctx, width)?)?;
+                let zero = self.zero(signless)?;
+                return self.convert("builtin.unrealized_conversion_cast", zero, ty);
+            }
+            _ => Expr::from(0),
         };
         self.build_part(&zero, Some(ty), &mut Built::new())
     }

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use mlir_core::{
-    AffineExprKind, Attribute, AttributeKind, InsertionPoint, Op, OpSpec, Signedness, TypeKind,
-    Value,
+    AffineExprKind, AttributeKind, InsertionPoint, Op, OpSpec, Signedness, TypeKind, Value,
 };
 
 use super::aliases;
@@ -134,23 +133,9 @@ fn fill_splat(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     for (user, position, before) in users.collect::<Vec<_>>() {
         let emit = &mut emit.at(InsertionPoint::Before(before));
         let scalar = emit.value(OpSpec::new(name).attributes(&value).results(&[element]))?;
-        let operands = [scalar, emit.apply("tensor.empty", &[], ty)?];
-        let segments = [(
-            "operandSegmentSizes",
-            Attribute::i32_array(emit.ctx, &[1, 1]),
-        )];
-        let fill = emit.create(
-            OpSpec::new("linalg.fill")
-                .operands(&operands)
-                .attributes(&segments)
-                .results(&[ty])
-                .regions(1),
-        )?;
-        emit.fill_region((fill, 0), &[element; 2], "linalg.yield", |_, arguments| {
-            Ok(vec![arguments[0]])
-        })?;
-        emit.ctx
-            .set_operand(user, position, emit.ctx.op(fill)?.result(0)?.id())?;
+        let empty = emit.apply("tensor.empty", &[], ty)?;
+        let filled = emit.fill(scalar, empty)?;
+        emit.ctx.set_operand(user, position, filled)?;
     }
     Ok(emit.ctx.erase(op.id)?)
 }

@@ -114,9 +114,10 @@ impl Kernel {
                 None => Term::Size(*buffer, *dim).into(),
             },
             Size::Product(factors) => Formula::product(factors.iter().map(|size| self.size(size))),
-            Size::Trips(bounds) => (self.size(&bounds[1]) - self.size(&bounds[0]))
-                .max(0)
-                .div_ceil(self.size(&bounds[2]).max(1)),
+            Size::Trips(bounds) => {
+                let [start, end, step] = bounds.each_ref().map(|bound| self.size(bound));
+                (end.max(&start) - start).div_ceil(step.max(1))
+            }
         }
     }
 

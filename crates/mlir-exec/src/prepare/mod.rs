@@ -8,11 +8,13 @@ mod donations;
 mod inline;
 mod legalize;
 mod machine;
+mod safe;
 mod steps;
 mod symbols;
 
 pub(crate) use legalize::{legalize_subviews, spell_out_small_resources};
 pub(crate) use machine::adopt_machine;
+pub(crate) use safe::make_safe;
 pub(crate) use steps::{Step, may_embed_schedule};
 pub(crate) use symbols::linked_name;
 

@@ -163,6 +163,11 @@ impl<'c, 'a> Recorder<'c, 'a> {
         Self(Writes::new(module, external))
     }
 
+    /// What the module may do to the elements of `array`.
+    pub fn access(&self, array: Value<'c>) -> Access {
+        self.0.access(array)
+    }
+
     /// Fails if `function` takes or returns something that the host cannot pass.
     pub fn signature(&self, function: Op<'c>) -> Result<Signature> {
         let (ctx, name) = (

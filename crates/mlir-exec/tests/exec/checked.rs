@@ -501,3 +501,45 @@ fn a_tensor_that_poison_chooses_is_still_an_array() {
         assert!(chosen == a || chosen == b, "{chosen}");
     }
 }
+
+#[test]
+fn an_index_that_is_poison_is_checked_like_any_other() {
+    let sources = [
+        "%w = arith.fptosi %real : f64 to i64",
+        "%w = arith.fptoui %real : f64 to i64",
+        "%w = arith.shli %x, %x : i64",
+        "%w = arith.shrui %x, %x : i64",
+        "%w = arith.muli %x, %x overflow<nsw, nuw> : i64",
+        "%w = ub.poison : i64",
+        "%v = vector.broadcast %x : i64 to vector<2xi64>  %w = vector.extract %v[-1] : i64 from vector<2xi64>",
+        "%o = arith.cmpf ord, %real, %real fastmath<fast> : f64  %w = arith.extui %o : i1 to i64",
+    ];
+    for (source, optimize) in sources
+        .iter()
+        .flat_map(|source| [(source, false), (source, true)])
+    {
+        // With constants, LLVM finds the poison, and would drop the check or all of the function.
+        let source = format!(
+            "func.func @f(%table: memref<?xi64>, %out: memref<?xi64>) {{
+               %c0 = arith.constant 0 : index
+               %n = memref.dim %out, %c0 : memref<?xi64>
+               scf.forall (%i) in (%n) {{
+                 %real = arith.constant 0x7FF8000000000000 : f64
+                 %x = arith.constant 0x4000000000000001 : i64
+                 {source}
+                 %at = arith.index_cast %w : i64 to index
+                 %found = memref.load %table[%at] : memref<?xi64>
+                 memref.store %found, %out[%i] : memref<?xi64>
+               }}
+               return
+             }}"
+        );
+        let program = compile_with(Compiler::new().optimize(optimize), &source);
+        let (look_up, mut out) = (program.kernel("f").unwrap(), Array1::<i64>::zeros(70));
+        let outcome = look_up.call((&Array1::<i64>::zeros(0), &mut out));
+        refused(outcome, ErrorKind::Kernel, &["out of bounds", "size 0"]);
+        if look_up.call((&array![7_i64, 7], &mut out)).is_ok() {
+            assert_eq!(out, Array1::from_elem(70, 7));
+        }
+    }
+}

@@ -26,6 +26,7 @@ mod optimizer;
 mod own_dialects;
 mod profiles;
 mod results;
+mod safe;
 mod saved;
 mod sources;
 mod strides;

@@ -100,7 +100,14 @@ impl Emitter {
     pub fn apply<'e>(&'e self, opcode: Opcode, operands: &[Value<'e>], ty: Ty) -> Value<'e> {
         let (mut operands, lanes) = with_equal_lanes(operands);
         let first = operands[0].typed();
-        match (spelling(opcode), &operands[..]) {
+        let may_be_poison = match (opcode, ty) {
+            (Opcode::FPToSI | Opcode::FPToUI, _) => true,
+            (Opcode::ShlI | Opcode::ShrSI | Opcode::ShrUI, Ty::Int(bits)) => {
+                (operands[1].known()).is_none_or(|amount| !(0..bits.into()).contains(&amount))
+            }
+            _ => false,
+        };
+        let result = match (spelling(opcode), &operands[..]) {
             (Spelling::Instruction(name), [_, second]) => {
                 self.define(ty, lanes, format_args!("{name} {first}, {second}"))
             }
@@ -119,6 +126,11 @@ impl Emitter {
                 let suffix = if ty == Ty::F32 { "f" } else { "" };
                 self.call(&format!("{name}{suffix}"), &operands, ty, lanes)
             }
+        };
+        // LLVM may take poison for one number in a check, and for another in the access.
+        match may_be_poison {
+            true => result.frozen(),
+            false => result,
         }
     }
 }
@@ -140,6 +152,10 @@ impl<'e> Value<'e> {
     pub(super) fn convert(self, instruction: &str, ty: Ty, lanes: u32) -> Self {
         let (from, to) = (self.typed(), type_text(ty, lanes));
         (self.emitter).define(ty, lanes, format_args!("{instruction} {from} to {to}"))
+    }
+
+    pub(super) fn frozen(self) -> Self {
+        (self.emitter).define(self.ty, self.lanes, format_args!("freeze {}", self.typed()))
     }
 
     /// This counter, hidden from LLVM's strength reduction. In a loop of few iterations that takes

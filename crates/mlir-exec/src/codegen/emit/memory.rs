@@ -38,8 +38,7 @@ impl<'e> Value<'e> {
             "call {result} @llvm.masked.{kind}({pointer} align {alignment} {self}, {rest})"
         );
         // Or LLVM 22 would move the load to a `select` with the same mask, past any store between.
-        let loaded = emitter.define(ty, lanes, text).typed();
-        emitter.define(ty, lanes, format_args!("freeze {loaded}"))
+        emitter.define(ty, lanes, text).frozen()
     }
 
     /// The reverse of [`Self::load`].

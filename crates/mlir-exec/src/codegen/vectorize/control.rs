@@ -120,10 +120,11 @@ impl<'e> Frame<'e> {
         };
         let combiners = self.nest.graph.carried_combiners(body);
         let combiners = combiners.expect("only a reorderable loop is vectorized");
+        // From zero, so that no step past the end wraps around.
         let state = width.fold(
-            (start, end),
+            (start.same(0), end.max(start) - start),
             &self.empty_sums(&combiners, width),
-            &|at, lanes, carried| step_once(Datum::counting_from(at), lanes, carried),
+            &|at, lanes, carried| step_once(Datum::counting_from(start + at), lanes, carried),
         );
         let sums = self.in_one_register(&combiners, width, &state);
         (combiners.iter().zip(initial).zip(sums))

@@ -94,6 +94,10 @@ impl Machine {
             .filter(|function| !function.is_declaration())
         {
             function.add_setting("prefer-vector-width", &self.vector_bits.to_string());
+            if self.effort != Effort::Kernel {
+                // The user's code may have a frame that would step over the stack's guard page.
+                function.add_setting("probe-stack", "inline-asm");
+            }
             // Or a call of the module's own `@abs` would be taken for one of the C library's.
             function.add_attribute(llvm_sys::LLVMAttributeFunctionIndex, "nobuiltin", 0);
         }

@@ -6,7 +6,7 @@ use mlir_core::{Op, OpSpec, TypeKind};
 
 use super::{functions, lanes, positions, views};
 use crate::Result;
-use crate::ir::{Emitter, Module, Subject, is_memref, run_needed};
+use crate::ir::{Emitter, Module, Subject, constant, run_needed};
 use crate::memory::stack;
 
 /// Passes in order, each with the prefixes of the ops that call for it. An empty prefix is always present.
@@ -67,12 +67,11 @@ pub(super) fn lower(module: &mut Module<'_>) -> Result<()> {
     stack::release_after_iterations(module.ctx, module.id)?;
     stack::inline_scopes(module)?;
     module.rewrite(moves_vector_element, allow_any_address)?;
-    module.rewrite(chooses_buffer, pin)?;
     module.rewrite(positions::applies, positions::to_choice)?;
     module.rewrite(views::applies, views::to_reinterpret_cast)?;
     module.rewrite(functions::applies, functions::expand)?;
     run_needed(module.ctx, module.id, TO_LLVM)?;
-    module.rewrite(may_be_moved, pin)
+    module.rewrite(|op| may_be_poison(op) || may_be_moved(op), pin)
 }
 
 /// LLVM merges a masked load into a `select` on the same mask, and so moves it past stores. Its
@@ -86,13 +85,20 @@ fn may_be_moved(op: Op<'_>) -> bool {
     }
 }
 
-/// A `select` on poison gives a valid tensor of poison, but as a memref it would have no address.
-fn chooses_buffer(op: Op<'_>) -> bool {
-    let mut uses = op.results().take(1).flat_map(|result| result.uses());
-    uses.any(|usage| {
-        let is_condition = usage.user.name() == "arith.select" && usage.operand_index == 0;
-        is_condition && usage.user.results().any(is_memref)
-    })
+/// LLVM may take poison for one number in a check, and for another in the access that it guards.
+fn may_be_poison(op: Op<'_>) -> bool {
+    let is_in_range = || {
+        let amount = op.operand(1).ok()?;
+        match amount.ty().kind(op.context()).ok()? {
+            TypeKind::Integer { width, .. } => Some((0..width.into()).contains(&constant(amount)?)),
+            _ => None,
+        }
+    };
+    match op.name() {
+        "llvm.fptosi" | "llvm.fptoui" => true,
+        "llvm.shl" | "llvm.lshr" | "llvm.ashr" => is_in_range() != Some(true),
+        _ => false,
+    }
 }
 
 fn pin(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {

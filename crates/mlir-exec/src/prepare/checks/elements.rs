@@ -2,7 +2,7 @@
 
 use mlir_core::{AffineExprKind, InsertionPoint, Op, OpSpec, Type, TypeKind, ValueId};
 
-use super::linear::Loops;
+use super::linear::{FARTHEST, Loops};
 use crate::ir::{Emitter, Expr, Subject};
 use crate::signatures::is_contiguous;
 use crate::{ErrorKind, Result};
@@ -107,7 +107,8 @@ pub(super) fn guard(emit: &mut Emitter<'_>, op: &Subject, loops: &mut Loops) -> 
     for (axis, (&index, count)) in indices.iter().zip(counts).enumerate() {
         let (size, first) = (emit.size(array, axis)?, emit.expr(index)?);
         let Some(count) = count else {
-            require_inside(emit, op, axis, [&first, &size], Some(first.ge(0)))?;
+            let cannot_wrap = first.is_below(i64::MAX - FARTHEST);
+            require_inside(emit, op, axis, [&first, &size], Some(cannot_wrap))?;
             continue;
         };
         let (access, [array, index]) = (
@@ -304,6 +305,9 @@ fn masked(
         };
         extremes(emit, &mask, &offsets)?
     };
-    let ends = reaches.map(|reach| &start + reach);
+    // Further apart, the ends could both wrap into bounds while the lanes between them do not.
+    let first = start + &reaches[0];
+    let last = &first + (&reaches[1] - &reaches[0]).min_unsigned(FARTHEST);
+    let ends = [first, last];
     require_all_inside(emit, op, outer.len(), (ends, &size), Some(idle))
 }

@@ -7,7 +7,7 @@ use mlir_core::{AffineExprKind, Context, Op, OpId, Type, Value, ValueId, ValueOw
 use crate::ir::{Expr, constant, is_check};
 
 /// More than any array that takes memory can hold, and small enough that a few such never overflow.
-const FARTHEST: i64 = 1 << 56;
+pub(super) const FARTHEST: i64 = 1 << 56;
 /// Longer computations are not followed.
 const MOST_STEPS: usize = 200;
 
@@ -287,7 +287,8 @@ impl Nest<'_> {
         let is_wide = |value: Value<'_>| {
             value.ty() == index || Type::integer(ctx, 64).ok() == Some(value.ty())
         };
-        if let Some(known) = constant(value) {
+        let is_bool = Type::integer(ctx, 1).ok() == Some(value.ty());
+        if let Some(known) = constant(value).filter(|_| !is_bool) {
             return Some(Linear::fixed(known.into()));
         }
         if self.is_outside(value) {

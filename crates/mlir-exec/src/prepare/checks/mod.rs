@@ -60,6 +60,7 @@ pub(super) fn hoist_sizes(module: &mut Module<'_>) -> Result<()> {
 
 /// Checks that each load and store is in bounds. The `affine` dialect must have been lowered.
 pub(super) fn guard_elements(module: &mut Module<'_>) -> Result<()> {
+    module.rewrite(views::may_wrap, views::require_end)?;
     let mut loops = linear::Loops::default();
     guard_each(module, elements::applies, |emit, op| {
         elements::guard(emit, op, &mut loops)

@@ -3,6 +3,7 @@
 use mlir_core::{Attribute, Op, Type, TypeKind, ValueOwner};
 
 use super::linalg::structured;
+use super::linear::FARTHEST;
 use super::views::require_sizes;
 use crate::ir::{Emitter, Expr, Subject, error_at};
 use crate::signatures::is_contiguous;
@@ -144,10 +145,24 @@ fn require_result_size(
     require_same(emit, [&start, ", but it would be "], [&expected, &size])
 }
 
+/// Requires one part of a size to be neither negative nor so large that the sum could wrap around.
+fn require_summand(emit: &mut Emitter<'_>, message: &str, part: &Expr) -> Result<()> {
+    const MOST: i64 = FARTHEST >> 8;
+    if part.known().is_some_and(|part| (0..MOST).contains(&part)) {
+        return Ok(());
+    }
+    let (ok, parts) = (part.is_below(MOST), [message, ""]);
+    emit.require(ok, ErrorKind::Shape, &parts, [part, part])
+}
+
 fn concat(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let joined = emit.ctx.op(op.id)?.attribute("dim");
     let joined = joined.map_or(Ok(0), |axis| axis.to_i64(emit.ctx))? as usize;
     same_shapes(emit, op, Some(joined))?;
+    for &part in &op.operands {
+        let size = emit.size(part, joined)?;
+        require_summand(emit, "tensor.concat cannot join a part of size ", &size)?;
+    }
     for (axis, mut size) in emit.sizes(op.operands[0])?.into_iter().enumerate() {
         for &part in op.operands[1..].iter().filter(|_| axis == joined) {
             size = size + emit.size(part, axis)?;
@@ -160,16 +175,9 @@ fn concat(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 fn pad(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let [lows, highs] = emit.mixed_lists(op, ["static_low", "static_high"], 1)?;
     for (axis, (low, high)) in lows.into_iter().zip(highs).enumerate() {
-        let least = low.min(&high);
-        if least.known().is_none_or(|least| least < 0) {
-            let start = format!("tensor.pad cannot pad dimension {axis} by ");
-            emit.require(
-                least.ge(0),
-                ErrorKind::Shape,
-                &[&start, ""],
-                [&least, &least],
-            )?;
-        }
+        let start = format!("tensor.pad cannot pad dimension {axis} by ");
+        require_summand(emit, &start, &low)?;
+        require_summand(emit, &start, &high)?;
         require_result_size(
             emit,
             op,

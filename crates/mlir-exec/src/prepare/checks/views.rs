@@ -181,3 +181,26 @@ fn steps(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     }
     Ok(())
 }
+
+/// Whether the counter of this loop could step past the greatest index, and so start again.
+pub(super) fn may_wrap(op: Op<'_>) -> bool {
+    let known = |at| op.operand(at).ok().and_then(constant);
+    let fits = known(1).zip(known(2));
+    op.name() == "scf.for"
+        && op.attribute("unsignedCmp").is_none()
+        && op
+            .operands()
+            .take(1)
+            .all(|start| start.ty() == Type::index(op.context()))
+        && known(2) != Some(1)
+        && fits.is_none_or(|(end, step)| end.checked_add(step).is_none())
+}
+
+pub(super) fn require_end(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let [start, end, step] = emit.loop_bounds(op)?.map(|bounds| bounds[0].clone());
+    let step = step.max(1);
+    let last = &start + (&end - &start - 1).div_unsigned(&step) * &step;
+    let ok = end.le(start) | last.le(Expr::from(i64::MAX) - &step);
+    let parts = ["scf.for: a step of ", " from ", " overflows"];
+    emit.require(ok, ErrorKind::Kernel, &parts, [&step, &last])
+}

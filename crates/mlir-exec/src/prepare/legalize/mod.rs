@@ -7,6 +7,7 @@ mod empty;
 mod floats;
 mod globals;
 mod packing;
+mod poison;
 mod resources;
 mod scatter;
 mod shapes;
@@ -51,6 +52,7 @@ pub(super) fn high_level(module: &mut Module<'_>) -> Result<()> {
 
 /// For ops whose folds are wrong. Unlike a pattern, a fold cannot be left out, and most passes fold.
 pub(super) fn before_folding(module: &mut Module<'_>) -> Result<()> {
+    module.rewrite(slices::has_strides, slices::raise_least_stride)?;
     apply(module, |name| {
         Some(match name {
             "complex.sub" => complex::sub,
@@ -61,6 +63,8 @@ pub(super) fn before_folding(module: &mut Module<'_>) -> Result<()> {
             "memref.cast" | "tensor.cast" => shapes::impossible_cast,
             "memref.subview" | "tensor.extract_slice" => slices::extract,
             "tensor.insert_slice" | "tensor.parallel_insert_slice" => slices::insert,
+            "ub.poison" => poison::to_zero,
+            "vector.extract" | "vector.insert" | "vector.shuffle" => poison::to_first_lane,
             "vector.mask" => vectors::tell_masked_apart,
             "vector.transfer_read" => transfers::read,
             "vector.transfer_write" => transfers::write,
@@ -76,6 +80,7 @@ pub(crate) fn legalize_subviews(module: &mut Module<'_>) -> Result<()> {
 
 /// For ops whose lowering is wrong or missing.
 pub(super) fn before_lowering(module: &mut Module<'_>) -> Result<()> {
+    module.rewrite(poison::has_promises, poison::drop_promises)?;
     apply(module, |name| {
         Some(match name {
             "arith.truncf" => floats::truncate,

@@ -160,3 +160,22 @@ pub(super) fn insert(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let expanded = emit.slice("tensor.insert_slice", &arrays, whole(emit, &sizes), &[full])?;
     Ok(emit.ctx.set_operand(op.id, 0, expanded[0])?)
 }
+
+pub(super) fn has_strides(op: mlir_core::Op<'_>) -> bool {
+    op.name().ends_with("_slice") && op.name().starts_with("tensor.")
+        || op.name() == "memref.subview"
+}
+
+/// The least index is MLIR's mark for a dynamic stride, so a stride that folds to it would crash.
+/// The next one does as well, since neither can reach a second element.
+pub(super) fn raise_least_stride(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let (segments, count) = (emit.numbers(op, "operandSegmentSizes")?, op.operands.len());
+    for position in count - segments.last().map_or(0, |&strides| strides as usize)..count {
+        let stride = emit.expr(op.operands[position])?;
+        if stride.known().is_none_or(|stride| stride == i64::MIN) {
+            let raised = emit.build(stride.max(i64::MIN + 1))?;
+            emit.ctx.set_operand(op.id, position, raised)?;
+        }
+    }
+    Ok(())
+}

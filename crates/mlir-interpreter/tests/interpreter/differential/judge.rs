@@ -18,6 +18,7 @@ pub enum Setting {
     Unoptimized,
     VectorBits(usize),
     Strict,
+    Safe,
 }
 
 impl Setting {
@@ -28,7 +29,7 @@ impl Setting {
             all.extend(is_x86_feature_detected!("avx2").then_some(Self::VectorBits(256)));
             all.extend(is_x86_feature_detected!("avx512f").then_some(Self::VectorBits(512)));
         }
-        all.push(Self::Strict);
+        all.extend([Self::Strict, Self::Safe]);
         all
     }
 
@@ -38,6 +39,7 @@ impl Setting {
             Self::Unoptimized => compiler.optimize(false),
             Self::VectorBits(bits) => compiler.max_vector_bits(bits),
             Self::Strict => compiler.strict(true),
+            Self::Safe => compiler,
         }
     }
 
@@ -157,8 +159,13 @@ impl Judge {
         }
         let program_kind = if expected.is_ok() { "sound" } else { "failing" };
         eprintln!("while compiling a {program_kind} program");
-        // SAFETY: the interpreter met no undefined behaviour, but for what `checked` must catch.
-        let program = unsafe { setting.compiler().compile(self.case.source.as_str()) };
+        let (compiler, source) = (setting.compiler(), self.case.source.as_str());
+        let is_refused = |error: &mlir_exec::Error| error.message().contains("compiled safely");
+        let program = match (setting == Setting::Safe).then(|| compiler.compile_safe(source)) {
+            Some(program) if !program.as_ref().is_err_and(is_refused) => program,
+            // SAFETY: the interpreter met no undefined behaviour, but for what `checked` must catch.
+            _ => unsafe { compiler.compile(source) },
+        };
         eprintln!("while calling a {program_kind} program");
         let actual = match program.and_then(|program| program.kernel(ENTRY)) {
             Ok(kernel) => host::call(&kernel, &self.ctx, &self.case.arguments)

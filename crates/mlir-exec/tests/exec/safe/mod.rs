@@ -1,0 +1,240 @@
+//! `Compiler::compile_safe`.
+
+mod reckless;
+
+use mlir_exec::{Compiler, ErrorKind, Kernel, Program};
+use ndarray::{Array1, Array2, ArrayViewMut1, array};
+
+use crate::support::*;
+
+fn safe(source: &str) -> Kernel {
+    let program = Compiler::new().compile_safe(source).unwrap();
+    program.kernel("f").unwrap()
+}
+
+#[test]
+fn what_cannot_be_checked_is_refused_by_name() {
+    const TABLE: &str = "memref.global constant @table : memref<2xi32> = dense<1>";
+    // Each has the op's name, part of the reason, the rest of the module, and a function's body.
+    let cases = [
+        ("llvm.inttoptr", "dialect", "", "%p = llvm.inttoptr %n : i64 to !llvm.ptr"),
+        (
+            "memref.reinterpret_cast",
+            "nothing checks",
+            "",
+            "%v = memref.reinterpret_cast %m to offset: [0], sizes: [9], strides: [1] : !m to memref<9xi32>",
+        ),
+        ("memref.assume_alignment", "nothing checks", "", "%v = memref.assume_alignment %m, 64 : !m"),
+        ("bufferization.to_tensor", "nothing checks", "", "%t = bufferization.to_tensor %m restrict : !m to tensor<?xi32>"),
+        ("memref.alloc", "memref<2xmemref<?xi32>>", "", "%v = memref.alloc() : memref<2x!m>"),
+        ("memref.alloc", "layout", "", "%v = memref.alloc() : memref<2xi32, strided<[9]>>"),
+        ("memref.cast", "memref<*xi32>", "", "%v = memref.cast %m : !m to memref<*xi32>"),
+        ("arith.index_cast", "elements", "", "%v = arith.index_cast %m : !m to memref<?xindex>"),
+        ("ub.poison", "no memory", "", "%v = ub.poison : !m"),
+        ("memref.store", "location", "", r#"memref.store %x, %m[%i] : !m loc("was memref.store")"#),
+        ("func.func", "no callback", "func.func private @system(i64)", "func.call @system(%n) : (i64) -> ()"),
+        ("func.func", "reserved", "func.func @mlir_exec_require(%a: i1, %b: i64, %c: i64, %d: i64) { return }", ""),
+        ("func.func", "reserved", "func.func @__divti3() { return }", ""),
+        ("memref.global", "race", "memref.global @count : memref<i32> = dense<0>", ""),
+        ("memref.global", "no value", "memref.global constant @environ : memref<9xi64>", ""),
+        (
+            "memref.get_global",
+            "written",
+            TABLE,
+            "%t = memref.get_global @table : memref<2xi32>  %v = memref.cast %t : memref<2xi32> to !m
+             %w = arith.select %c, %v, %m : !m  memref.store %x, %w[%i] : !m",
+        ),
+        (
+            "memref.get_global",
+            "written",
+            &format!(
+                "{TABLE} func.func private @get() -> memref<2xi32> {{
+                   %t = memref.get_global @table : memref<2xi32>  return %t : memref<2xi32> }}"
+            ),
+            "%t = func.call @get() : () -> memref<2xi32>  memref.store %x, %t[%i] : memref<2xi32>",
+        ),
+    ];
+    for (op, reason, module, body) in cases {
+        let source = format!(
+            "!m = memref<?xi32>\n{module}
+             func.func @f(%m: !m, %i: index, %n: i64, %x: i32, %c: i1) {{ {body}\n return }}"
+        );
+        let outcome = Compiler::new().compile_safe(&source);
+        refused(outcome, ErrorKind::Compile, &[&format!("'{op}'"), reason]);
+    }
+}
+
+#[test]
+fn options_that_trust_the_source_are_refused() {
+    let compilers = [
+        ("checked(false)", Compiler::new().checked(false)),
+        ("shared_lib", Compiler::new().shared_lib("libm.so.6")),
+        ("symbol", Compiler::new().symbol("f", std::ptr::null())),
+    ];
+    for (option, compiler) in compilers {
+        refused(compiler.compile_safe(""), ErrorKind::Compile, &[option]);
+    }
+}
+
+#[test]
+fn what_a_pipeline_makes_is_screened_and_checked() {
+    let source = "func.func @f(%a: memref<?xf32>, %b: memref<?xf32>) {
+        linalg.copy ins(%a : memref<?xf32>) outs(%b : memref<?xf32>)  return }";
+    let lowering = Compiler::new().pipeline("convert-linalg-to-loops,convert-to-llvm");
+    refused(
+        lowering.compile_safe(source),
+        ErrorKind::Compile,
+        &["llvm."],
+    );
+
+    let loops = Compiler::new().pipeline("convert-linalg-to-parallel-loops");
+    let copy = loops.compile_safe(source).unwrap().kernel("f").unwrap();
+    let outcome = copy.call((&Array1::<f32>::ones(9), &mut Array1::<f32>::zeros(4)));
+    refused(outcome, ErrorKind::Kernel, &["out of bounds", "size 4"]);
+}
+
+#[test]
+fn new_buffers_hold_zeros_and_outlive_their_frees() {
+    let source = "
+        func.func private @local(%x: i64) -> memref<4xi64> {
+          %stack = memref.alloca() : memref<4xi64>
+          %c1 = arith.constant 1 : index
+          memref.store %x, %stack[%c1] : memref<4xi64>
+          return %stack : memref<4xi64>
+        }
+        func.func @f(%n: index, %x: i64) -> (memref<?xi64>, tensor<?xi64>, memref<4xi64>, memref<?xui8>) {
+          %c0 = arith.constant 0 : index
+          %heap = memref.alloc(%n) : memref<?xi64>
+          memref.dealloc %heap : memref<?xi64>
+          memref.store %x, %heap[%c0] : memref<?xi64>
+          memref.dealloc %heap : memref<?xi64>
+          %empty = tensor.empty(%n) : tensor<?xi64>
+          %tensor = tensor.insert %x into %empty[%c0] : tensor<?xi64>
+          %stack = call @local(%x) : (i64) -> memref<4xi64>
+          %bytes = memref.alloc(%n) : memref<?xui8>
+          return %heap, %tensor, %stack, %bytes : memref<?xi64>, tensor<?xi64>, memref<4xi64>, memref<?xui8>
+        }";
+    let program = Compiler::new().compile_safe(source).unwrap();
+    // SAFETY: the source is what the safe entry made.
+    let again: Program = unsafe { Compiler::new().compile(program.source()) }.unwrap();
+    for (program, count) in [(&program, 5), (&program, 20_000), (&again, 20_000)] {
+        // Freed memory that the kernel may be given.
+        drop(vec![vec![-1_i64; count]; 4]);
+        let (heap, tensor, stack, bytes): (Array1<i64>, Array1<i64>, Array1<i64>, Array1<u8>) =
+            (program.kernel("f").unwrap().call_as((count, 7_i64))).unwrap();
+        let expected = Array1::from_shape_fn(count, |at| if at == 0 { 7 } else { 0 });
+        assert_eq!((&heap, &tensor), (&expected, &expected));
+        assert_eq!((stack, bytes), (array![0, 7, 0, 0], Array1::zeros(count)));
+    }
+}
+
+#[test]
+fn parallel_loops_that_race_run_in_order() {
+    let loops = [
+        "scf.parallel (%i) = (%c0) to (%n) step (%c1)",
+        "scf.forall (%i) in (%n)",
+        "affine.parallel (%i) = (0) to (symbol(%n))",
+    ];
+    for head in loops {
+        let chain = safe(&format!(
+            "func.func @f(%m: memref<?xindex>, %n: index) {{
+               %c0 = arith.constant 0 : index
+               %c1 = arith.constant 1 : index
+               {head} {{
+                 %old = memref.load %m[%i] : memref<?xindex>
+                 %new = arith.addi %old, %c1 : index
+                 %next = arith.addi %i, %c1 : index
+                 memref.store %new, %m[%next] : memref<?xindex>
+               }}
+               return
+             }}"
+        ));
+        let mut counts = Array1::<usize>::zeros(300_001);
+        chain.call((&mut counts, 300_000_usize)).unwrap();
+        assert_eq!(counts, Array1::from_iter(0..300_001));
+    }
+}
+
+#[test]
+fn parallel_loops_keep_their_results_and_their_threads() {
+    let source = "
+        func.func @f(%t: tensor<4x6xi32>, %m: memref<?xi32>) -> (tensor<4x6xi32>, i32) {
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %ten = arith.constant 10 : i32
+          %doubled = scf.forall (%i, %j) = (0, 0) to (4, 6) step (1, 3) shared_outs(%out = %t) -> tensor<4x6xi32> {
+            %part = tensor.extract_slice %t[%i, %j] [1, 3] [1, 1] : tensor<4x6xi32> to tensor<3xi32>
+            %twice = arith.addi %part, %part : tensor<3xi32>
+            scf.forall.in_parallel {
+              tensor.parallel_insert_slice %twice into %out[%i, %j] [1, 3] [1, 1] : tensor<3xi32> into tensor<4x6xi32>
+            }
+          }
+          %n = memref.dim %m, %c0 : memref<?xi32>
+          %sum = scf.parallel (%i) = (%c0) to (%n) step (%c1) init (%ten) -> i32 {
+            %x = memref.load %m[%i] : memref<?xi32>
+            scf.reduce(%x : i32) {
+            ^bb0(%a: i32, %b: i32):
+              %both = arith.addi %a, %b : i32
+              scf.reduce.return %both : i32
+            }
+          }
+          return %doubled, %sum : tensor<4x6xi32>, i32
+        }";
+    let (kernel, t) = (
+        safe(source),
+        Array2::from_shape_fn((4, 6), |(i, j)| (6 * i + j) as i32),
+    );
+    let (doubled, sum): (Array2<i32>, i32) = kernel.call_as((&t, &array![1, 2, 3])).unwrap();
+    assert_eq!((doubled, sum), (&t * 2, 16));
+    let report = kernel.program().explain().to_string();
+    assert!(report.contains("partial results, parallel"), "{report}");
+}
+
+#[test]
+fn callbacks_and_constants_are_allowed() {
+    let source = "
+        memref.global constant @table : memref<2xi32> = dense<[3, 4]>
+        func.func private @negate(memref<2xi32>)
+        func.func @f(%m: memref<2xi32> {llvm.align = 4096}) attributes {llvm.emit_c_interface} {
+          %table = memref.get_global @table : memref<2xi32>
+          memref.copy %table, %m : memref<2xi32> to memref<2xi32>
+          call @negate(%m) : (memref<2xi32>) -> ()
+          return
+        }";
+    let compiler = Compiler::new().callback("negate", |mut m: ArrayViewMut1<i32>| m *= -1);
+    let (program, mut m) = (compiler.compile_safe(source).unwrap(), array![0, 0]);
+    program.kernel("f").unwrap().call((&mut m,)).unwrap();
+    assert_eq!(m, array![-3, -4]);
+}
+
+#[test]
+fn sums_that_wrap_around_do_not_pass_the_checks() {
+    let pad = safe(
+        "func.func @f(%t: tensor<?xi32>, %by: index) -> tensor<?xi32> {
+           %zero = arith.constant 0 : i32
+           %padded = tensor.pad %t low[%by] high[%by] {
+           ^bb0(%i: index):
+             tensor.yield %zero : i32
+           } : tensor<?xi32> to tensor<?xi32>
+           return %padded : tensor<?xi32>
+         }",
+    );
+    let outcome = pad.call((&array![1, 2, 3, 4], i64::MAX));
+    refused(outcome, ErrorKind::Shape, &["cannot pad"]);
+
+    let count = safe(
+        "func.func @f(%m: memref<?xindex>, %start: index, %end: index) {
+           %c4 = arith.constant 4 : index
+           scf.for %i = %start to %end step %c4 {
+             %at = arith.subi %i, %start : index
+             memref.store %i, %m[%at] : memref<?xindex>
+           }
+           return
+         }",
+    );
+    let mut m = Array1::<i64>::zeros(9);
+    count.call((&mut m, 10_i64, i64::MIN + 5)).unwrap();
+    let outcome = count.call((&mut m, i64::MAX - 10, i64::MAX));
+    refused(outcome, ErrorKind::Kernel, &["step of 4", "overflows"]);
+    assert_eq!(m, Array1::zeros(9));
+}
