@@ -38,6 +38,7 @@ impl Workspace {
             .as_str()
             .context("cargo names no build directory")?;
         toolchain::link(root, Path::new(build_directory), &toolchain)?;
+        toolchain::targets::add_missing(root, Path::new(build_directory));
         Ok(Self {
             root: root.to_owned(),
             toolchain,

@@ -1,4 +1,4 @@
-// What LLVM's C API lacks. `src/engine/llvm/native.rs` declares and documents these.
+// What LLVM's C API lacks. The Rust code that declares each function documents it.
 
 #include <csetjmp>
 #include <cstdio>
@@ -10,6 +10,8 @@
 #include "llvm/ExecutionEngine/JITLink/JITLink.h"
 #include "llvm/ExecutionEngine/Orc/TargetProcess/RegisterEHFrames.h"
 #include "llvm/IR/InlineAsm.h"
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/Process.h"
@@ -142,6 +144,21 @@ void mlirExecUnlink(Linked *linked) {
 LLVMErrorRef mlirExecVerifyInlineAsm(LLVMValueRef value) {
   auto *code = unwrap<InlineAsm>(value);
   return wrap(InlineAsm::verify(code->getFunctionType(), code->getConstraintString()));
+}
+
+char *mlirExecProcessorFeatures(const char *name, const char *cpu) {
+  Triple triple(name);
+  std::string text;
+  const Target *target = TargetRegistry::lookupTarget(triple, text);
+  auto describe = [&](StringRef cpu) {
+    return std::unique_ptr<MCSubtargetInfo>(target->createMCSubtargetInfo(triple, cpu, ""));
+  };
+  // Describing an unknown processor would print a warning.
+  if (!target || !describe("")->isCPUStringValid(cpu))
+    return nullptr;
+  for (const SubtargetFeatureKV &feature : describe(cpu)->getEnabledProcessorFeatures())
+    text.append(text.empty() ? "+" : ",+").append(feature.Key);
+  return strdup(text.c_str());
 }
 
 void mlirExecRunLoadHook(void (*hook)(StringMap<void *> &), void (*define)(void *, const char *, size_t, void *),

@@ -68,6 +68,8 @@ mod artifact;
 
 mod call;
 
+mod library;
+
 // The two ways in.
 mod compiler;
 

@@ -19,6 +19,8 @@ mod fault;
 mod float_mode;
 #[doc(hidden)]
 pub mod interrupt;
+#[doc(hidden)]
+pub mod library;
 mod memory;
 mod pool;
 mod print;

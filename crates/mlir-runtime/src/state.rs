@@ -135,6 +135,17 @@ impl CallState {
         unsafe { CallHandle(self).enter(code) }
     }
 
+    /// Runs a program's constructors or destructors, whose memory its globals may keep.
+    pub fn run_alone(sites: &[Site], code: impl FnOnce()) -> Result<(), Fault> {
+        let call = Self::default();
+        call.run(code);
+        call.release_blocks();
+        match call.failed() {
+            true => Err(call.take_fault(sites)),
+            false => Ok(()),
+        }
+    }
+
     /// Gives `action` the call that this thread is part of, if any.
     pub fn with_current<T>(action: impl FnOnce(Option<&Self>) -> T) -> T {
         // SAFETY: the pointer is only set while its state is alive.

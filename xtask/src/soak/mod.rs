@@ -34,6 +34,14 @@ pub const CHECKS: &[Check] = &[
         run: interpreter,
     },
     Check {
+        name: "arm",
+        run: arm,
+    },
+    Check {
+        name: "embedded",
+        run: embedded,
+    },
+    Check {
         name: "hypothesis",
         run: hypothesis,
     },
@@ -85,6 +93,18 @@ fn interpreter(soak: &Soak) -> Result<()> {
     let mut judge = soak.some_tests("interpreter", "agrees_with_the_interpreter")?;
     judge.arg("--nocapture");
     soak.run(judge.env("MLIR_JUDGE_SECONDS", soak.seconds.to_string()))
+}
+
+fn arm(soak: &Soak) -> Result<()> {
+    let mut judge = soak.some_tests("interpreter", "under_qemu")?;
+    judge.args(["--ignored", "--nocapture"]);
+    soak.run(judge.env("MLIR_JUDGE_SECONDS", soak.seconds.to_string()))
+}
+
+/// The example builds the compiler once more, for its build script.
+fn embedded(soak: &Soak) -> Result<()> {
+    let mut run = soak.workspace.cargo("run");
+    soak.run(run.args(["--manifest-path", "examples/embedded/Cargo.toml"]))
 }
 
 fn hypothesis(soak: &Soak) -> Result<()> {

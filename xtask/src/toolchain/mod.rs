@@ -6,6 +6,7 @@ mod found;
 mod inspect;
 mod links;
 mod lock;
+pub mod targets;
 mod unpack;
 
 use std::env;

@@ -86,15 +86,8 @@ impl Code {
         // SAFETY: both functions take and return nothing.
         let function =
             unsafe { std::mem::transmute::<NonNull<c_void>, unsafe extern "C" fn()>(address) };
-        let call = CallState::default();
         // SAFETY: whoever made this code vouched for it.
-        call.run(|| unsafe { function() });
-        call.release_blocks();
-        if call.failed() {
-            Err(call.take_fault(&self.sites).into())
-        } else {
-            Ok(())
-        }
+        Ok(CallState::run_alone(&self.sites, || unsafe { function() })?)
     }
 
     /// Links the code and runs its global constructors, once.

@@ -9,7 +9,7 @@ use serde_bytes::ByteBuf;
 use crate::lower::{Contents, Encoding, Global};
 use crate::{Error, Result};
 
-pub(super) struct Memory {
+pub(crate) struct Memory {
     /// One whose memory holds all of its contents has given those up.
     globals: Vec<(Global, GlobalMemory)>,
     /// The source without the constants that it spells.
@@ -97,6 +97,10 @@ impl Memory {
                 memory.bytes().expose_provenance().get(),
             )
         })
+    }
+
+    pub fn contents(&mut self) -> impl Iterator<Item = (&Global, &[u8])> {
+        (self.globals.iter_mut()).map(|(global, memory)| (&*global, &*memory.bytes_mut()))
     }
 
     pub fn has_variables(&self) -> bool {

@@ -15,6 +15,7 @@ pub(crate) use callback::Callback;
 pub use closure::{CallbackParameter, CallbackResult, CallbackResults, IntoCallback};
 pub(crate) use code::Code;
 pub use descriptor::{Descriptor, UnrankedDescriptor};
+pub(crate) use globals::Memory;
 pub use kernel::Kernel;
 pub(crate) use library::Libraries;
 pub use mlir_runtime::{

@@ -21,7 +21,8 @@ const MOST_RECENT: usize = 256;
 
 struct Object {
     bytes: Vec<u8>,
-    linked: Linked,
+    /// Code for another kind of machine is only written to files.
+    linked: Option<Linked>,
 }
 
 /// By key, oldest first.
@@ -94,7 +95,8 @@ impl Part {
             Some(object) => object,
             None => {
                 let bytes = self.read_or_compile()?;
-                let linked = Linked::new(&bytes, &|name| Libraries::default().lookup(name))?;
+                let link = || Linked::new(&bytes, &|name| Libraries::default().lookup(name));
+                let linked = self.target.runs_here().then(link).transpose()?;
                 let object = Arc::new(Object { bytes, linked });
                 remember(&self.piece.key, Some(&object)).unwrap_or(object)
             }
@@ -107,7 +109,8 @@ impl Part {
     }
 
     pub fn address(&self) -> Result<NonNull<c_void>> {
-        self.get()?.linked.lookup(Piece::ENTRY)
+        let linked = self.get()?.linked.as_ref();
+        (linked.expect("only the host's code is run")).lookup(Piece::ENTRY)
     }
 
     pub fn deferred(self: &Arc<Self>) -> Deferred {

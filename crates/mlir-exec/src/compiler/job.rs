@@ -64,7 +64,7 @@ impl<'a> Job<'a> {
             polls: compiler.host.interrupt.is_some(),
             profile: compiler.profile,
             standalone: false,
-            target: Target::host().capped(settings.max_vector_bits)?,
+            target: compiler.chosen_target()?,
         };
         let pipelines: Vec<_> = settings.steps.iter().filter_map(Step::pipeline).collect();
         let source = frontend.lower(source, &pipelines)?;

@@ -1,5 +1,6 @@
 //! The compiler's options and entry points. [`job`] runs the stages.
 
+mod export;
 mod interface;
 mod job;
 #[cfg(test)]
@@ -34,7 +35,7 @@ pub enum Stage {
     Llvm,
     /// The assembly text of the code that would run, one object after another.
     Asm,
-    /// An object file for this processor, to be linked into any program. Its functions have MLIR's
+    /// An object file to be linked into any program. Its functions have MLIR's
     /// calling convention, its parallel loops run on one thread, and a failed check aborts.
     Object,
 }
@@ -50,6 +51,9 @@ pub struct Compiler {
     host: Host,
     cache: Option<Cache>,
     profile: bool,
+    /// The machine that is named in place of this one.
+    triple: Option<String>,
+    cpu: Option<String>,
 }
 
 impl Default for Compiler {
@@ -74,6 +78,8 @@ impl Compiler {
             host: Host::default(),
             cache: None,
             profile: false,
+            triple: None,
+            cpu: None,
         }
     }
 
@@ -229,6 +235,16 @@ impl Compiler {
     /// As for [`compile`](Self::compile). Also if the source holds an op that cannot be checked, which
     /// the error names, or if this compiler has a symbol or a shared library, or is not `checked`.
     pub fn compile_safe<'a>(&self, source: impl Into<Source<'a>>) -> Result<Program> {
+        self.refuse_unchecked_options()?;
+        let source = source.into().read()?;
+        let compile = move |compiler: &Self, waiter: &Waiter| {
+            Job::start(compiler, source, waiter)?.made_safe()?.compile()
+        };
+        // SAFETY: there is no native code, and the checks cover all that `made_safe` lets through.
+        unsafe { self.link(compile) }
+    }
+
+    fn refuse_unchecked_options(&self) -> Result<()> {
         let unchecked = [
             (!self.settings.checked, "checked(false)"),
             (!self.settings.libraries.is_empty(), "shared_lib"),
@@ -238,12 +254,7 @@ impl Compiler {
             let message = format!("a compiler with `{option}` cannot compile safely");
             return Err(Error::compile(message));
         }
-        let source = source.into().read()?;
-        let compile = move |compiler: &Self, waiter: &Waiter| {
-            Job::start(compiler, source, waiter)?.made_safe()?.compile()
-        };
-        // SAFETY: there is no native code, and the checks cover all that `made_safe` lets through.
-        unsafe { self.link(compile) }
+        Ok(())
     }
 
     /// As [`compile_safe`](Self::compile_safe), for a source that you trust. It may hold any op and
@@ -328,6 +339,7 @@ impl Compiler {
         &self,
         compile: impl FnOnce(&Self, &Waiter) -> Result<Compiled> + Send + 'static,
     ) -> Result<Program> {
+        self.refuse_other_machines()?;
         // SAFETY: the caller vouches for the libraries.
         let libraries = unsafe { Libraries::open(&self.settings.libraries) }?;
         let (compiler, check) = (self.clone(), self.host.interrupt.as_deref());

@@ -24,12 +24,19 @@ pub(crate) fn packed_name(function: &str) -> String {
 }
 
 /// Text in quotes, with everything escaped that could end them.
-fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: impl AsRef<[u8]>) -> String {
     let escape = |byte: u8| match byte {
         b'"' | b'\\' | ..b' ' | 0x7f.. => format!("\\{byte:02X}"),
         _ => char::from(byte).to_string(),
     };
-    format!("\"{}\"", text.bytes().map(escape).collect::<String>())
+    format!(
+        "\"{}\"",
+        text.as_ref()
+            .iter()
+            .copied()
+            .map(escape)
+            .collect::<String>()
+    )
 }
 
 fn scalar_type(element: ElementType) -> String {
@@ -168,7 +175,7 @@ impl Body {
         let call = format!(
             "call cc{} {result} @{}({arguments}) {attributes}",
             function.calling_convention(),
-            quoted(&function.name())
+            quoted(function.name())
         );
         if result != "void" {
             return Some(self.value(call));
@@ -346,7 +353,7 @@ impl Glue {
             }
             bytes += 8 * parameter.ty.words();
         }
-        let callback = quoted(&callback_symbol(&signature.name));
+        let callback = quoted(callback_symbol(&signature.name));
         let _ = writeln!(self.text, "@{callback} = external global i8");
         body.push(format!(
             "call void @{}(ptr @{callback}, ptr {arguments}, ptr {results})",

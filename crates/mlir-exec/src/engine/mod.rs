@@ -4,7 +4,7 @@ mod glue;
 mod llvm;
 mod unit;
 
-pub(crate) use glue::{callback_symbol, entry_name, implements, packed_name};
+pub(crate) use glue::{callback_symbol, entry_name, implements, packed_name, quoted};
 pub(crate) use llvm::{Effort, Linked, Machine, mlirExecRunLoadHook};
 pub use llvm::{LoweredKind, LoweredType};
 pub(crate) use unit::{CONSTRUCT, DESTROY, Unit};

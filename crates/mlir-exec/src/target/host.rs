@@ -6,7 +6,7 @@ use llvm_sys::target_machine::{
     LLVMGetDefaultTargetTriple, LLVMGetHostCPUFeatures, LLVMGetHostCPUName,
 };
 
-use super::{Target, take_message};
+use super::{Target, USUAL_LEVEL2, take_message};
 
 impl Target {
     pub fn host() -> Self {
@@ -18,16 +18,17 @@ impl Target {
             ];
             // SAFETY: the strings are ours to dispose of.
             let [triple, cpu, features] = questions.map(|ask| unsafe { take_message(ask()) });
-            let level2 = cache_bytes(2).map_or(512 << 10, |bytes| bytes.clamp(256 << 10, 1 << 20));
+            let level2 =
+                cache_bytes(2).map_or(USUAL_LEVEL2, |bytes| bytes.clamp(256 << 10, 1 << 20));
             let level3 = cache_bytes(3).unwrap_or(0);
-            // The instructions that make a `bf16` flush subnormal numbers, and LLVM uses them even to move one.
-            Target::new([&triple, &cpu, &features], level2, level3).without(&[
-                "avx512bf16",
-                "avxneconvert",
-                "avx10",
-            ])
+            Target::new([&triple, &cpu, &features], level2, level3).without_flushing()
         });
         HOST.clone()
+    }
+
+    /// Whether it has this machine's architecture and system, though perhaps not its processor.
+    pub fn runs_here(&self) -> bool {
+        self.triple == Self::host().triple
     }
 }
 

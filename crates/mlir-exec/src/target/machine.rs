@@ -25,7 +25,7 @@ pub(crate) unsafe fn take_message(message: *mut c_char) -> String {
     }
 }
 
-fn register_backends() {
+pub(super) fn register_backends() {
     static ONCE: Once = Once::new();
     let steps = [
         LLVMInitializeX86TargetInfo,

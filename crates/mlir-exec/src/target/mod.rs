@@ -2,6 +2,7 @@
 
 mod host;
 mod machine;
+mod named;
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,6 +10,9 @@ use std::str::FromStr;
 pub(crate) use machine::{TargetMachine, take_message};
 
 use crate::{Error, ErrorKind, Result};
+
+/// What a second-level cache of unknown size is taken to hold.
+const USUAL_LEVEL2: i64 = 512 << 10;
 
 /// Its text, as in `x86_64-unknown-linux-gnu znver3 +avx2,+fma 524288 33554432`, has the triple, the
 /// processor, its features and the sizes of its two caches.
@@ -69,6 +73,10 @@ impl Target {
         has(&self.features, name)
     }
 
+    pub fn enabled_features(&self) -> impl Iterator<Item = &str> {
+        (self.features.split(',')).filter_map(|feature| feature.strip_prefix('+'))
+    }
+
     pub fn is_x86(&self) -> bool {
         self.triple.starts_with("x86_64")
     }
@@ -85,6 +93,11 @@ impl Target {
         let features: Vec<_> = self.features.split(',').map(drop).collect();
         let names = [&*self.triple, &self.cpu, &features.join(",")];
         Self::new(names, self.level2_bytes, self.level3_bytes.unwrap_or(0))
+    }
+
+    /// The instructions that make a `bf16` flush subnormal numbers, and LLVM uses them even to move one.
+    fn without_flushing(&self) -> Self {
+        self.without(&["avx512bf16", "avxneconvert", "avx10"])
     }
 
     /// This target, as if its vectors had at most `bits`.

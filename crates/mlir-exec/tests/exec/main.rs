@@ -18,6 +18,8 @@ mod intervals;
 mod kernels;
 mod large;
 mod layers;
+#[cfg(feature = "c-libraries")]
+mod libraries;
 mod linking;
 mod long_calls;
 mod lowering;

@@ -21,7 +21,7 @@ from . import _frontend, _native, _pickling, ir
 from ._native import Kernel, KernelProfile, Profile
 from ._settings import Settings
 
-__all__ = ["CompileError", "Kernel", "KernelError", "KernelProfile", "Profile", "Program", "compile", "load"]
+__all__ = ["CompileError", "Kernel", "KernelError", "KernelProfile", "Profile", "Program", "compile", "load", "write_library"]
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Ir: TypeAlias = ir.Module | ir.Operation | ir.OpView
@@ -180,13 +180,7 @@ def compile(
         donate: For a function's name, the positions of tensor arguments that it may update in
             place, each with that of the result that it then holds: `{"step": {2: 0}}`.
     """
-    contents, name = _read(source)
-    dialects, named_passes = list(dialects), _frontend.by_name(passes)
-    if dialects or named_passes:
-        try:
-            contents, pipeline = _frontend.lower(contents, name, dialects, named_passes, pipeline)
-        except ir.MLIRError as error:
-            raise CompileError(error.message, error.error_diagnostics) from None
+    contents, name, pipeline = _read_and_lower(source, dialects, passes, pipeline)
     settings = Settings(
         checked=bool(checked),
         strict=bool(strict),
@@ -237,6 +231,48 @@ def _donations(donate: Mapping[str, Mapping[int, int]]) -> tuple[tuple[str, int,
     if any(min(positions) < 0 for _, *positions in triples):
         raise ValueError("the positions in `donate` cannot be negative")
     return triples
+
+
+def write_library(
+    source: _Source,
+    path: _Path,
+    *,
+    target: str | None = None,
+    cpu: str | None = None,
+    shared_libs: Iterable[_Path] = (),
+    pipeline: str | None = None,
+    dialects: Iterable[Any] = (),
+    passes: _frontend.Passes = (),
+    **options: Any,
+) -> None:
+    """Write the public functions of `source` as a C library, and a header `NAME.h` beside it.
+
+    The other options are those of `compile`, apart from `symbols`.
+
+    Args:
+        path: The library, named `libNAME.so` or `libNAME.a`.
+        target: `"x86_64-linux-gnu"` or `"aarch64-linux-gnu"`, in place of this machine.
+        cpu: The oldest processor that must run it, such as `"x86-64-v3"` or `"neoverse-n1"`.
+    """
+    contents, name, pipeline = _read_and_lower(source, dialects, passes, pipeline)
+    libraries = _library_paths(shared_libs)
+    settings = Settings(shared_libs=libraries, pipeline=pipeline, source_name=name, **options)
+    native = contents if isinstance(contents, bytes) else contents.operation
+    _native.BaseProgram.write_library(native, path, settings, target, cpu)
+
+
+def _read_and_lower(
+    source: _Source, dialects: Iterable[Any], passes: _frontend.Passes, pipeline: str | None
+) -> tuple[bytes | _Ir, str, str | None]:
+    """The source after the user's own passes, its file's name, and what is left of `pipeline`."""
+    contents, name = _read(source)
+    dialects, named_passes = list(dialects), _frontend.by_name(passes)
+    if dialects or named_passes:
+        try:
+            contents, pipeline = _frontend.lower(contents, name, dialects, named_passes, pipeline)
+        except ir.MLIRError as error:
+            raise CompileError(error.message, error.error_diagnostics) from None
+    return contents, name, pipeline
 
 
 def _library_paths(paths: Iterable[_Path]) -> list[str]:

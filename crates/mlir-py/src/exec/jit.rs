@@ -72,6 +72,23 @@ impl Settings {
         compiler = self.pipeline.iter().fold(compiler, Compiler::pipeline);
         self.shared_libs.iter().fold(compiler, Compiler::shared_lib)
     }
+
+    /// Gives an op, or bytes, to `compile`, which runs without the GIL.
+    fn with_source<T: Send>(
+        &self,
+        source: &Bound<'_, PyAny>,
+        compile: impl FnOnce(Source<'_>) -> mlir_exec::Result<T> + Send,
+    ) -> PyResult<T> {
+        let py = source.py();
+        let outcome = if let Ok(op) = source.cast::<OperationBase>() {
+            let (context, id) = (op.get().handle()?.context(py), op.get().handle()?.id);
+            context.with_detached("", |ctx| Ok(compile(ctx.op(id)?.into())))?
+        } else {
+            let bytes = source.cast::<PyBytes>()?.as_bytes();
+            py.detach(|| compile(Source::named(bytes, &self.source_name)))
+        };
+        outcome.map_err(|error| translate(py, error))
+    }
 }
 
 /// Python runs signal handlers only on its main thread, so no other needs to wait for the GIL.
@@ -150,19 +167,29 @@ impl BaseProgram {
         }
         // SAFETY: as with ctypes, whoever compiles code vouches for what no check covers.
         let compile = |source: Source<'_>| unsafe { compiler.compile(source) };
-        let compiled = if let Ok(op) = source.cast::<OperationBase>() {
-            let (context, id) = (op.get().handle()?.context(py), op.get().handle()?.id);
-            context.with_detached("", |ctx| Ok(compile(ctx.op(id)?.into())))?
-        } else {
+        let program = if is_saved {
             let bytes = source.cast::<PyBytes>()?.as_bytes();
-            py.detach(|| match is_saved {
-                // SAFETY: as with pickles, whoever loads a program trusts it.
-                true => unsafe { compiler.load_bytes(bytes) },
-                false => compile(Source::named(bytes, &settings.source_name)),
-            })
+            // SAFETY: as with pickles, whoever loads a program trusts it.
+            let loaded = py.detach(|| unsafe { compiler.load_bytes(bytes) });
+            loaded.map_err(|error| translate(py, error))?
+        } else {
+            settings.with_source(source, compile)?
         };
-        let program = compiled.map_err(|error| translate(py, error))?;
         Ok(Self { program, symbols })
+    }
+
+    /// `source` is an op, or bytes that hold text or bytecode.
+    #[staticmethod]
+    fn write_library(
+        source: &Bound<'_, PyAny>,
+        path: PathBuf,
+        settings: Settings,
+        target: Option<String>,
+        cpu: Option<String>,
+    ) -> PyResult<()> {
+        let compiler = target.iter().fold(settings.compiler(), Compiler::target);
+        let compiler = cpu.iter().fold(compiler, Compiler::cpu);
+        settings.with_source(source, |source| compiler.write_library(source, path))
     }
 
     fn kernel(slf: &Bound<'_, Self>, name: &str) -> PyResult<Kernel> {

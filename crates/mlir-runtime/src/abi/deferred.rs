@@ -10,10 +10,12 @@ use crate::{Failure, Fault, report};
 
 type Provider = dyn Fn() -> Result<NonNull<c_void>, Fault> + Send + Sync;
 
-/// A generated function, which generated code knows by the address of this value.
+/// A generated function, which generated code knows by the address of this value. A library
+/// has all of its code, and spells one as the function's address and a null pointer.
+#[repr(C)]
 pub struct Deferred {
     address: AtomicPtr<c_void>,
-    provide: Box<Provider>,
+    provide: Option<Box<Box<Provider>>>,
 }
 
 impl Deferred {
@@ -21,15 +23,16 @@ impl Deferred {
     pub fn new(provide: Box<Provider>) -> Self {
         Self {
             address: AtomicPtr::default(),
-            provide,
+            provide: Some(Box::new(provide)),
         }
     }
 
     #[cold]
     fn fill(&self) -> *mut c_void {
-        match (self.provide)() {
-            Ok(address) => self.address.store(address.as_ptr(), Release),
-            Err(fault) => report(NO_SITE, Failure::Other(fault)),
+        match self.provide.as_ref().map(|provide| provide()) {
+            Some(Ok(address)) => self.address.store(address.as_ptr(), Release),
+            Some(Err(fault)) => report(NO_SITE, Failure::Other(fault)),
+            None => {}
         }
         self.address.load(Acquire)
     }

@@ -44,6 +44,14 @@ struct Command {
     #[arg(long, value_name = "STAGE")]
     emit: Option<Emit>,
 
+    /// The kind of machine to emit code for: x86_64-linux-gnu or aarch64-linux-gnu
+    #[arg(long, value_name = "TRIPLE", requires = "emit")]
+    target: Option<String>,
+
+    /// The oldest processor to emit code for, such as x86-64-v3 or neoverse-n1
+    #[arg(long, value_name = "NAME", requires = "emit")]
+    cpu: Option<String>,
+
     /// Say what the optimizer did to each operation, or why it did nothing
     #[arg(long)]
     explain: bool,
@@ -107,6 +115,8 @@ enum Emit {
     Asm,
     /// An object file to link into a program
     Object,
+    /// A C library and its header, for -o libNAME.so or -o libNAME.a
+    Library,
 }
 
 fn main() -> ExitCode {
@@ -154,6 +164,8 @@ impl Command {
                 &mlir_exec::mlir_core::decode_source(&read(path)?)?,
             ));
         }
+        compiler = self.target.iter().fold(compiler, Compiler::target);
+        compiler = self.cpu.iter().fold(compiler, Compiler::cpu);
         compiler = self.pipeline.iter().fold(compiler, Compiler::pipeline);
         Ok(self.shared_lib.iter().fold(compiler, Compiler::shared_lib))
     }
@@ -198,7 +210,7 @@ impl Command {
             if self.explain {
                 remark(compiler.explain(source)?);
             }
-            return Self::emit(&compiler, source, emit, &destinations);
+            return self.emit(&compiler, source, emit, &destinations);
         }
         destinations
             .iter()
@@ -239,6 +251,7 @@ impl Command {
     }
 
     fn emit(
+        &self,
         compiler: &Compiler,
         source: Source<'_>,
         emit: Emit,
@@ -249,6 +262,10 @@ impl Command {
             Emit::Llvm => Stage::Llvm,
             Emit::Asm => Stage::Asm,
             Emit::Object => Stage::Object,
+            Emit::Library => match self.output.as_slice() {
+                [path] => return Ok(compiler.write_library(source, path)?),
+                _ => return Err("name the library with one -o, as libNAME.so or libNAME.a".into()),
+            },
         };
         match destinations {
             [] if emit == Emit::Object && std::io::stdout().is_terminal() => {

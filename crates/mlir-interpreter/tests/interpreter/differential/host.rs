@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use mlir_core::Context;
-use mlir_exec::{DynValue, ElementType, Foreign, ForeignArray, Kernel, Scalar};
+use mlir_exec::{DynValue, ElementType, Foreign, ForeignArray, Kernel, Scalar, Signature};
 use mlir_interpreter::{Array, Number, Value};
 
 use crate::case::{Argument, float_bits};
@@ -43,7 +43,7 @@ fn encode(element: ElementType, number: Number) -> Vec<u8> {
     bits.to_le_bytes()[..element.size()].to_vec()
 }
 
-fn decode(element: ElementType, bytes: &[u8]) -> Number {
+pub fn decode(element: ElementType, bytes: &[u8]) -> Number {
     let bits = |bytes: &[u8]| {
         bytes
             .iter()
@@ -85,12 +85,12 @@ fn offsets(shape: &[usize], strides: &[isize]) -> Vec<isize> {
 }
 
 /// An argument's memory.
-struct Memory {
-    element: ElementType,
-    shape: Vec<usize>,
-    byte_strides: Vec<isize>,
-    bytes: Vec<u8>,
-    first: usize,
+pub struct Memory {
+    pub element: ElementType,
+    pub shape: Vec<usize>,
+    pub byte_strides: Vec<isize>,
+    pub bytes: Vec<u8>,
+    pub first: usize,
     /// Where each element starts.
     places: Vec<usize>,
 }
@@ -188,29 +188,30 @@ fn result(value: &DynValue) -> Value {
     }
 }
 
-pub fn call(kernel: &Kernel, ctx: &Context, arguments: &[Argument]) -> mlir_exec::Result<Outputs> {
-    let types = kernel
-        .signature()
-        .parameters()
-        .iter()
-        .map(|parameter| parameter.ty());
-    let memories = types
-        .clone()
-        .zip(arguments)
-        .map(|(ty, argument)| Memory::new(ty.element(), &argument.value(ctx), &argument.strides));
-    let mut memories = memories.collect_vec();
-    let foreign = memories
-        .iter_mut()
-        .zip(types)
-        .map(|(memory, ty)| memory.foreign(ty.is_array()));
-    let results = kernel.call_foreign(&foreign.collect_vec())?;
-    Ok(Outputs {
-        values: results
-            .iter()
-            .map(result)
-            .chain(memories.iter().map(Memory::value))
+pub fn lay_out(signature: &Signature, ctx: &Context, arguments: &[Argument]) -> Vec<Memory> {
+    let elements = (signature.parameters().iter()).map(|parameter| parameter.ty().element());
+    (elements.zip(arguments))
+        .map(|(element, argument)| Memory::new(element, &argument.value(ctx), &argument.strides))
+        .collect()
+}
+
+impl Outputs {
+    pub fn new(results: Vec<Value>, memories: Vec<Memory>) -> Self {
+        Self {
+            results: results.len(),
+            values: (results
+                .into_iter()
+                .chain(memories.iter().map(Memory::value)))
             .collect(),
-        results: results.len(),
-        strayed: memories.into_iter().position(Memory::has_strayed),
-    })
+            strayed: memories.into_iter().position(Memory::has_strayed),
+        }
+    }
+}
+
+pub fn call(kernel: &Kernel, ctx: &Context, arguments: &[Argument]) -> mlir_exec::Result<Outputs> {
+    let mut memories = lay_out(kernel.signature(), ctx, arguments);
+    let foreign = (memories.iter_mut().zip(kernel.signature().parameters()))
+        .map(|(memory, parameter)| memory.foreign(parameter.ty().is_array()));
+    let results = kernel.call_foreign(&foreign.collect_vec())?;
+    Ok(Outputs::new(results.iter().map(result).collect(), memories))
 }

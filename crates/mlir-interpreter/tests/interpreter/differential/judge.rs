@@ -7,7 +7,7 @@ use mlir_core::{Context, Op, OpId, TypeKind, ValueOwner};
 use mlir_exec::Compiler;
 use mlir_interpreter::{Fault, FaultKind, Reductions, Value};
 
-use super::host;
+use super::{arm, host};
 use crate::case::{Case, ENTRY};
 
 pub const WRONG: &str = "wrong result";
@@ -19,10 +19,18 @@ pub enum Setting {
     VectorBits(usize),
     Strict,
     Safe,
+    /// As a library for this AArch64 processor, under an emulator.
+    Arm(&'static str),
 }
 
 impl Setting {
+    pub const ARM: [Self; 2] = [Self::Arm("generic"), Self::Arm("neoverse-n1")];
+
     pub fn all() -> Vec<Self> {
+        [&Self::native()[..], &Self::ARM].concat()
+    }
+
+    pub fn native() -> Vec<Self> {
         let mut all = vec![Self::Unoptimized, Self::VectorBits(128)];
         #[cfg(target_arch = "x86_64")]
         {
@@ -40,6 +48,7 @@ impl Setting {
             Self::VectorBits(bits) => compiler.max_vector_bits(bits),
             Self::Strict => compiler.strict(true),
             Self::Safe => compiler,
+            Self::Arm(cpu) => compiler.target("aarch64-linux-gnu").cpu(cpu),
         }
     }
 
@@ -159,18 +168,24 @@ impl Judge {
         }
         let program_kind = if expected.is_ok() { "sound" } else { "failing" };
         eprintln!("while compiling a {program_kind} program");
-        let (compiler, source) = (setting.compiler(), self.case.source.as_str());
-        let is_refused = |error: &mlir_exec::Error| error.message().contains("compiled safely");
-        let program = match (setting == Setting::Safe).then(|| compiler.compile_safe(source)) {
-            Some(program) if !program.as_ref().is_err_and(is_refused) => program,
-            // SAFETY: the interpreter met no undefined behaviour, but for what `checked` must catch.
-            _ => unsafe { compiler.compile(source) },
+        let call_here = || {
+            let (compiler, source) = (setting.compiler(), self.case.source.as_str());
+            let is_refused = |error: &mlir_exec::Error| error.message().contains("compiled safely");
+            let program = match (setting == Setting::Safe).then(|| compiler.compile_safe(source)) {
+                Some(program) if !program.as_ref().is_err_and(is_refused) => program,
+                // SAFETY: the interpreter met no undefined behaviour, but for what `checked` must catch.
+                _ => unsafe { compiler.compile(source) },
+            };
+            eprintln!("while calling a {program_kind} program");
+            match program.and_then(|program| program.kernel(ENTRY)) {
+                Ok(kernel) => host::call(&kernel, &self.ctx, &self.case.arguments)
+                    .map_err(|error| format!("error from the call: {error}")),
+                Err(error) => Err(format!("error from the compiler: {error}")),
+            }
         };
-        eprintln!("while calling a {program_kind} program");
-        let actual = match program.and_then(|program| program.kernel(ENTRY)) {
-            Ok(kernel) => host::call(&kernel, &self.ctx, &self.case.arguments)
-                .map_err(|error| format!("error from the call: {error}")),
-            Err(error) => Err(format!("error from the compiler: {error}")),
+        let actual = match setting {
+            Setting::Arm(_) => arm::call(&setting.compiler(), function, &self.case),
+            _ => call_here(),
         };
         match (expected, actual) {
             (Ok(expected), Ok(actual)) => difference(expected, &actual)

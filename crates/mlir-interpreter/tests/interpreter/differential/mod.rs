@@ -7,6 +7,7 @@
 //! | `MLIR_JUDGE_FILE` | Judge a case that a failure printed, in place of any seeds |
 //! | `MLIR_JUDGE_WITHOUT` | Pass over programs that hold any of these words, to search beyond a known fault |
 
+mod arm;
 mod host;
 mod judge;
 mod shrink;
@@ -23,8 +24,9 @@ use judge::{Setting, Verdict};
 use worker::Worker;
 
 const SEEDS_IN_CI: Range<u64> = 0..75;
+const SEEDS_IN_CI_FOR_ARM: Range<u64> = 0..12;
 
-fn seeds(is_timed: bool) -> Range<u64> {
+fn seeds(is_timed: bool, usual: Range<u64>) -> Range<u64> {
     let number = |text: &str| text.parse::<u64>().expect("MLIR_JUDGE_SEEDS is N or N..M");
     match env::var("MLIR_JUDGE_SEEDS") {
         Ok(text) => match text.split_once("..") {
@@ -34,14 +36,14 @@ fn seeds(is_timed: bool) -> Range<u64> {
         Err(_) if is_timed => {
             SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64..u64::MAX
         }
-        Err(_) => SEEDS_IN_CI,
+        Err(_) => usual,
     }
 }
 
 /// The first setting that does not pass, or else the last.
-fn judge_all(worker: &mut Worker, case: &Case) -> (Setting, Verdict) {
+fn judge_all(worker: &mut Worker, case: &Case, settings: &[Setting]) -> (Setting, Verdict) {
     let mut last = None;
-    for setting in Setting::all() {
+    for &setting in settings {
         let verdict = worker.judge(case, setting);
         let is_final = !matches!(verdict, Verdict::Agreed | Verdict::BothFailed);
         last = Some((setting, verdict));
@@ -54,6 +56,16 @@ fn judge_all(worker: &mut Worker, case: &Case) -> (Setting, Verdict) {
 
 #[test]
 fn the_compiler_agrees_with_the_interpreter() {
+    judge_seeds(&Setting::native(), SEEDS_IN_CI);
+}
+
+#[test]
+#[ignore = "needs qemu-aarch64-static and aarch64-linux-gnu-gcc"]
+fn arm_libraries_give_the_same_results_under_qemu() {
+    judge_seeds(&Setting::ARM, SEEDS_IN_CI_FOR_ARM);
+}
+
+fn judge_seeds(settings: &[Setting], usual_seeds: Range<u64>) {
     if worker::serve_if_asked() {
         return;
     }
@@ -70,7 +82,8 @@ fn the_compiler_agrees_with_the_interpreter() {
             .into_iter(),
         ),
         Err(_) => Box::new(
-            seeds(seconds.is_some()).map(|seed| (format!("seed {seed}"), generate::case(seed))),
+            seeds(seconds.is_some(), usual_seeds)
+                .map(|seed| (format!("seed {seed}"), generate::case(seed))),
         ),
     };
     let unwanted = env::var("MLIR_JUDGE_WITHOUT").unwrap_or_default();
@@ -82,7 +95,7 @@ fn the_compiler_agrees_with_the_interpreter() {
     let (start, mut worker) = (Instant::now(), Worker::default());
     let (mut tally, mut failed) = (BTreeMap::<String, usize>::new(), Vec::new());
     for (name, case) in cases.take_while(|_| start.elapsed() < limit) {
-        let (setting, verdict) = judge_all(&mut worker, &case);
+        let (setting, verdict) = judge_all(&mut worker, &case, settings);
         let seen = tally.entry(verdict.kind()).or_default();
         *seen += 1;
         let Verdict::Failed(why) = &verdict else {

@@ -49,6 +49,7 @@ impl Running {
             .args([
                 std::thread::current().name().unwrap(),
                 "--exact",
+                "--include-ignored",
                 "--nocapture",
                 "--quiet",
             ])
