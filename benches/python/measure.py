@@ -9,19 +9,10 @@ from typing import Any
 
 import numpy as np
 from cases import CASES, Array, Case
+from timing import seconds
 
 KERNELS = Path(__file__).resolve().parent.parent / "kernels"
 Run = Callable[[], Array]
-
-
-def seconds(run: Callable[[], object]) -> float:
-    """The lower quartile of the runs that fit in a quarter of a second, or of three."""
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < 0.25:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return sorted(times)[len(times) // 4]
 
 
 def filling(kernel: Callable[..., object], inputs: list[Array], out: Array) -> Run:

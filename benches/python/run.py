@@ -11,10 +11,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from publish import publish
+
 HERE = Path(__file__).resolve().parent
-DOCS = HERE.parent.parent / "docs"
 PEERS = ("numpy", "numba", "jax")
-MARKS = ("<!-- table -->\n", "<!-- end of table -->\n")
 # They would hold OpenBLAS to another processor's kernels.
 HINDRANCES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
@@ -68,25 +68,6 @@ def table(rows: dict[str, Row]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def plot(rows: dict[str, Row], path: Path) -> None:
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "kernels", "font.size": 8})
-    names = sorted(rows, key=lambda name: speedup(rows[name]))
-    ratios = [speedup(rows[name]) for name in names]
-    figure = Figure(figsize=(7, 0.18 * len(names) + 0.8), layout="constrained")
-    axes = figure.subplots()
-    colours = ["tab:blue" if ratio >= 1 else "tab:orange" for ratio in ratios]
-    axes.barh(names, [ratio - 1 for ratio in ratios], left=1, color=colours)
-    axes.set(xscale="log", xlabel="Speed, as a multiple of the fastest of NumPy, Numba and JAX")
-    ticks = [0.5, 1, 2, 4, 8, 16]
-    axes.set_xticks(ticks, [f"{tick:g}×" for tick in ticks])
-    axes.minorticks_off()
-    axes.margins(y=0.01)
-    figure.savefig(path, metadata={"Date": None})
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="just the cases whose name holds this")
@@ -100,11 +81,8 @@ def main() -> None:
         sys.exit(f"no case's name holds `{arguments.only}`")
     print(table(rows), end="")
     if arguments.update_docs:
-        page = DOCS / "performance.md"
-        text = page.read_text()
-        before, after = text.split(MARKS[0])[0], text.split(MARKS[1])[1]
-        page.write_text(before + MARKS[0] + table(rows) + MARKS[1] + after)
-        plot(rows, DOCS / "performance.svg")
+        ratios = {name: speedup(row) for name, row in rows.items()}
+        publish("performance", table(rows), ratios, "NumPy, Numba and JAX")
 
 
 if __name__ == "__main__":

@@ -20,21 +20,27 @@ pub const CARGO_BENCHMARKS: &[&str] = &["ir", "calls", "kernels"];
 
 type Runner = fn(&Workspace, &[OsString]) -> Result<()>;
 
+const KERNEL_PEERS: &str = "benches/python/requirements.txt";
+const MODEL_PEERS: &str = "benches/python/model_suite/requirements.txt";
+
 /// Benchmarks that cargo does not run.
 const OTHER_BENCHMARKS: &[(&str, Runner)] = &[
     ("python", |workspace, args| {
-        python(workspace, "run.py", args)
+        python(workspace, "run.py", KERNEL_PEERS, args)
     }),
     ("compiling", |workspace, args| {
-        python(workspace, "compiling.py", args)
+        python(workspace, "compiling.py", KERNEL_PEERS, args)
     }),
     ("bindings", |workspace, args| {
-        python(workspace, "bindings.py", args)
+        python(workspace, "bindings.py", KERNEL_PEERS, args)
+    }),
+    ("models", |workspace, args| {
+        python(workspace, "models.py", MODEL_PEERS, args)
     }),
 ];
 
-/// Runs a script of `benches/python` beside NumPy, Numba and JAX, which it installs into the checkout's venv.
-fn python(workspace: &Workspace, script: &str, args: &[OsString]) -> Result<()> {
+/// Runs a script of `benches/python` beside the `peers` that a file lists, which it installs into the checkout's venv.
+fn python(workspace: &Workspace, script: &str, peers: &str, args: &[OsString]) -> Result<()> {
     let mut build = workspace.cargo("build");
     build.args(["--package", "mlir-py", "--release", JSON_MESSAGES]);
     crate::python::assemble(workspace, &Built::by(&mut build)?)?;
@@ -42,7 +48,7 @@ fn python(workspace: &Workspace, script: &str, args: &[OsString]) -> Result<()> 
     python
         .module("pip")
         .args(["install", "--quiet", "--disable-pip-version-check"])
-        .args(["--requirement", "benches/python/requirements.txt"])
+        .args(["--requirement", peers])
         .run()?;
     python
         .interpreter()

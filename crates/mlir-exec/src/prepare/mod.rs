@@ -11,6 +11,7 @@ mod machine;
 mod safe;
 mod steps;
 mod symbols;
+mod tensor_buffers;
 
 pub(crate) use legalize::{legalize_subviews, spell_out_small_resources};
 pub(crate) use machine::adopt_machine;
@@ -52,6 +53,7 @@ pub(crate) fn prepare(
     secure(module, options, true)?;
     module.run(&[&SIMPLIFY, "cse"])?;
     checks::remove_proven(module)?;
+    tensor_buffers::detach(module)?;
     if options.standalone {
         c_abi::adapt_exports(module, &options.target)?;
     }

@@ -221,6 +221,22 @@ fn a_parse_error_points_at_its_place() {
 }
 
 #[test]
+fn a_profile_goes_to_standard_error() {
+    let (file, arguments) = (benchmark_kernel("dot_f32"), "iota:4 iota:4 zeros");
+    let done = run(
+        Path::new("."),
+        file,
+        &format!("{arguments} --profile --repeat 2"),
+    );
+    assert!(done.ok && done.out.contains("f32 = 14"), "{}", done.err);
+    assert!(
+        done.err.contains("of peak") && done.err.contains("linalg."),
+        "{}",
+        done.err
+    );
+}
+
+#[test]
 fn each_stage_can_be_shown() {
     let folder = tempfile::tempdir().unwrap();
     let run = |arguments| run(folder.path(), benchmark_kernel("saxpy_f32"), arguments);

@@ -138,3 +138,25 @@ fn a_donation_that_cannot_work_says_why() {
         refused(outcome, ErrorKind::Compile, &[reason]);
     }
 }
+
+#[test]
+fn a_tensors_buffer_keeps_its_values_while_later_ops_work_in_place() {
+    let source = "
+    !t = tensor<3xf32>
+    func.func @f(%a: !t {exec.donated_to = 0}, %at: index) -> (!t, !t, f32, f32) {
+      %empty = tensor.empty() : !t
+      %square = linalg.square ins(%a : !t) outs(%empty : !t) -> !t
+      %squares = bufferization.to_buffer %square read_only : !t to memref<3xf32>
+      %olds = bufferization.to_buffer %a read_only : !t to memref<3xf32>
+      %twice = linalg.add ins(%a, %a : !t, !t) outs(%a : !t) -> !t
+      %negated = linalg.negf ins(%twice : !t) outs(%empty : !t) -> !t
+      %x = memref.load %squares[%at] : memref<3xf32>
+      %y = memref.load %olds[%at] : memref<3xf32>
+      return %twice, %negated, %x, %y : !t, !t, f32, f32
+    }";
+    for kernel in both_ways(source) {
+        let mut a = array![1f32, 2., 3.];
+        let (negated, square, old): (Vector, f32, f32) = kernel.call_as((&mut a, 2_usize)).unwrap();
+        assert_eq!([a[2], negated[2], square, old], [6., -6., 9., 3.]);
+    }
+}

@@ -18,10 +18,27 @@ from typing import Any, Self, TypeAlias, final
 import numpy  # noqa: F401
 
 from . import _frontend, _native, _pickling, ir
+from ._models import from_jax as _jax
+from ._models import from_onnx as _onnx
+from ._models.iree import ConversionError
+from ._models.model import Interface, Model
 from ._native import Kernel, KernelProfile, Profile
 from ._settings import Settings
 
-__all__ = ["CompileError", "Kernel", "KernelError", "KernelProfile", "Profile", "Program", "compile", "load", "write_library"]
+__all__ = [
+    "CompileError",
+    "Kernel",
+    "KernelError",
+    "KernelProfile",
+    "Model",
+    "Profile",
+    "Program",
+    "compile",
+    "from_jax",
+    "from_onnx",
+    "load",
+    "write_library",
+]
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Ir: TypeAlias = ir.Module | ir.Operation | ir.OpView
@@ -214,9 +231,62 @@ def load(
     The options are those of `compile`. A program from another release or another kind of processor
     is compiled again. A damaged file raises `OSError`.
     """
-    settings = Settings(shared_libs=_library_paths(shared_libs), cache=bool(cache), profile=bool(profile))
+    settings = Settings(
+        shared_libs=_library_paths(shared_libs), cache=bool(cache), profile=bool(profile)
+    )
     with open(path, "rb") as file:
         return Program._of(_Compiled(file.read(), True, settings, symbols))
+
+
+def from_onnx(
+    path: _Path,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    donate: Mapping[str, str] | None = None,
+    **options: Any,
+) -> Model:
+    """Compile the ONNX model in a file. It needs the extra `mlir-py[onnx]`.
+
+    Args:
+        path: The model's file. Weights in other files must lie beside it.
+        sizes: Numbers for the sizes that the model names, as in `{"batch_size": 1}`. The others
+            may change from call to call.
+        donate: The names of inputs that the model may update in place, each with that of the
+            output that it then holds.
+        options: Those of `compile`.
+    """
+    name = os.fsdecode(path)
+    return _compile_model(name, lambda: _onnx.convert(path, sizes or {}, donate or {}), options)
+
+
+def from_jax(
+    function: Callable[..., Any],
+    /,
+    *examples: Any,
+    donate: Iterable[str | int] = (),
+    **options: Any,
+) -> Model:
+    """Compile a JAX function for inputs like `examples`. It needs the extra `mlir-py[jax]`.
+
+    Args:
+        function: Anything that `jax.jit` takes. The arrays that it closes over become constants.
+        examples: One for each input: an array, a `jax.ShapeDtypeStruct`, or a pytree of them.
+        donate: The names or positions of inputs that the function may update in place.
+        options: Those of `compile`.
+    """
+    name = getattr(function, "__name__", "the function")
+    return _compile_model(name, lambda: _jax.convert(function, examples, donate), options)
+
+
+def _compile_model(
+    name: str, convert: Callable[[], tuple[bytes, Interface]], options: dict[str, Any]
+) -> Model:
+    try:
+        source, interface = convert()
+    except ConversionError as error:
+        raise CompileError(f"cannot import {name}: {error}", []) from None
+    donate = {"main": interface.donated}
+    return Model._of(compile(source, donate=donate, **options)["main"], interface)
 
 
 def _donations(donate: Mapping[str, Mapping[int, int]]) -> tuple[tuple[str, int, int], ...]:
@@ -243,6 +313,7 @@ def write_library(
     pipeline: str | None = None,
     dialects: Iterable[Any] = (),
     passes: _frontend.Passes = (),
+    donate: Mapping[str, Mapping[int, int]] | None = None,
     **options: Any,
 ) -> None:
     """Write the public functions of `source` as a C library, and a header `NAME.h` beside it.
@@ -256,6 +327,7 @@ def write_library(
     """
     contents, name, pipeline = _read_and_lower(source, dialects, passes, pipeline)
     libraries = _library_paths(shared_libs)
+    options["donations"] = _donations(donate or {})
     settings = Settings(shared_libs=libraries, pipeline=pipeline, source_name=name, **options)
     native = contents if isinstance(contents, bytes) else contents.operation
     _native.BaseProgram.write_library(native, path, settings, target, cpu)

@@ -241,6 +241,7 @@ impl BaseProgram {
 #[pyclass(frozen, weakref, module = "mlir.jit")]
 pub struct Kernel {
     kernel: mlir_exec::Kernel,
+    #[pyo3(get, name = "_program")]
     program: Py<BaseProgram>,
     /// For each result that is left in an argument, that argument.
     donated: BTreeMap<usize, usize>,

@@ -1,0 +1,1 @@
+"""The models of `cargo xtask bench models`, and the engines that run them."""

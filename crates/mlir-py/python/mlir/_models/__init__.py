@@ -1,0 +1,1 @@
+"""Whole models for `mlir.jit`. IREE's importers turn them into linalg on tensors."""
