@@ -125,6 +125,9 @@ def test_what_cannot_be_imported_is_named(write_onnx, tmp_path):
     path = write_onnx("g (float[3] x) => (float[3] y) { y = mine.Wobble(x) }")
     with pytest.raises(mlir.jit.CompileError, match="model.onnx: .*cannot convert `onnx.Wobble`"):
         mlir.jit.from_onnx(path)
+    path = write_onnx("g (float[3] x) => (float[3] y) { y = Relu(nothing) }")
+    with pytest.raises(mlir.jit.CompileError, match="cannot import .*'nothing'"):
+        mlir.jit.from_onnx(path)
     for contents in b"", b"not a model":
         path.write_bytes(contents)
         with pytest.raises(mlir.jit.CompileError, match="not an ONNX model"):

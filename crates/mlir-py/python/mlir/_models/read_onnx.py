@@ -29,4 +29,7 @@ def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    try:
+        main(sys.argv[1])
+    except Exception as error:
+        sys.exit(f"error: {' '.join(str(error).split())}")
