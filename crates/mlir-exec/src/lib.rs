@@ -45,12 +45,16 @@ mod model;
 
 mod read;
 
+mod kernels;
+
 // The stages, in the order in which a kernel moves through them.
 mod source;
 
 mod signatures;
 
 mod prepare;
+
+mod graph;
 
 mod loops;
 

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use mlir_runtime::GlobalMemory;
 use serde_bytes::ByteBuf;
 
+use crate::ir::Arrangement;
 use crate::lower::{Contents, Encoding, Global};
 use crate::{Error, Result};
 
@@ -39,12 +40,20 @@ impl Memory {
         let (mut placed, mut spelled) = (Vec::new(), Vec::new());
         for mut global in globals {
             let (name, size) = (&global.name, global.size);
-            let mut memory = GlobalMemory::zeroed(size, global.alignment).ok_or_else(|| {
+            let room = global.arrangement.as_ref().map_or(size, Arrangement::bytes);
+            let mut memory = GlobalMemory::zeroed(room, global.alignment).ok_or_else(|| {
                 Error::compile(format!(
                     "there is no memory for @{name}, a global of {size} bytes"
                 ))
             })?;
-            fill(memory.bytes_mut(), &global.contents, &source);
+            match &global.arrangement {
+                Some(arrangement) => {
+                    let mut plain = vec![0; size];
+                    fill(&mut plain, &global.contents, &source);
+                    arrangement.apply(&plain, memory.bytes_mut());
+                }
+                None => fill(memory.bytes_mut(), &global.contents, &source),
+            }
             match &mut global.contents {
                 Contents::InSource(start, encoding) if global.is_constant => {
                     spelled.push((*start, placed.len(), *encoding))
@@ -78,7 +87,7 @@ impl Memory {
         for (global, memory) in self
             .globals
             .iter_mut()
-            .filter(|(global, _)| !global.is_constant)
+            .filter(|(global, _)| global.is_variable())
         {
             let bytes = memory.bytes_mut();
             match values.iter().find(|saved| saved.0 == global.name) {
@@ -104,14 +113,22 @@ impl Memory {
     }
 
     pub fn has_variables(&self) -> bool {
-        self.globals.iter().any(|(global, _)| !global.is_constant)
+        self.globals.iter().any(|(global, _)| global.is_variable())
     }
 
-    fn constant(&self, index: usize) -> &[u8] {
+    fn constant(&self, index: usize) -> Cow<'_, [u8]> {
         let (global, memory) = &self.globals[index];
         assert!(global.is_constant);
         // SAFETY: the memory is ours, and a sound program does not write a constant.
-        unsafe { memory.bytes().as_ref() }
+        let bytes = unsafe { memory.bytes().as_ref() };
+        global
+            .arrangement
+            .as_ref()
+            .map_or(bytes.into(), |arrangement| {
+                let mut plain = vec![0; global.size];
+                arrangement.undo(bytes, &mut plain);
+                plain.into()
+            })
     }
 
     pub fn spell_source(&self) -> Cow<'_, [u8]> {
@@ -121,7 +138,7 @@ impl Memory {
         let (mut source, mut end) = (Vec::new(), 0);
         for &(place, index, encoding) in &self.holes {
             source.extend(&self.rest[end..place]);
-            source.extend(&*encoding.encode(self.constant(index)));
+            source.extend(&*encoding.encode(&self.constant(index)));
             end = place;
         }
         source.extend(&self.rest[end..]);
@@ -139,7 +156,7 @@ impl Memory {
     pub fn globals(&self) -> Vec<Global> {
         let restore = |(index, (global, _)): (usize, &(Global, _))| match &global.contents {
             Contents::Repeated(pattern) if pattern.is_empty() && global.is_constant => Global {
-                contents: Contents::Repeated(self.constant(index).to_vec()),
+                contents: Contents::Repeated(self.constant(index).into_owned()),
                 ..global.clone()
             },
             _ => global.clone(),
@@ -163,7 +180,7 @@ impl Memory {
         };
         self.globals
             .iter()
-            .filter(|(global, _)| !global.is_constant)
+            .filter(|(global, _)| global.is_variable())
             .map(value)
             .collect()
     }

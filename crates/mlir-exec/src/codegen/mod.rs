@@ -230,6 +230,7 @@ fn run<'e>(codegen: &'e Codegen<'e>, schedule: &Schedule) {
         }
         Schedule::Chain(chain) => chain::run(codegen, chain),
         Schedule::Panels(panels) => contraction::panels::run(&frame(0), panels),
+        Schedule::Tiled(tiled) => contraction::tiled::run(&frame(0), tiled),
         Schedule::Blocked(_) => unreachable!("the launcher calls the driver"),
     }
 }

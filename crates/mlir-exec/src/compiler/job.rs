@@ -13,12 +13,13 @@ use crate::call::{Compiled, Part, compile_beside};
 use crate::codegen::{Generated, Piece};
 use crate::engine::{Effort, Unit};
 use crate::ir::{ENTRY, callee};
+use crate::kernels::Kernels;
 use crate::model::Kernel;
 use crate::plan::Plan;
 use crate::prepare::{Step, linked_name, make_safe, may_embed_schedule, prepare};
 use crate::signatures::Access;
 use crate::source::{Bytes, Loaded};
-use crate::{Options, Report, Result, Target, Timings, loops, lower, memory, plan};
+use crate::{Options, Report, Result, Target, Timings, graph, loops, lower, memory, plan};
 
 pub(super) struct Job<'a> {
     compiler: &'a Compiler,
@@ -293,14 +294,18 @@ impl<'a> Job<'a> {
     /// Leaves a module of buffers in which kernels are calls, and gives their code.
     fn optimize(&mut self, work: &mut Work) -> Result<Generated> {
         let (module, report) = (&mut work.loaded.module(), &mut work.report);
+        let mut kernels = Kernels::new(module)?;
+        if self.options.optimize {
+            graph::form_kernels(module, &self.options, &mut kernels, report)?;
+        }
+        self.end("graph")?;
         loops::bufferize(module)?;
         loops::settle_donations(module)?;
         self.end("loops")?;
         let unsettled = memory::place_buffers(module, &self.options)?;
-        let kernels = match self.options.optimize {
-            true => loops::form_kernels(module, &self.options, report)?,
-            false => loops::Kernels::default(),
-        };
+        if self.options.optimize {
+            loops::form_kernels(module, &self.options, &mut kernels, report)?;
+        }
         self.end("loops")?;
         let plans: Vec<_> = (kernels
             .all

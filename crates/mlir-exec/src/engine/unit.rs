@@ -8,6 +8,7 @@ use mlir_runtime::abi::names;
 use super::glue::{self, Glue};
 use super::llvm::{Effort, Machine, Module};
 use crate::codegen::{Functions, Piece};
+use crate::ir::FOLD;
 use crate::{Error, Result, Signature, Target};
 
 /// The generated functions that run a module's global constructors and destructors.
@@ -215,8 +216,8 @@ impl Unit {
         }
         module.strip_debug_info();
         module.append(std::mem::take(&mut self.glue).text)?;
-        module.gather_structors("llvm.global_ctors", CONSTRUCT, false)?;
-        module.gather_structors("llvm.global_dtors", DESTROY, true)?;
+        module.gather_structors("llvm.global_ctors", Some(FOLD), CONSTRUCT, false)?;
+        module.gather_structors("llvm.global_dtors", None, DESTROY, true)?;
         module.propagate_failures()?;
         if entries_only {
             let entry = glue::entry_name("");

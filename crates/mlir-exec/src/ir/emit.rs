@@ -427,13 +427,17 @@ impl<'a> Emitter<'a> {
         }))
     }
 
+    pub fn module_body(&self) -> Result<mlir_core::BlockId> {
+        Ok(self.ctx.op(self.module)?.body()?.id())
+    }
+
     /// Declares a function with `text`, unless it is declared. Gives the declaring op's name.
     pub fn declare(&mut self, name: &str, text: &str) -> Result<String> {
         if let Some(declaration) = self.ctx.op(self.module)?.lookup_symbol(name) {
             return Ok(declaration.name().to_owned());
         }
         let declaration = self.ctx.parse_op_named(text, "runtime")?;
-        let start = InsertionPoint::Start(self.ctx.op(self.module)?.body()?.id());
+        let start = InsertionPoint::Start(self.module_body()?);
         self.ctx.move_op(declaration, start)?;
         Ok(self.ctx.op(declaration)?.name().to_owned())
     }

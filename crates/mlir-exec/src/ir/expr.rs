@@ -69,6 +69,15 @@ impl Expr {
         known.map_or(value.id().into(), Self::from)
     }
 
+    /// Whether the two are plainly the same number.
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (&*self.0, &*other.0) {
+            (Node::Int(a), Node::Int(b)) => a == b,
+            (Node::Value(a), Node::Value(b)) => a == b,
+            _ => false,
+        }
+    }
+
     pub fn unary(&self, name: &'static str) -> Self {
         Self(Rc::new(Node::Apply([name; 2], vec![self.clone()])))
     }

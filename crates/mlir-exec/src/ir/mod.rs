@@ -1,5 +1,6 @@
 //! What every stage needs in order to look at and edit the module that is being compiled.
 
+mod arrangement;
 pub(crate) mod donations;
 mod emit;
 mod expr;
@@ -9,6 +10,7 @@ mod sites;
 
 use mlir_core::{Context, LocationKind, Op, OpId, TypeKind, Value, ValueId};
 
+pub(crate) use arrangement::{Arrangement, FOLD, FOLDED, MovedBlock};
 pub(crate) use emit::Emitter;
 pub(crate) use expr::Expr;
 pub(crate) use names::FreshNames;

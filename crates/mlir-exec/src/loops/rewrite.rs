@@ -1,16 +1,13 @@
 //! Finds series of operations that can be read, and puts calls to generated code in their place.
 
-use mlir_core::{Attribute, BlockId, InsertionPoint, Location, Op, OpId, OpSpec, Type, ValueId};
-use mlir_runtime::Site;
+use mlir_core::{Attribute, BlockId, InsertionPoint, Op, OpId, OpSpec, Type, ValueId};
 
-use super::{Kernels, Member};
-use crate::ir::{
-    DIVISION_BY_ZERO, Emitter, FreshNames, Module, describe_location, division_overflow,
-};
+use crate::ir::{Emitter, Module};
+use crate::kernels::{Kernels, Member, division_sites};
 use crate::model::{BufferId, Kernel, Nest, fuse};
 use crate::read::{self, Reader, Refusal, Source};
 use crate::report::{Origin, Report};
-use crate::{ErrorKind, Options, Result};
+use crate::{Options, Result};
 
 /// Fusion compares each pair of a series, so a longer one is cut.
 const LONGEST_SERIES: usize = 48;
@@ -28,7 +25,6 @@ struct Rewriter<'a, 'm> {
     kernels: &'a mut Kernels,
     report: &'a mut Report,
     refused: Vec<(Origin, Refusal)>,
-    names: FreshNames,
 }
 
 /// Rewrites every function of `module`. Returns the operations that stay, each with the reason.
@@ -44,7 +40,6 @@ pub(super) fn rewrite(
         .filter(|op| op.name() == "func.func");
     let mut pending: Vec<_> = functions.flat_map(blocks_of).collect();
     let mut rewriter = Rewriter {
-        names: FreshNames::new(module.root()?, "kernel"),
         module,
         options,
         kernels,
@@ -200,7 +195,10 @@ impl Rewriter<'_, '_> {
         for source in sources {
             arguments.push(match source {
                 Source::Value(value) => value,
-                Source::Division(location, bits) => self.division_sites(last, location, bits)?,
+                Source::Division(location, bits) => {
+                    let first = division_sites(self.module, location, bits)?;
+                    self.module.before(last)?.build(first)?
+                }
                 Source::Result(result) => {
                     results.push((
                         result,
@@ -210,59 +208,13 @@ impl Rewriter<'_, '_> {
                 }
             });
         }
-        let type_of = |&value: &ValueId| Ok(self.module.ctx.value(value)?.ty());
-        let types = arguments.iter().map(type_of).collect::<Result<Vec<_>>>()?;
-        let place = self.declare(kernel, Type::function(self.module.ctx, &types, &[])?)?;
         let emit = &mut self.module.before(last)?;
-        emit.call(&self.kernels.all[place].0, &arguments, &[])?;
+        let place = self.kernels.call(emit, kernel, &arguments)?;
         for (result, slot) in results {
             let loaded = emit.convert("memref.load", slot, emit.ty(result)?)?;
             emit.ctx.replace_all_uses(result, loaded)?;
         }
         Ok(place)
-    }
-
-    fn declare(&mut self, kernel: Kernel, ty: Type) -> Result<usize> {
-        let key = (kernel, ty);
-        if let Some(&place) = self.kernels.places.get(&key) {
-            return Ok(place);
-        }
-        let (name, end) = (
-            self.names.take(),
-            InsertionPoint::End(self.module.root()?.body()?.id()),
-        );
-        let attributes = [
-            ("sym_name", Attribute::string(self.module.ctx, &name)),
-            (
-                "sym_visibility",
-                Attribute::string(self.module.ctx, "private"),
-            ),
-            ("function_type", Attribute::of_type(self.module.ctx, ty)?),
-        ];
-        let function = OpSpec::new("func.func")
-            .attributes(&attributes)
-            .results(&[])
-            .regions(1);
-        mlir_core::Builder::new(self.module.ctx, end).create(function)?;
-        self.kernels.all.push((name, key.0.clone()));
-        self.kernels.places.insert(key, self.kernels.all.len() - 1);
-        Ok(self.kernels.all.len() - 1)
-    }
-
-    /// Adds the two sites of a division, and gives the first one's number.
-    fn division_sites(&mut self, before: OpId, location: Location, bits: u8) -> Result<ValueId> {
-        let (first, location) = (
-            self.module.sites.next_id(),
-            describe_location(self.module.ctx, location)?,
-        );
-        for message in [DIVISION_BY_ZERO.to_owned(), division_overflow(bits.into())] {
-            self.module.sites.add(Site {
-                kind: ErrorKind::Kernel,
-                parts: vec![message],
-                location: location.clone(),
-            });
-        }
-        self.module.before(before)?.build(first)
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use aho_corasick::AhoCorasick;
 use mlir_core::{AttributeKind, Op, Type};
 
-use crate::ir::Module;
+use crate::ir::{Arrangement, FOLDED, Module};
 use crate::signatures::element_type;
 use crate::{Error, Result};
 
@@ -24,7 +24,18 @@ pub(crate) struct Global {
     pub size: usize,
     pub alignment: usize,
     pub is_constant: bool,
+    /// Whether the program writes it when it is loaded, and never again.
+    pub is_folded: bool,
     pub contents: Contents,
+    /// Present if memory holds the contents in another order.
+    pub arrangement: Option<Arrangement>,
+}
+
+impl Global {
+    /// Whether a kernel may change it.
+    pub fn is_variable(&self) -> bool {
+        !self.is_constant && !self.is_folded
+    }
 }
 
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
@@ -111,8 +122,9 @@ fn describe(op: Op<'_>) -> Result<Option<(Global, Cow<'_, [u8]>)>> {
         size.saturating_mul(count as usize)
     });
     let is_constant = op.attribute("constant").is_some();
+    let arrangement = Arrangement::of_global(op);
     let pattern = match value.kind(ctx)? {
-        _ if size < LARGE_BYTES && is_constant => return Ok(None),
+        _ if size < LARGE_BYTES && is_constant && arrangement.is_none() => return Ok(None),
         AttributeKind::Unit => Cow::default(),
         AttributeKind::DenseElements(elements) => elements.bytes()?,
         AttributeKind::DenseResource {
@@ -128,6 +140,8 @@ fn describe(op: Op<'_>) -> Result<Option<(Global, Cow<'_, [u8]>)>> {
         size,
         alignment: alignment as usize,
         is_constant,
+        is_folded: op.attribute(FOLDED).is_some(),
+        arrangement,
         contents: Contents::Repeated(Vec::new()),
     };
     Ok(Some((global, pattern)))

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use super::{Buffer, BufferId, Doubt, Group, Inputs, Kind, Nest, Operands, Size};
+use super::{Buffer, BufferId, Doubt, Group, Inputs, Kind, Nest, Operands, ScalarId, Size};
 use crate::Options;
 
 /// Nests that become one function. Its operands are numbered by first use, so equal work is an
@@ -19,6 +19,8 @@ pub(crate) struct Kernel {
     pub strict: bool,
     /// Whether its code must do without the runtime, as that of an object file must.
     pub standalone: bool,
+    /// It does nothing if this scalar is zero, which it nearly always is.
+    pub condition: Option<ScalarId>,
 }
 
 fn place(list: &[usize], id: usize) -> Option<usize> {
@@ -52,6 +54,7 @@ impl Kernel {
                 .collect(),
             strict: options.strict,
             standalone: options.standalone,
+            condition: None,
         };
         (kernel, inputs)
     }

@@ -2,21 +2,25 @@
 
 mod contraction;
 mod dependence;
+mod factors;
 mod fuse;
 mod graph;
 mod inputs;
 mod kernel;
 mod nest;
 mod opcode;
+mod rebuild;
 mod search;
 
 pub(crate) use contraction::Contraction;
+pub(crate) use factors::{Operand, TileNeeds, TileShape};
 pub(crate) use fuse::{Group, fuse};
-pub(crate) use graph::{Block, Graph, Kind, NodeId};
+pub(crate) use graph::{Block, Graph, Kind, Node, NodeId};
 pub(crate) use inputs::Inputs;
 pub(crate) use kernel::Kernel;
 pub(crate) use nest::{Access, Accumulator, Combiner, Doubt, Index, Nest, Output};
 pub(crate) use opcode::{Opcode, Operation};
+pub(crate) use rebuild::Builder;
 pub(crate) use search::Search;
 
 /// An element type. `index` is `Int(64)`.
@@ -135,6 +139,19 @@ pub(crate) struct Buffer {
     pub distinct: bool,
     /// Whether different indices are known to be different elements.
     pub separate: bool,
+    pub role: Role,
+}
+
+/// What a product may assume of a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Role {
+    Plain,
+    /// It holds sums that only their own epilogue reads, so they need not be stored.
+    Scratch,
+    /// A right factor that is packed already. Its dimensions are those of the outer loops, one that
+    /// counts the panels, those of the steps, and the columns of one panel. An access has index zero
+    /// for the panels, and runs on over all the columns.
+    Panels,
 }
 
 /// Everything that nests take from the code around them.

@@ -66,8 +66,13 @@ impl Access {
             return false;
         };
         // Dimensions between the two belong to `inner` already, or have size one.
+        let buffer = &operands.buffers[self.buffer];
+        let follows = |dim: usize| {
+            let inner = buffer.strides[dim + 1].zip(buffer.shape[dim + 1].known());
+            inner.is_some_and(|(stride, size)| buffer.strides[dim] == stride.checked_mul(size))
+        };
         high < low
-            && operands.buffers[self.buffer].dense
+            && (buffer.dense || (high..low).all(follows))
             && self.indices[high + 1..low]
                 .iter()
                 .all(|index| *index == Index::default())
@@ -210,6 +215,17 @@ impl Nest {
     pub fn reduces(&self, position: usize) -> bool {
         self.accumulators()
             .any(|(output, _)| !output.access.uses(position))
+    }
+
+    /// Without its unit loops, a reduction may be elementwise.
+    pub fn drop_needless_accumulators(&mut self) {
+        let loops = self.loops();
+        for output in &mut self.outputs {
+            let is_elementwise = loops.clone().all(|level| output.access.uses(level));
+            if let Some(sum) = output.accumulator.take_if(|_| is_elementwise) {
+                self.graph.nodes[sum.current] = self.graph[sum.initial].clone();
+            }
+        }
     }
 
     pub fn is_reduction(&self) -> bool {

@@ -65,6 +65,18 @@ impl Choice {
                 let work = format!("{work}, one of {count} steps run on each block of rows");
                 (work, total(&shared) * &chain.cycles)
             }
+            Schedule::Tiled(tiled) => {
+                let (rows, columns) = (tiled.tile.rows, tiled.width());
+                let packing = match tiled.is_packed {
+                    true => "weights that are packed once",
+                    false => "a panel that is packed in each call",
+                };
+                let outputs = total(&tiled.batch) * total(&tiled.rows) * total(&[tiled.column]);
+                (
+                    format!("a product with a {rows}x{columns} register tile over {packing}"),
+                    outputs * &tiled.cycles / (rows * columns),
+                )
+            }
             Schedule::Panels(panels) => {
                 let (shape, rows, columns) = (&panels.shape, panels.rows, panels.columns);
                 let all_rows =

@@ -8,6 +8,7 @@ mod overlap;
 mod product;
 mod short_rows;
 mod tasks;
+mod tiled;
 mod vectors;
 mod work;
 
@@ -16,6 +17,7 @@ pub(crate) use formula::{Formula, Operator, Term};
 pub(crate) use product::{Blocked, Factor, Panels};
 pub(crate) use short_rows::{MOST_COLUMNS, MOST_VECTORS, ShortRows};
 pub(crate) use tasks::{Pass, Split, Tasks};
+pub(crate) use tiled::Tiled;
 pub(crate) use vectors::{STAGED_COLUMNS, STAGED_ROWS, Vectors, Width, slides};
 
 use crate::Target;
@@ -51,6 +53,7 @@ pub(crate) enum Schedule {
     Chain(Chain),
     Panels(Panels),
     Blocked(Blocked),
+    Tiled(Tiled),
 }
 
 impl Plan {
@@ -91,6 +94,9 @@ pub(crate) fn candidates(kernel: &Kernel, target: &Target) -> Vec<Choice> {
             candidates(&kernel.with_nests(vec![apart]), target),
         ]
         .concat();
+    }
+    if let Some(choice) = planner.with_panels(nest) {
+        return vec![choice];
     }
     match Contraction::recognize(nest, &kernel.operands).filter(|_| !kernel.strict) {
         Some(shape) => planner.products(nest, &shape),

@@ -230,11 +230,7 @@ impl Product<'_> {
     }
 
     fn is_paired(&self) -> bool {
-        let target = self.planner.target;
-        // AVX without AVX2 has no wide integer instructions.
-        target.is_x86()
-            && (target.permutes_lanes || self.lanes == 4)
-            && has_narrow_factors(self.nest, self.shape)
+        self.planner.target.multiplies_pairs() && has_narrow_factors(self.nest, self.shape)
     }
 
     /// A factor that is packed in patches along `loops`.

@@ -9,7 +9,7 @@ use super::{
     refuse,
 };
 use crate::ir::is_check;
-use crate::model::{Block, BufferId, Graph, Kind, NodeId, Opcode, Operation, Ty};
+use crate::model::{Access, Block, BufferId, Graph, Kind, NodeId, Opcode, Operation, Ty};
 
 /// Limits that keep compile time and recursion small.
 const MOST_OPERATIONS: usize = 1500;
@@ -75,6 +75,7 @@ impl<'r> Body<'r> {
             Some(op) if matches!(op.name(), "arith.constant" | "complex.constant") => {
                 self.constant(op)?
             }
+            Some(op) if self.reader.inlines(value) => return self.operation(op),
             _ => Kind::Scalar(self.reader.scalar(self.ctx, value)?),
         };
         self.define(value, kind)
@@ -155,7 +156,11 @@ impl<'r> Body<'r> {
             "linalg.index" => {
                 Kind::Position(integer(&attribute(self.ctx, op, "dim")?).unwrap_or(0) as usize)
             }
-            "memref.load" => Kind::Load(
+            "tensor.extract" if op.operand_count() == 1 => Kind::Read(Access {
+                buffer: self.outside_buffer(operand(op, 0)?)?,
+                indices: Vec::new(),
+            }),
+            "memref.load" | "tensor.extract" => Kind::Load(
                 self.outside_buffer(operand(op, 0)?)?,
                 self.nodes(op.operands().skip(1))?,
             ),
@@ -166,7 +171,7 @@ impl<'r> Body<'r> {
                     .graph
                     .push(self.graph[operands[0]].ty, Kind::Store(buffer, operands)));
             }
-            "memref.dim" => {
+            "memref.dim" | "tensor.dim" => {
                 let buffer = self.outside_buffer(operand(op, 0)?)?;
                 let shape = &self.reader.operands.buffers[buffer].shape;
                 let size = constant_integer(self.ctx, operand(op, 1)?)

@@ -5,8 +5,10 @@ pub(crate) mod effects;
 mod loops;
 mod raise;
 mod structured;
+pub(crate) mod tensors;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use mlir_core::{
     Attribute, AttributeKind, Context, FloatKind, Location, Op, Signedness, Type, TypeKind, Value,
@@ -14,7 +16,7 @@ use mlir_core::{
 };
 
 use crate::ir::{ENTRY, is_check};
-use crate::model::{Buffer, BufferId, Nest, Operands, ScalarId, Size, Ty};
+use crate::model::{Buffer, BufferId, Nest, Operands, Role, ScalarId, Size, Ty};
 use effects::is_view;
 
 /// How MLIR marks a size or stride that is not in the type.
@@ -74,6 +76,8 @@ pub(crate) struct Reader {
     checks_divisions: bool,
     origins: Vec<Origin>,
     known: HashMap<ValueId, usize>,
+    /// Present if the buffers are tensors. It has the values from outside that a body computes itself.
+    inlined: Option<Rc<HashSet<ValueId>>>,
 }
 
 /// Whether `op` is of a kind that the optimizer handles.
@@ -128,7 +132,7 @@ fn constant_integer(ctx: &Context, value: Value<'_>) -> Option<i64> {
     integer(&attribute(ctx, op, "value").ok()?)
 }
 
-fn element_type(ctx: &Context, ty: Type) -> Read<Ty> {
+pub(crate) fn element_type(ctx: &Context, ty: Type) -> Read<Ty> {
     Ok(match ty.kind(ctx)? {
         TypeKind::Index => Ty::I64,
         TypeKind::Integer {
@@ -223,6 +227,12 @@ impl Reader {
     }
 
     fn buffer(&mut self, ctx: &Context, value: Value<'_>) -> Read<BufferId> {
+        if let Some(&id) = self.known.get(&value.id()) {
+            return Ok(id);
+        }
+        if self.inlined.is_some() {
+            return self.tensor(ctx, value);
+        }
         let type_text = || value.ty().to_text(ctx);
         let TypeKind::MemRef {
             shape,
@@ -234,9 +244,6 @@ impl Reader {
         else {
             return refuse(format!("it works on `{}`", type_text()?));
         };
-        if let Some(&id) = self.known.get(&value.id()) {
-            return Ok(id);
-        }
         let mut dense_strides = vec![Some(1); shape.len()];
         for dim in (1..shape.len()).rev() {
             let known = dense_strides[dim].filter(|_| shape[dim] != DYNAMIC);
@@ -280,6 +287,7 @@ impl Reader {
             origin,
             distinct,
             separate,
+            role: Role::Plain,
         });
         self.buffers.push(Source::Value(value.id()));
         self.known.insert(value.id(), id);
@@ -298,6 +306,7 @@ impl Reader {
             origin,
             distinct: true,
             separate: true,
+            role: Role::Plain,
         });
         self.buffers.push(Source::Result(result.id()));
         Ok(self.buffers.len() - 1)

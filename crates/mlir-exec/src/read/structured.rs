@@ -1,11 +1,9 @@
 //! Reads `linalg.generic` and `memref.copy`.
 
-use mlir_core::{
-    AffineExpr, AffineExprKind, AffineOperator, AttributeKind, Context, DenseArray, Op, TypeKind,
-};
+use mlir_core::{AffineExpr, AffineExprKind, AffineOperator, AttributeKind, Context, Op, TypeKind};
 
 use super::body::{Body, first_block};
-use super::{Read, Reader, attribute, operand, refuse};
+use super::{Read, Reader, operand, refuse};
 use crate::model::{Access, Accumulator, Doubt, Graph, Index, Kind, Nest, Operands, Output, Size};
 
 pub(super) fn copy(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<Nest> {
@@ -39,19 +37,30 @@ pub(super) fn copy(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<Nest>
 }
 
 pub(super) fn generic(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<Nest> {
-    let (
-        AttributeKind::Array(maps),
-        AttributeKind::Array(iterators),
-        AttributeKind::DenseArray(DenseArray::I32(counts)),
-    ) = (
-        attribute(ctx, op, "indexing_maps")?,
-        attribute(ctx, op, "iterator_types")?,
-        attribute(ctx, op, "operandSegmentSizes")?,
-    )
-    else {
-        return refuse("its attributes are not the usual ones");
+    let (mut nest, accesses) = without_extents(reader, ctx, op)?;
+    nest.extents = extents(nest.extents.len(), &accesses, &reader.operands)?;
+    settle(nest, &reader.operands)
+}
+
+/// A linalg op as a nest whose extents are still to be found, and the access of each array operand.
+pub(super) fn without_extents(
+    reader: &mut Reader,
+    ctx: &Context,
+    op: Op<'_>,
+) -> Read<(Nest, Vec<Access>)> {
+    let maps = match op.name() {
+        "linalg.generic" => op.attribute("indexing_maps"),
+        _ => op.linalg_indexing_maps()?,
     };
-    let (rank, inputs) = (iterators.len(), counts[0] as usize);
+    let Some(maps) = maps else {
+        return refuse("it has no indexing maps");
+    };
+    let maps = maps.to_array(ctx)?;
+    let rank = match maps.first() {
+        Some(map) => map.to_affine_map(ctx)?.dim_count(ctx)?,
+        None => 0,
+    };
+    let inputs = super::effects::linalg_input_count(op);
     let block = first_block(op, 0)?;
     let mut body = Body::new(reader, ctx, op)?;
     let (mut accesses, mut outputs) = (Vec::new(), Vec::new());
@@ -103,18 +112,14 @@ pub(super) fn generic(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<Ne
         .iter_mut()
         .zip(read.yields)
         .for_each(|(output, value)| output.value = value);
-    let graph = body.graph;
-    let extents = extents(rank, &accesses, &reader.operands)?;
-    settle(
-        Nest {
-            extents,
-            graph,
-            body: read.nodes,
-            outputs,
-            ..Nest::default()
-        },
-        &reader.operands,
-    )
+    let nest = Nest {
+        extents: vec![Size::Known(0); rank],
+        graph: body.graph,
+        body: read.nodes,
+        outputs,
+        ..Nest::default()
+    };
+    Ok((nest, accesses))
 }
 
 fn index(ctx: &Context, expression: AffineExpr) -> Read<Index> {
@@ -188,17 +193,7 @@ pub(super) fn settle(mut nest: Nest, operands: &Operands) -> Read<Nest> {
             index.partial &= !(index.constant == 0 && covered.is_some() && covered == size.known());
         }
     });
-    // Without its unit loops, a reduction may be elementwise.
-    let loops = nest.loops();
-    for output in nest
-        .outputs
-        .iter_mut()
-        .filter(|output| loops.clone().all(|level| output.access.uses(level)))
-    {
-        if let Some(Accumulator { current, initial }) = output.accumulator.take() {
-            nest.graph.nodes[current] = nest.graph[initial].clone();
-        }
-    }
+    nest.drop_needless_accumulators();
 
     let live = nest.live();
     if live

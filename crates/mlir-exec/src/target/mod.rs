@@ -40,6 +40,13 @@ pub(crate) struct Target {
     pub permutes_lanes: bool,
 }
 
+/// The signs of the factors that an instruction for sums of products of bytes takes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ByteSigns {
+    Mixed,
+    Same,
+}
+
 fn has(features: &str, name: &str) -> bool {
     (features.split(',')).any(|feature| feature.strip_prefix('+') == Some(name))
 }
@@ -79,6 +86,21 @@ impl Target {
 
     pub fn is_x86(&self) -> bool {
         self.triple.starts_with("x86_64")
+    }
+
+    /// It is `None` if there is no such instruction that does not saturate.
+    pub fn byte_signs(&self) -> Option<ByteSigns> {
+        match self.vector_bytes {
+            _ if !self.is_x86() => self.has("dotprod").then_some(ByteSigns::Same),
+            64 => self.has("avx512vnni").then_some(ByteSigns::Mixed),
+            _ => self.has("avxvnni").then_some(ByteSigns::Mixed),
+        }
+    }
+
+    /// Whether one instruction multiplies pairs of 16-bit integers and adds each pair. AVX without
+    /// AVX2 has no wide integer instructions.
+    pub fn multiplies_pairs(&self) -> bool {
+        self.is_x86() && (self.permutes_lanes || self.vector_bytes == 16)
     }
 
     /// This target without the features whose names start with one of `prefixes`. LLVM also drops

@@ -6,6 +6,7 @@ use super::{enter, sum_offset};
 use crate::codegen::emit::Value;
 use crate::codegen::traversal::initial_values;
 use crate::codegen::vectorize::{Datum, Frame, Lanes, load, round};
+use crate::model::Role;
 use crate::plan::Blocked;
 
 pub(super) fn run<'e>(frame: &Frame<'e>, blocked: &Blocked, patch: Patch<Value<'e>>) {
@@ -43,17 +44,25 @@ pub(super) fn run<'e>(frame: &Frame<'e>, blocked: &Blocked, patch: Patch<Value<'
             let Some(epilogue) = &nest.epilogue else {
                 return frame.write(result, total);
             };
-            let finish = || {
-                if !epilogue.writes().any(|access| access == result) {
-                    frame.write(result, total);
-                }
-                let mut frame = frame.for_nest(epilogue);
-                for (id, _) in epilogue.reads().filter(|read| read.1 == result) {
-                    frame.bind(id, total);
-                }
-                frame.iterate(&[]);
-            };
+            let finish = || conclude(&frame, Some(frame.for_nest(epilogue)), total);
             emitter.branch(is_last, finish, || frame.write(result, total));
         });
     });
+}
+
+/// Stores a finished sum where that is needed, and runs the epilogue, whose frame is at the same place.
+pub(super) fn conclude<'e>(frame: &Frame<'e>, epilogue: Option<Frame<'e>>, total: Datum<'e>) {
+    let result = &frame.nest.outputs[0].access;
+    let Some(mut epilogue) = epilogue else {
+        return frame.write(result, total);
+    };
+    let (nest, buffers) = (epilogue.nest, &frame.codegen.kernel.operands.buffers);
+    if buffers[result.buffer].role != Role::Scratch && !nest.writes().any(|access| access == result)
+    {
+        frame.write(result, total);
+    }
+    for (id, _) in nest.reads().filter(|read| read.1 == result) {
+        epilogue.bind(id, total);
+    }
+    epilogue.iterate(&[]);
 }

@@ -3,11 +3,13 @@
 //! The runtime drives a [`Blocked`] product, and calls the parts that are written here. They take
 //! every size as an argument, so all products of one form share them.
 
+mod bytes;
 mod finish;
 mod pack;
 mod pairs;
 pub(super) mod panels;
 mod tile;
+pub(super) mod tiled;
 
 use mlir_runtime::abi::{Loop, Patch, Product, Tile, names};
 

@@ -96,7 +96,31 @@ impl Emitter {
         initial: &[Value<'e>],
         body: impl FnOnce(Value<'e>, &[Value<'e>]) -> Values<'e>,
     ) -> Values<'e> {
-        let (start, step) = (end.same(start), end.same(step));
+        self.fold_up_to(
+            UNROLLED_TRIPS,
+            [end.same(start), end, end.same(step)],
+            initial,
+            body,
+        )
+    }
+
+    /// The same for a long body, which is never unrolled.
+    pub fn fold_rolled<'e>(
+        &'e self,
+        count: Value<'e>,
+        initial: &[Value<'e>],
+        body: impl FnOnce(Value<'e>, &[Value<'e>]) -> Values<'e>,
+    ) -> Values<'e> {
+        self.fold_up_to(0, [count.same(0), count, count.same(1)], initial, body)
+    }
+
+    fn fold_up_to<'e>(
+        &'e self,
+        unrolled_trips: i64,
+        [start, end, step]: [Value<'e>; 3],
+        initial: &[Value<'e>],
+        body: impl FnOnce(Value<'e>, &[Value<'e>]) -> Values<'e>,
+    ) -> Values<'e> {
         let mut is_unrolled = false;
         if let (Some(first), Some(end), Some(step @ 1..)) =
             (start.known(), end.known(), step.known())
@@ -104,7 +128,7 @@ impl Emitter {
             match end.saturating_sub(first) {
                 ..=0 => return initial.to_vec(),
                 length if length <= step => return self.edge(&body(start, initial), initial).0,
-                length => is_unrolled = length / step <= UNROLLED_TRIPS,
+                length => is_unrolled = length / step <= unrolled_trips,
             }
         }
         let [head, exit] = self.labels();

@@ -74,7 +74,16 @@ impl<'e> Value<'e> {
 
     /// Asks for the cache line at this address, which need not be valid.
     pub fn prefetch(self) {
-        let [read, keep, data] = [0, 3, 1].map(|flag| self.emitter.int_of(Ty::I32, flag));
+        self.prefetch_to(3);
+    }
+
+    /// The same for the second-level cache, if the line is not needed soon.
+    pub fn prefetch_far(self) {
+        self.prefetch_to(2);
+    }
+
+    fn prefetch_to(self, locality: i64) {
+        let [read, keep, data] = [0, locality, 1].map(|flag| self.emitter.int_of(Ty::I32, flag));
         self.emitter
             .perform("llvm.prefetch", &[self, read, keep, data]);
     }

@@ -241,8 +241,15 @@ impl Module {
 
     /// Replaces `llvm.global_ctors` or `llvm.global_dtors` by a function `name` that runs its entries, if any,
     /// by rising priority or, if `reversed`, by falling.
-    pub fn gather_structors(&mut self, list: &str, name: &str, reversed: bool) -> Result<()> {
-        let mut entries = Vec::new();
+    pub fn gather_structors(
+        &mut self,
+        list: &str,
+        first: Option<&str>,
+        name: &str,
+        reversed: bool,
+    ) -> Result<()> {
+        let first = first.and_then(|name| self.function(name));
+        let mut entries = Vec::from_iter(first.map(|function| (0, function.raw)));
         if let Some(list) = self
             .variables()
             .into_iter()

@@ -1,7 +1,7 @@
 //! Makes one body out of two.
 
 use super::{Series, covers};
-use crate::model::{Access, Accumulator, Graph, Index, Kind, Nest, NodeId, Output};
+use crate::model::{Access, Accumulator, Graph, Kind, Nest, NodeId, Output};
 
 /// A larger body would not fit the registers, and would take long to compile.
 const MOST_NODES: usize = 400;
@@ -100,7 +100,7 @@ impl Series<'_> {
                     access
                         .indices
                         .iter_mut()
-                        .for_each(|index| *index = substitute(index, &index_of));
+                        .for_each(|index| *index = index.substituted(&index_of));
                 });
                 let outputs = import(&mut graph, nest, &|old| (old == id).then_some(value));
                 Nest {
@@ -185,22 +185,4 @@ impl Series<'_> {
             ..first.clone()
         })
     }
-}
-
-/// `index`, with each loop replaced by an index over other loops.
-fn substitute<'a>(index: &Index, index_of: &dyn Fn(usize) -> &'a Index) -> Index {
-    let mut result = Index {
-        terms: Vec::new(),
-        ..index.clone()
-    };
-    for &(level, coefficient) in &index.terms {
-        let inner = index_of(level);
-        result.partial |= inner.partial;
-        result.constant += coefficient * inner.constant;
-        inner
-            .terms
-            .iter()
-            .for_each(|&(level, factor)| result.add_term(level, coefficient * factor));
-    }
-    result
 }

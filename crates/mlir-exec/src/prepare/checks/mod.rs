@@ -53,6 +53,16 @@ pub(super) fn guard_shapes(module: &mut Module<'_>, checked: bool) -> Result<boo
 pub(super) fn hoist_sizes(module: &mut Module<'_>) -> Result<()> {
     // The size of a result becomes that of an operand, which is known before the op runs.
     module.run(&["resolve-ranked-shaped-type-result-dims"])?;
+    let is_of_buffer = |op: Op<'_>| {
+        let tensor = op.operands().next().and_then(|tensor| tensor.defining_op());
+        op.name() == "tensor.dim" && tensor.is_some_and(|op| op.name() == "bufferization.to_tensor")
+    };
+    module.rewrite(is_of_buffer, |emit, op| {
+        let tensor = emit.ctx.value(op.operands[0])?.defining_op();
+        let buffer = tensor.expect("it was chosen for that").operand(0)?.id();
+        let size = emit.apply("memref.dim", &[buffer, op.operands[1]], emit.ty(op.results[0])?)?;
+        emit.replace(op, [size.into()])
+    })?;
     let kind = |op: Op<'_>| module.sites.kind(constant(op.operand(1).ok()?)?);
     let checks = module.find(|op| is_check(op) && kind(op) != Some(ErrorKind::Kernel))?;
     hoist::hoist(module.ctx, &checks)
