@@ -60,7 +60,11 @@ pub(super) fn hoist_sizes(module: &mut Module<'_>) -> Result<()> {
     module.rewrite(is_of_buffer, |emit, op| {
         let tensor = emit.ctx.value(op.operands[0])?.defining_op();
         let buffer = tensor.expect("it was chosen for that").operand(0)?.id();
-        let size = emit.apply("memref.dim", &[buffer, op.operands[1]], emit.ty(op.results[0])?)?;
+        let size = emit.apply(
+            "memref.dim",
+            &[buffer, op.operands[1]],
+            emit.ty(op.results[0])?,
+        )?;
         emit.replace(op, [size.into()])
     })?;
     let kind = |op: Op<'_>| module.sites.kind(constant(op.operand(1).ok()?)?);
