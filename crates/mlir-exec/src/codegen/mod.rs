@@ -4,6 +4,7 @@
 //! *pieces* that the launcher calls. Each piece is compiled by itself, and is named after its text.
 
 mod arguments;
+mod bands;
 mod chain;
 mod contraction;
 mod emit;
@@ -140,11 +141,11 @@ impl Generated {
             let failed = emitter.call(names::FAILED, &[], Ty::BYTE, 1);
             emitter.require(failed.eq(0), [emitter.int(-1); 3]);
         }
-        self.long.extend(plan.is_long().then(|| name.to_owned()));
+        self.long.extend(plan.is_long.then(|| name.to_owned()));
         self.inlined
             .extend(plan.is_inlined.then(|| name.to_owned()));
         self.launchers
-            .extend(emitter.finish(&parameters, !plan.is_long()));
+            .extend(emitter.finish(&parameters, !plan.is_long));
     }
 }
 
@@ -197,6 +198,7 @@ fn launch<'e>(
             );
             (drive, emitter.record(&parts))
         }
+        Schedule::Nothing => return,
         schedule if arguments.is_none() => return run(&caller, schedule),
         schedule => {
             let piece = pieces.write(
@@ -228,6 +230,8 @@ fn run<'e>(codegen: &'e Codegen<'e>, schedule: &Schedule) {
         Schedule::Passes(passes) => {
             (passes.iter().enumerate()).for_each(|(index, pass)| tasks::run(&frame(index), pass))
         }
+        Schedule::Nothing => {}
+        Schedule::Bands(bands) => bands::run(codegen, bands),
         Schedule::Chain(chain) => chain::run(codegen, chain),
         Schedule::Panels(panels) => contraction::panels::run(&frame(0), panels),
         Schedule::Tiled(tiled) => contraction::tiled::run(&frame(0), tiled),

@@ -307,12 +307,15 @@ impl<'a> Job<'a> {
             loops::form_kernels(module, &self.options, &mut kernels, report)?;
         }
         self.end("loops")?;
-        let plans: Vec<_> = (kernels
+        let mut plans: Vec<_> = (kernels
             .all
             .iter()
             .map(|(_, kernel)| (self.planner)(kernel, &self.options.target)))
         .collect();
         report.timed = self.options.profile.then(|| kernels.listing());
+        if lower::only_launches(module.root()?) {
+            plan::keep_apart(&mut plans);
+        }
         for member in kernels.members {
             let work = plans[member.kernel].describe(member.nest);
             match member.fused {

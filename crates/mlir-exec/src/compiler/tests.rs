@@ -85,6 +85,7 @@ fn only(choice: Choice) -> Plan {
             ..choice
         }],
         is_inlined: false,
+        is_long: false,
     }
 }
 
@@ -120,7 +121,12 @@ fn variations(choice: &Choice) -> Vec<Choice> {
             Pass::ShortRows(_, rows) => rows.cycles = 100_000.into(),
             Pass::Squares { cycles, .. } => *cycles = 100_000.into(),
         },
-        Schedule::InOrder => return vec![other],
+        Schedule::Tiled(tiled) => {
+            (tiled.tile.rows, tiled.tile.vectors) = (3, 1);
+            (tiled.finish.main, tiled.cycles) = (tiled.lanes, 100_000.into());
+            (tiled.packing.iter_mut()).for_each(|packing| packing.parts = 2.into());
+        }
+        Schedule::InOrder | Schedule::Nothing | Schedule::Bands(_) => return vec![other],
     }
     vec![choice.clone(), other]
 }
@@ -128,6 +134,9 @@ fn variations(choice: &Choice) -> Vec<Choice> {
 fn kind(choice: &Choice) -> &'static str {
     match &choice.schedule {
         Schedule::InOrder => "in order",
+        Schedule::Nothing => "nothing",
+        Schedule::Bands(_) => "bands",
+        Schedule::Tiled(_) => "tiled",
         Schedule::Chain(_) => "chain",
         Schedule::Panels(_) => "panels",
         Schedule::Blocked(blocked) => ["blocked", "dots"][usize::from(blocked.by_dots)],

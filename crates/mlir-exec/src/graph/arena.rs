@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use mlir_core::{Context, Type};
 
 use super::groups::Launch;
-use super::program::{Memory, MemoryId, Program};
+use super::program::{Memory, MemoryId, Program, Scalar};
 use crate::ir::Expr;
-use crate::model::Inputs;
+use crate::model::{Inputs, Role};
 
 /// More than any system can give, yet thousands of these do not overflow.
 const TOO_MANY_BYTES: i64 = 1 << 50;
@@ -17,8 +17,9 @@ const STAGGER: i64 = 5 * 64;
 const PAGE: i64 = 4 << 10;
 
 pub(super) struct Arena {
-    pub bytes: Expr,
-    pub offsets: HashMap<MemoryId, Expr>,
+    /// The byte at which each slot starts, and then the end of the last.
+    pub edges: Vec<Expr>,
+    pub slots: HashMap<MemoryId, usize>,
 }
 
 /// Room for one temporary at a time.
@@ -34,6 +35,9 @@ impl Program {
     /// It does not overflow.
     fn bytes(&self, memory: MemoryId, ctx: &Context) -> Expr {
         let whole = self.memories[memory].1;
+        if self.buffer(whole).role == Role::Band {
+            return 0.into();
+        }
         let mut factors = self.sizes(whole);
         factors.push(self.buffer(whole).element.bytes().into());
         if let Some(known) = factors.iter().map(Expr::known).collect::<Option<Vec<_>>>() {
@@ -63,7 +67,15 @@ impl Program {
     pub fn arena(&self, launches: &[Launch], kind: &Memory, ctx: &Context) -> Arena {
         let (mut lives, mut in_order) = (HashMap::new(), Vec::new());
         for (at, launch) in launches.iter().enumerate() {
-            for array in Inputs::of(&launch.group.nests).buffers {
+            let flag = launch.condition.and_then(|id| match self.scalars[id] {
+                Scalar::Element(array) => Some(array),
+                _ => None,
+            });
+            for array in Inputs::of(&launch.group.nests)
+                .buffers
+                .into_iter()
+                .chain(flag)
+            {
                 let memory = self.buffer(array).origin;
                 if self.memory(array) == kind && lives.insert(memory, at).is_none() {
                     in_order.push((at, memory));
@@ -72,10 +84,10 @@ impl Program {
         }
         let mut slots: Vec<Slot> = Vec::new();
         for (first, memory) in in_order {
-            let (bytes, likely_bytes) = (
-                self.bytes(memory, ctx),
-                self.likely_bytes(self.memories[memory].1),
-            );
+            let bytes = self.bytes(memory, ctx);
+            let likely_bytes = bytes
+                .known()
+                .unwrap_or_else(|| self.likely_bytes(self.memories[memory].1));
             // The closest fit, and of those the one that is most likely still in cache.
             let misfit = |slot: &&mut Slot| {
                 (
@@ -104,21 +116,18 @@ impl Program {
             }
         }
         let mut arena = Arena {
-            bytes: 0.into(),
-            offsets: HashMap::new(),
+            edges: vec![0.into()],
+            slots: HashMap::new(),
         };
-        for slot in slots {
-            arena.offsets.extend(
-                slot.tenants
-                    .into_iter()
-                    .map(|memory| (memory, arena.bytes.clone())),
-            );
+        for (number, slot) in slots.into_iter().enumerate() {
+            (arena.slots).extend(slot.tenants.into_iter().map(|memory| (memory, number)));
             let gap = if slot.likely_bytes >= PAGE {
                 STAGGER
             } else {
                 0
             };
-            arena.bytes = (&arena.bytes + ((slot.bytes + (63 + gap)) & -64)).min(TOO_MANY_BYTES);
+            let end = &arena.edges[number] + ((slot.bytes + (63 + gap)) & -64);
+            arena.edges.push(end.min(TOO_MANY_BYTES));
         }
         arena
     }

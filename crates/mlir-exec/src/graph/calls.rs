@@ -35,7 +35,7 @@ struct Site<'p> {
     program: &'p Program,
     before: OpId,
     /// For each memory, its memref and, if that is an arena, the byte at which it starts there.
-    memories: HashMap<MemoryId, (ValueId, Option<Expr>)>,
+    memories: HashMap<MemoryId, (ValueId, Option<ValueId>)>,
     arrays: HashMap<BufferId, ValueId>,
     numbers: HashMap<i64, ValueId>,
     scalars: HashMap<ScalarId, ValueId>,
@@ -130,10 +130,10 @@ impl<'a, 'm> Caller<'a, 'm> {
         let bytes =
             |size| Type::memref(self.module.ctx, &[size], Type::integer(self.module.ctx, 8)?);
         let types = [
-            bytes(folded.bytes.known().unwrap_or(0))?,
+            bytes(folded.edges[folded.edges.len() - 1].known().unwrap_or(0))?,
             bytes(Type::DYNAMIC)?,
         ];
-        if !folded.offsets.is_empty() {
+        if !folded.slots.is_empty() {
             let unit = Attribute::unit(self.module.ctx);
             let global = self.add_global(
                 before,
@@ -143,7 +143,12 @@ impl<'a, 'm> Caller<'a, 'm> {
             )?;
             sites.push(Site::new(program, self.end_of_fold(before)?));
             for site in &mut sites {
-                site.add_arena(global.get(&mut self.module.before(site.before)?)?, &folded);
+                let emit = &mut self.module.before(site.before)?;
+                site.add_arena(
+                    global.get(emit)?,
+                    &folded,
+                    &emit.build_all(folded.edges.clone())?,
+                );
             }
         }
         let emit = &mut self.module.before(before)?;
@@ -165,11 +170,10 @@ impl<'a, 'm> Caller<'a, 'm> {
                     .insert(id, (results[results.len() - 1].1, None));
             }
         }
-        if !temporary.offsets.is_empty() {
-            sites[0].add_arena(
-                allocate(emit, types[1], [temporary.bytes.clone()])?,
-                &temporary,
-            );
+        if !temporary.slots.is_empty() {
+            let edges = emit.build_all(temporary.edges.clone())?;
+            let block = allocate(emit, types[1], [edges[edges.len() - 1].into()])?;
+            sites[0].add_arena(block, &temporary, &edges);
         }
         for launch in launches {
             let site = &mut sites[usize::from(launch.is_folded)];
@@ -333,10 +337,9 @@ impl<'a, 'm> Caller<'a, 'm> {
             &site.program.places[array].offset,
         );
         let (mut memory, start) = match site.memories.get(&buffer.origin) {
-            Some(known) => known.clone(),
+            Some(&known) => known,
             None => (self.memory(site.before, site.program.memory(array))?, None),
         };
-        let start = start.map(|start| self.number(site, &start)).transpose()?;
         let offset = self.number(site, offset)?;
         let emit = &mut self.module.before(site.before)?;
         if let Some(start) = start {
@@ -386,9 +389,9 @@ impl<'p> Site<'p> {
         }
     }
 
-    fn add_arena(&mut self, block: ValueId, arena: &Arena) {
+    fn add_arena(&mut self, block: ValueId, arena: &Arena, edges: &[ValueId]) {
         let places =
-            (arena.offsets.iter()).map(|(&memory, start)| (memory, (block, Some(start.clone()))));
+            (arena.slots.iter()).map(|(&memory, &slot)| (memory, (block, Some(edges[slot]))));
         self.memories.extend(places);
     }
 }

@@ -21,6 +21,8 @@ impl Program {
     fn stands_alone(&self, step: &Step, strict: bool) -> bool {
         let is_packed = |&array: &usize| self.buffer(array).role == Role::Panels;
         step.condition.is_some()
+            || step.shared_loops > 0
+            || step.nest.outputs.is_empty()
             || step.nest.buffers_read().iter().any(is_packed)
             || (!strict && Contraction::recognize(&step.nest, &self.operands).is_some())
     }
@@ -38,8 +40,9 @@ impl Program {
             .for_each(|array| touches[array] += 1);
 
         let (mut launches, mut absorbed) = (Vec::new(), Vec::new());
-        let joins =
-            |a: &&Step, b: &&Step| !self.stands_alone(a, strict) && !self.stands_alone(b, strict);
+        let joins = |a: &&Step, b: &&Step| {
+            b.follows || !(self.stands_alone(a, strict) || self.stands_alone(b, strict))
+        };
         for series in folded.chunks(1).chain(
             others
                 .chunk_by(joins)
@@ -55,8 +58,8 @@ impl Program {
             let groups = match self.stands_alone(series[0], strict) {
                 true => vec![Group {
                     nests,
-                    members: vec![vec![0]],
-                    shared_loops: 0,
+                    members: (0..series.len()).map(|step| vec![step]).collect(),
+                    shared_loops: series[0].shared_loops,
                     block_local: Vec::new(),
                 }],
                 false => fuse(nests, &self.operands, &temporaries, strict),

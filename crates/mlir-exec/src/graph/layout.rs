@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use super::program::{Memory, Part, Program, Scalar, Step, likely};
 use crate::Target;
-use crate::ir::Expr;
+use crate::ir::{Arrangement, Expr, MovedBlock};
 use crate::model::{Access, BufferId, Builder, Index, Kind, Nest, Operand, Size, Ty};
 
 fn permuted<T: Clone>(list: &[T], order: &[usize]) -> Vec<T> {
@@ -20,6 +20,7 @@ impl Program {
         let mut orders: Vec<Vec<usize>> = (self.operands.buffers.iter())
             .map(|buffer| (0..buffer.shape.len()).collect())
             .collect();
+        let readers = self.readers();
         for at in 0..self.steps.len() {
             let mut nest = std::mem::take(&mut self.steps[at].nest);
             for node in &mut nest.graph.nodes {
@@ -43,12 +44,77 @@ impl Program {
                 }
                 *indices = permuted(indices, &orders[*buffer]);
             }
+            if let Some(&lanes) = loops.last().filter(|_| !nest.is_reduction()) {
+                let is_private = |array: BufferId, origin: usize| {
+                    readers[array].len() == 1 && is_constant[origin]
+                };
+                self.arrange_constants(&mut nest, lanes, is_private);
+            }
             self.mark_partial_indices(&mut nest);
             self.steps[at].nest = nest;
         }
         for padding in &mut self.paddings {
             padding.edges =
                 (padding.edges.as_ref()).map(|edges| permuted(edges, &orders[padding.array]));
+        }
+    }
+
+    /// Lays each constant that `nest` reads again and again, and alone, out along the loop `lanes`.
+    fn arrange_constants(
+        &mut self,
+        nest: &mut Nest,
+        lanes: usize,
+        is_private: impl Fn(BufferId, usize) -> bool,
+    ) {
+        let is_loaded = |array| {
+            (nest.graph.nodes.iter())
+                .any(|node| matches!(node.kind, Kind::Load(buffer, _) if buffer == array))
+        };
+        let across = nest.reads().filter_map(|(_, access)| {
+            Some((
+                access.buffer,
+                access.indices.iter().rposition(|index| index.uses(lanes))?,
+            ))
+        });
+        let across: Vec<_> = across
+            .filter(|&(array, _)| is_private(array, self.buffer(array).origin) && !is_loaded(array))
+            .collect();
+        for (array, dim) in across {
+            let (Memory::Constant(elements), rank) =
+                (self.memory(array).clone(), self.buffer(array).shape.len())
+            else {
+                continue;
+            };
+            if dim + 1 == rank || !self.places[array].fills_memory {
+                continue;
+            }
+            let order: Vec<_> = (0..rank)
+                .filter(|&other| other != dim)
+                .chain([dim])
+                .collect();
+            let strides = |program: &Self| {
+                Vec::from_iter(program.buffer(array).strides.iter().flatten().copied())
+            };
+            let from = (0, permuted(&strides(self), &order));
+            self.operands.buffers[array].shape = permuted(&self.buffer(array).shape, &order);
+            self.set_strides(array, None);
+            let sizes: Vec<_> = self.buffer(array).shape.iter().map(likely).collect();
+            let arrangement = Arrangement {
+                element_bytes: self.buffer(array).element.bytes(),
+                elements: sizes.iter().product(),
+                blocks: vec![MovedBlock {
+                    sizes,
+                    from,
+                    to: (0, strides(self)),
+                }],
+            };
+            self.memories[self.operands.buffers[array].origin].0 =
+                Memory::Arranged(elements, arrangement);
+            nest.edit_accesses(|access| {
+                if access.buffer == array {
+                    access.indices = permuted(&access.indices, &order);
+                }
+            });
         }
     }
 
@@ -258,10 +324,14 @@ impl Program {
                     .map(|strip| Step::of(self.fill(array, strip, &padding.value))),
             );
         }
+        let mut kernel_start = 0;
         for step in std::mem::take(&mut self.steps) {
+            if !step.follows {
+                kernel_start = self.steps.len();
+            }
             for array in step.nest.buffers_written() {
-                self.steps
-                    .append(&mut fills[self.operands.buffers[array].origin]);
+                let own = std::mem::take(&mut fills[self.operands.buffers[array].origin]);
+                self.steps.splice(kernel_start..kernel_start, own);
             }
             self.steps.push(step);
         }

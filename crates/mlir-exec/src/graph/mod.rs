@@ -19,6 +19,7 @@ mod prune;
 mod run;
 mod shapes;
 mod windows;
+mod winograd;
 
 use std::collections::HashSet;
 
@@ -187,6 +188,9 @@ impl Rewriter<'_, '_> {
             self.report
                 .add(origin, "folded into the operations that use its result");
         }
+        for (origin, note) in std::mem::take(&mut program.notes) {
+            self.report.add(origin, note);
+        }
         let results = self.caller.call(&program, launches, &run.known, next)?;
         let ctx = &mut *self.caller.module.ctx;
         results
@@ -223,6 +227,7 @@ fn optimize(program: &mut Program, options: &Options) {
     }
     if !options.strict {
         program.attach_epilogues(&constants(program), target);
+        program.use_winograd(&constants(program), target);
         program.pack_weights(&constants(program), target);
     }
     program.fill_paddings();

@@ -158,7 +158,7 @@ impl Program {
             if (is_weighted || Contraction::recognize(&step.nest, &self.operands).is_some())
                 && step.condition.is_none()
             {
-                step.nest.collapse(0, &self.operands);
+                step.nest.collapse(step.shared_loops, &self.operands);
                 if let Some(product) = self.weighted(&step.nest, is_constant, target) {
                     step.nest = self.packed(
                         &step.nest,

@@ -75,6 +75,9 @@ pub(super) struct Step {
     pub origins: Vec<Origin>,
     /// It runs only if this scalar is not zero.
     pub condition: Option<ScalarId>,
+    /// How many of its first loops count the bands of a kernel, and whether the step before is in that too.
+    pub shared_loops: usize,
+    pub follows: bool,
 }
 
 #[derive(Default)]
@@ -89,6 +92,8 @@ pub(super) struct Program {
     pub paddings: Vec<Padding>,
     /// The ops that no step stands for any more.
     pub absorbed: Vec<Origin>,
+    /// What else the report should say of an op.
+    pub notes: Vec<(Origin, String)>,
 }
 
 pub(super) fn row_major(sizes: &[Expr]) -> Vec<Expr> {
@@ -107,7 +112,7 @@ impl Step {
 
     /// The array that it writes, or the first of them.
     pub fn written(&self) -> BufferId {
-        self.nest.outputs[0].access.buffer
+        self.nest.buffers_written()[0]
     }
 
     /// Whether it computes one expression, and stores that in each element of one array.

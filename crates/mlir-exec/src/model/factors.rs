@@ -124,7 +124,7 @@ impl TileShape {
             let (sums, loads) = (tile.rows * tile.vectors, tile.rows + tile.vectors);
             // Two of each a cycle, after a latency of four, and the panel comes from the second-level cache.
             let step =
-                (sums.max(loads).max(8) as f64 + loads as f64 / 8.0 + tile.vectors as f64 / 8.0)
+                (sums.max(loads).max(8) as f64 + loads as f64 / 16.0 + tile.vectors as f64 / 8.0)
                     / 2.0;
             let panel = needs.steps.unwrap_or(1) * tile.vectors * i64::from(target.vector_bytes);
             let spills = if panel > target.level2_bytes * 2 / 5 {

@@ -148,6 +148,8 @@ pub(crate) enum Role {
     Plain,
     /// It holds sums that only their own epilogue reads, so they need not be stored.
     Scratch,
+    /// It passes between the nests of one kernel, whose shared loops run over its first dimensions.
+    Band,
     /// A right factor that is packed already. Its dimensions are those of the outer loops, one that
     /// counts the panels, those of the steps, and the columns of one panel. An access has index zero
     /// for the panels, and runs on over all the columns.

@@ -2,7 +2,9 @@
 
 use mlir_runtime::abi::{PARALLEL_CYCLES, TILE_ROWS};
 
-use super::{Blocked, Choice, Factor, Formula, Link, Pass, Plan, Schedule, ShortRows, Vectors};
+use super::{
+    Blocked, Choice, Factor, Formula, Link, Pass, Plan, Schedule, ShortRows, Stage, Tiled, Vectors,
+};
 use crate::model::Kernel;
 
 impl Plan {
@@ -22,6 +24,16 @@ impl Choice {
             Formula::product(loops.iter().map(|&level| kernel.size(&nest.extents[level])))
         };
         let (work, cycles) = match &self.schedule {
+            Schedule::Nothing => return "nothing".into(),
+            Schedule::Bands(bands) => {
+                let work = match &bands.stages[index] {
+                    Stage::Vectors(plan) => vectors(plan),
+                    Stage::Tiled(plan) => tiled(plan),
+                };
+                let (count, shared) = (kernel.nests.len(), Vec::from_iter(0..kernel.shared_loops));
+                let work = format!("{work}, one of {count} steps run on each band");
+                (work, total(&shared) * &bands.cycles)
+            }
             Schedule::InOrder => return "plain loops".into(),
             Schedule::Passes(passes) => match &passes[0] {
                 Pass::Tasks(plan, tasks) if tasks.split.is_some() => {
@@ -65,16 +77,11 @@ impl Choice {
                 let work = format!("{work}, one of {count} steps run on each block of rows");
                 (work, total(&shared) * &chain.cycles)
             }
-            Schedule::Tiled(tiled) => {
-                let (rows, columns) = (tiled.tile.rows, tiled.width());
-                let packing = match tiled.is_packed {
-                    true => "weights that are packed once",
-                    false => "a panel that is packed in each call",
-                };
-                let outputs = total(&tiled.batch) * total(&tiled.rows) * total(&[tiled.column]);
+            Schedule::Tiled(plan) => {
+                let outputs = total(&plan.batch) * total(&plan.rows) * total(&[plan.column]);
                 (
-                    format!("a product with a {rows}x{columns} register tile over {packing}"),
-                    outputs * &tiled.cycles / (rows * columns),
+                    tiled(plan),
+                    outputs * &plan.cycles / (plan.tile.rows * plan.width()),
                 )
             }
             Schedule::Panels(panels) => {
@@ -142,5 +149,17 @@ fn blocks(blocked: &Blocked) -> String {
     let (left, right) = (packing(&blocked.left), packing(&blocked.right));
     format!(
         "contraction in cache blocks with a {TILE_ROWS}x{tile}, left factor {left}, right factor {right}"
+    )
+}
+
+fn tiled(plan: &Tiled) -> String {
+    let packing = match plan.packing {
+        None => "weights that are packed once",
+        Some(_) => "panels that are packed in each call",
+    };
+    format!(
+        "a product with a {}x{} register tile over {packing}",
+        plan.tile.rows,
+        plan.width()
     )
 }

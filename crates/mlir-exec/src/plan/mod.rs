@@ -1,5 +1,6 @@
 //! Chooses how each kernel runs. A schedule is data: nothing here writes code.
 
+mod bands;
 mod chain;
 mod cost;
 mod describe;
@@ -12,6 +13,7 @@ mod tiled;
 mod vectors;
 mod work;
 
+pub(crate) use bands::{Bands, Stage};
 pub(crate) use chain::{Chain, Link};
 pub(crate) use formula::{Formula, Operator, Term};
 pub(crate) use product::{Blocked, Factor, Panels};
@@ -32,6 +34,8 @@ pub(crate) struct Plan {
     pub choices: Vec<Choice>,
     /// Whether the code belongs in the caller's object, and not in objects of its own.
     pub is_inlined: bool,
+    /// Whether its caller is known to take thousands of cycles, so that a few more do not matter.
+    pub is_long: bool,
 }
 
 #[derive(Clone)]
@@ -46,35 +50,57 @@ pub(crate) struct Choice {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Schedule {
+    Nothing,
     /// Scalar loops in the source's order, through memory.
     InOrder,
     /// One pass for each nest, one after another.
     Passes(Vec<Pass>),
     Chain(Chain),
+    Bands(Bands),
     Panels(Panels),
     Blocked(Blocked),
     Tiled(Tiled),
 }
 
-impl Plan {
-    /// Whether every run of the kernel is known to take thousands of cycles.
-    pub fn is_long(&self) -> bool {
-        let kernel = &self.choices[0].kernel;
-        !self.is_inlined && kernel.iterations().gt(LONG_ITERATIONS).is(true)
+/// In a program of many kernels, some of them large, inlining the others would only slow compiling down.
+pub(crate) fn keep_apart(plans: &mut [Plan]) {
+    const MANY: usize = 8;
+    let is_long = |nest: &Nest| {
+        nest.extents
+            .iter()
+            .filter_map(Size::known)
+            .fold(1, i64::saturating_mul)
+            > LONG_ITERATIONS
+    };
+    let is_large = |plan: &Plan| {
+        let kernel = &plan.choices[0].kernel;
+        !kernel.standalone && kernel.nests.iter().any(is_long)
+    };
+    if plans.len() > MANY && plans.iter().any(is_large) {
+        for plan in plans {
+            (plan.is_inlined, plan.is_long) = (false, true);
+        }
     }
 }
 
 pub(crate) fn plan(kernel: &Kernel, target: &Target) -> Plan {
     let mut choices = candidates(kernel, target);
+    if let Some(condition) = kernel.condition {
+        let holds = !Formula::from(Term::Scalar(condition)).equals(0);
+        (choices.iter_mut()).for_each(|choice| choice.guard = &choice.guard & &holds);
+        choices.push(Planner { kernel, target }.choice(true.into(), "", Schedule::Nothing));
+    }
     choices.retain(|choice| !choice.guard.is(false));
     let last = choices.iter().position(|choice| choice.guard.is(true));
     choices.truncate(last.expect("one schedule has no guard") + 1);
 
     let is_tiny = (!kernel.iterations().gt(TINY_ITERATIONS)).is(true)
         && kernel.nests.iter().all(Nest::is_bounded);
+    let is_inlined = is_tiny || kernel.standalone;
     Plan {
         choices,
-        is_inlined: is_tiny || kernel.standalone,
+        is_inlined,
+        is_long: !is_inlined && kernel.iterations().gt(LONG_ITERATIONS).is(true),
     }
 }
 
@@ -82,7 +108,7 @@ pub(crate) fn plan(kernel: &Kernel, target: &Target) -> Plan {
 pub(crate) fn candidates(kernel: &Kernel, target: &Target) -> Vec<Choice> {
     let planner = Planner { kernel, target };
     let [nest] = &kernel.nests[..] else {
-        return planner.chains();
+        return (planner.bands()).map_or_else(|| planner.chains(), |bands| vec![bands]);
     };
     if !nest.doubts.is_empty() {
         let (mut apart, overlaps) = (nest.clone(), !planner.is_apart(nest));
@@ -95,8 +121,8 @@ pub(crate) fn candidates(kernel: &Kernel, target: &Target) -> Vec<Choice> {
         ]
         .concat();
     }
-    if let Some(choice) = planner.with_panels(nest) {
-        return vec![choice];
+    if let Some(tiled) = planner.with_panels(nest) {
+        return vec![planner.choice(true.into(), "", Schedule::Tiled(tiled))];
     }
     match Contraction::recognize(nest, &kernel.operands).filter(|_| !kernel.strict) {
         Some(shape) => planner.products(nest, &shape),

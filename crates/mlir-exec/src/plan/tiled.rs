@@ -1,7 +1,19 @@
 //! Products whose sums stay in registers from the first step to the last.
 
-use super::{Choice, Formula, Planner, Schedule, Width};
-use crate::model::{Access, Kind, Nest, Operand, Role, TileNeeds, TileShape};
+use super::vectors::worth_staging;
+use super::{Formula, Planner, Width};
+use crate::model::{
+    Access, Contraction, Kind, Nest, NodeId, Operand, Role, TileNeeds, TileShape, Ty,
+};
+
+/// With fewer rows than this, the right factor is better read in place.
+const FEWEST_ROWS: i64 = 25;
+/// A larger left factor would be read from memory again for each panel.
+const MOST_LEFT_BYTES: i64 = 8 << 20;
+/// A packed panel serves at least this many tiles, unless there are fewer.
+const FEWEST_TILES: i64 = 16;
+/// The tiles of a panel are shared out until there are this many tasks.
+const TASKS: i64 = 16;
 
 /// A product in generated loops alone, in which a tile runs down one whole panel of the right factor.
 #[derive(Clone, Debug)]
@@ -17,8 +29,8 @@ pub(crate) struct Tiled {
     pub steps: Vec<usize>,
     pub tile: TileShape,
     pub lanes: u32,
-    /// Whether the right factor is in panels already. If not, a task packs each that it takes.
-    pub is_packed: bool,
+    /// Absent if the right factor is in panels already.
+    pub packing: Option<Packing>,
     /// Whether each lane takes four bytes in a step.
     pub multiplies_bytes: bool,
     /// Whether all the panels fit the cache, so that each few rows meet them all in turn.
@@ -27,6 +39,15 @@ pub(crate) struct Tiled {
     pub finish: Width,
     /// Roughly the cycles of one tile.
     pub cycles: Formula,
+}
+
+/// How each task packs the panel that it takes.
+#[derive(Clone, Debug)]
+pub(crate) struct Packing {
+    /// The reads that it transposes.
+    pub staged: Vec<NodeId>,
+    /// How many tasks share the tiles of one panel.
+    pub parts: Formula,
 }
 
 impl Tiled {
@@ -44,7 +65,7 @@ fn read<'n>(nest: &'n Nest, factor: &Operand) -> Option<&'n Access> {
 
 impl Planner<'_> {
     /// The only schedule for a product whose right factor is in panels.
-    pub(super) fn with_panels(&self, nest: &Nest) -> Option<Choice> {
+    pub(super) fn with_panels(&self, nest: &Nest) -> Option<Tiled> {
         let ([mut left, mut right], buffers) = (nest.factors()?, &self.kernel.operands.buffers);
         let panels = |factor: &Operand| {
             read(nest, factor).filter(|access| buffers[access.buffer].role == Role::Panels)
@@ -63,14 +84,82 @@ impl Planner<'_> {
             self.kernel.elements(access.buffer).known()? * self.kernel.element_bytes(access.buffer);
         let tiled = self.tiled(nest, [left, right], (loops, column), Some(width));
         let keeps_panels = bytes <= self.target.level2_bytes / 4;
-        Some(self.choice(
-            true.into(),
-            "",
-            Schedule::Tiled(Tiled {
-                keeps_panels,
-                ..tiled
-            }),
-        ))
+        Some(Tiled {
+            keeps_panels,
+            ..tiled
+        })
+    }
+
+    /// The schedule for a product of moderate size, if enough is known of that.
+    pub(super) fn packing_panels(&self, nest: &Nest, shape: &Contraction) -> Option<Tiled> {
+        let ([mut left, mut right], operands) = (nest.factors()?, &self.kernel.operands);
+        if left.node != shape.left {
+            std::mem::swap(&mut left, &mut right);
+        }
+        let (ty, column, step) = (
+            nest.graph[left.node].ty,
+            shape.column_loop(),
+            shape.step_loop(),
+        );
+        let [rows, steps] =
+            [&shape.m, &shape.k].map(|loops| self.total(nest, loops.iter().copied()).known());
+        let (columns, lanes) = (
+            self.extent(nest, column).known(),
+            i64::from(self.target.lanes(ty)),
+        );
+        let is_near = |access: &Access| {
+            shape
+                .k
+                .iter()
+                .any(|&level| access.likely_stride(level, operands) == 1)
+        };
+        let suits = matches!(ty, Ty::F32 | Ty::F64)
+            && left.narrow == left.node
+            && read(nest, &left).is_some_and(is_near)
+            && shape.n.len() == 1
+            && columns.is_none_or(|columns| columns >= lanes)
+            && rows.is_none_or(|rows| rows >= FEWEST_ROWS)
+            && rows.unwrap_or(1).saturating_mul(steps.unwrap_or(1)) <= MOST_LEFT_BYTES / ty.bytes()
+            // Only a batch of products, as in attention, is likely to have sums that are short.
+            && steps.map_or(columns.is_some() && !shape.batch.is_empty(), |steps| (1..=self.target.level2_bytes / (2 * lanes * ty.bytes())).contains(&steps));
+        if !suits {
+            return None;
+        }
+        let staged = worth_staging(
+            nest.reads_among(nest.graph.needed([right.node])),
+            [step, column],
+            operands,
+        );
+        let loops = shape
+            .batch
+            .iter()
+            .filter(|level| right.loops.contains(level))
+            .chain(&shape.k)
+            .copied()
+            .collect();
+        let tiled = self.tiled(
+            nest,
+            [
+                left,
+                Operand {
+                    narrow: right.node,
+                    ..right
+                },
+            ],
+            (loops, column),
+            None,
+        );
+        let panels = self.total(nest, tiled.batch.iter().copied())
+            * self.extent(nest, column).div_ceil(tiled.width());
+        let tiles = self.total(nest, tiled.rows.iter().copied()) / tiled.tile.rows;
+        let parts = Formula::from(TASKS)
+            .div_ceil(panels.max(1))
+            .min(tiles / FEWEST_TILES)
+            .max(1);
+        Some(Tiled {
+            packing: Some(Packing { staged, parts }),
+            ..tiled
+        })
     }
 
     /// `loops` are those of the right factor, outermost first, apart from `column`.
@@ -83,7 +172,8 @@ impl Planner<'_> {
     ) -> Tiled {
         let (steps, batch): (Vec<_>, Vec<_>) =
             loops.into_iter().partition(|&level| nest.reduces(level));
-        let rows = nest.row_loops(&right, &self.kernel.operands);
+        let mut rows = nest.row_loops(&right, &self.kernel.operands);
+        rows.retain(|&level| level >= self.kernel.shared_loops);
         let (lanes, multiplies_bytes) = (
             self.target.lanes(nest.graph[right.node].ty),
             nest.multiplies_bytes([&left, &right]),
@@ -108,7 +198,7 @@ impl Planner<'_> {
                 tail: lanes,
             },
             cycles: (depth + 4 + nodes as i64) * (tile.rows * tile.vectors).max(8) / 2,
-            is_packed: packed_width.is_some(),
+            packing: None,
             keeps_panels: false,
             left,
             right,

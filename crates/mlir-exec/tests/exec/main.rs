@@ -24,6 +24,7 @@ mod linking;
 mod long_calls;
 mod lowering;
 mod misfits;
+mod networks;
 mod optimizer;
 mod own_dialects;
 mod profiles;

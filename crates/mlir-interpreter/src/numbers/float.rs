@@ -8,7 +8,8 @@ use super::reordered::Origin;
 /// A float, and a bound on how far a correct compiler's may be from it.
 #[derive(Clone, Copy, Debug)]
 pub struct Float {
-    pub(super) value: f64,
+    /// The middle of the values that it admits.
+    pub value: f64,
     pub(super) error: f64,
     pub(super) origin: Origin,
 }

@@ -2,11 +2,12 @@
 
 use super::{bytes, finish};
 use crate::codegen::emit::Value;
+use crate::codegen::stage;
 use crate::codegen::traversal::initial_values;
-use crate::codegen::vectorize::{Datum, Frame, Lanes, load, round, store};
-use crate::codegen::walk::unflatten;
-use crate::model::{Access, Kind, Opcode, Operand, Ty};
-use crate::plan::Tiled;
+use crate::codegen::vectorize::{Datum, Frame, Lanes, Span, load, round, store};
+use crate::codegen::walk::{unflatten, walk};
+use crate::model::{Access, Kind, NodeId, Opcode, Operand, Ty};
+use crate::plan::{Tiled, Width};
 
 const LINE_BYTES: i64 = 64;
 
@@ -17,6 +18,8 @@ struct Product<'a, 'e> {
     /// How many positions the loops over the panels have, and those over the tiles of one panel.
     panels: Vec<Value<'e>>,
     tiles: Vec<Value<'e>>,
+    panel_count: Value<'e>,
+    tile_count: Value<'e>,
     steps: Value<'e>,
 }
 
@@ -32,37 +35,185 @@ struct Panel<'e> {
 }
 
 pub(in crate::codegen) fn run<'e>(frame: &Frame<'e>, plan: &Tiled) {
-    let (codegen, emitter) = (frame.codegen, frame.codegen.emitter);
-    let (mut panels, mut tiles) = (frame.extents(&plan.batch), frame.extents(&plan.rows));
-    panels.push(frame.extent(plan.column).div_ceil(plan.width()));
-    if let Some(last) = tiles.last_mut() {
-        *last = last.div_ceil(plan.tile.rows);
-    }
-    let [panel_count, tile_count, steps] = [&panels, &tiles, &frame.extents(&plan.steps)]
-        .map(|all| codegen.product(all.iter().copied()));
-    let product = Product {
-        frame,
-        plan,
-        panels,
-        tiles,
-        steps,
-    };
-    emitter.parallel(
-        panel_count * tile_count,
-        codegen.evaluate(&plan.cycles),
-        |start, end| {
-            emitter.each((start, end), 1, |unit| {
-                let (panel, tile) = match plan.keeps_panels {
-                    true => (unit % panel_count, unit / panel_count),
-                    false => (unit / tile_count.max(1), unit % tile_count.max(1)),
-                };
-                product.run_tile(&product.packed_panel(panel), tile);
-            });
-        },
-    );
+    let (product, codegen) = (Product::new(frame, plan), frame.codegen);
+    let (units, cycles) = product.units();
+    codegen
+        .emitter
+        .parallel(units, cycles, |start, end| product.run((start, end)));
 }
 
-impl<'e> Product<'_, 'e> {
+/// The same, on this thread.
+pub(in crate::codegen) fn run_alone<'e>(frame: &Frame<'e>, plan: &Tiled) {
+    let product = Product::new(frame, plan);
+    product.run((frame.codegen.emitter.int(0), product.units().0));
+}
+
+impl<'a, 'e> Product<'a, 'e> {
+    fn new(frame: &'a Frame<'e>, plan: &'a Tiled) -> Self {
+        let (mut panels, mut tiles) = (frame.extents(&plan.batch), frame.extents(&plan.rows));
+        panels.push(frame.extent(plan.column).div_ceil(plan.width()));
+        if let Some(last) = tiles.last_mut() {
+            *last = last.div_ceil(plan.tile.rows);
+        }
+        let [panel_count, tile_count, steps] = [&panels, &tiles, &frame.extents(&plan.steps)]
+            .map(|all| frame.codegen.product(all.iter().copied()));
+        Self {
+            frame,
+            plan,
+            panels,
+            tiles,
+            panel_count,
+            tile_count,
+            steps,
+        }
+    }
+
+    /// How many units of work there are, and the cycles of each.
+    fn units(&self) -> (Value<'e>, Value<'e>) {
+        let (codegen, plan) = (self.frame.codegen, self.plan);
+        let cycles = codegen.evaluate(&plan.cycles);
+        match plan
+            .packing
+            .as_ref()
+            .map(|packing| codegen.evaluate(&packing.parts))
+        {
+            Some(parts) => (
+                self.panel_count * parts,
+                cycles * self.tile_count.div_ceil(parts) + 1,
+            ),
+            None => (self.panel_count * self.tile_count, cycles),
+        }
+    }
+
+    fn run(&self, units: Span<'e>) {
+        let (codegen, emitter) = (self.frame.codegen, self.frame.codegen.emitter);
+        let Some(packing) = &self.plan.packing else {
+            let (panels, tiles) = (self.panel_count, self.tile_count.max(1));
+            return emitter.each(units, 1, |unit| match self.plan.keeps_panels {
+                true => self.run_tile(&self.packed_panel(unit % panels), unit / panels),
+                false => self.run_tile(&self.packed_panel(unit / tiles), unit % tiles),
+            });
+        };
+        let parts = codegen.evaluate(&packing.parts);
+        emitter.with_scratch(
+            self.steps * (self.plan.width() * self.packed_type().bytes()),
+            |memory| {
+                walk(
+                    &[self.panel_count, parts],
+                    units,
+                    |panel, (first, end), _| {
+                        let panel = self.pack(panel[0], memory, &packing.staged);
+                        let [first, end] = [first, end].map(|part| self.tile_count * part / parts);
+                        emitter.each((first, end), 1, |tile| self.run_tile(&panel, tile));
+                    },
+                );
+            },
+        );
+    }
+
+    /// The frame inside the batch of a panel, and its first column.
+    fn locate(&self, panel: Value<'e>) -> (Frame<'e>, Value<'e>) {
+        let coordinates = unflatten(&self.panels, panel);
+        (
+            self.frame.at_all(&self.plan.batch, &coordinates),
+            coordinates[coordinates.len() - 1] * self.plan.width(),
+        )
+    }
+
+    /// How many columns the panel has that starts at `first`.
+    fn columns(&self, first: Value<'e>) -> Value<'e> {
+        let (columns, width) = (self.frame.extent(self.plan.column), self.plan.width());
+        match columns.known() {
+            Some(columns) if columns % width == 0 => first.same(width),
+            _ => (columns - first).min(width),
+        }
+    }
+
+    fn pack(&self, number: Value<'e>, packed: Value<'e>, staged: &[NodeId]) -> Panel<'e> {
+        let (plan, emitter, ty) = (self.plan, number.emitter, self.packed_type());
+        let ((frame, first_column), lanes) = (self.locate(number), Lanes::all(plan.lanes));
+        let (columns, zero) = (self.columns(first_column), emitter.int(0));
+        // A tile reads whole registers, and stale numbers could be slow to compute with.
+        emitter.when(columns.lt(plan.width()), || {
+            emitter.each(
+                (0, self.steps * plan.width()),
+                i64::from(plan.lanes),
+                |at| {
+                    store(
+                        packed,
+                        ty,
+                        Datum::counting_from(at),
+                        Datum::Real(emitter.zero(ty)),
+                        lanes,
+                    )
+                },
+            )
+        });
+        let (&last, outer) = plan.steps.split_last().expect("a product has steps");
+        let (depth, extents) = (frame.extent(last), frame.extents(outer));
+        emitter.each(
+            (0, frame.codegen.product(extents.iter().copied())),
+            1,
+            |block| {
+                let frame = frame.at_all(outer, &unflatten(&extents, block));
+                let spans = [(zero, depth), (first_column, first_column + columns)];
+                stage::tiles(
+                    &frame,
+                    staged,
+                    [last, plan.column],
+                    spans,
+                    |frame, steps, (first, end)| {
+                        let count = if staged.is_empty() {
+                            columns
+                        } else {
+                            end - first
+                        };
+                        emitter.each(steps, 1, |step| {
+                            let line = (block * depth + step) * plan.width() + first - first_column;
+                            let width = Width {
+                                main: plan.lanes,
+                                tail: plan.lanes,
+                            };
+                            width.each((zero, count), &|column, active| {
+                                let value = frame
+                                    .at(last, step)
+                                    .across(plan.column, first + column, active)
+                                    .get(plan.right.node);
+                                store(
+                                    packed,
+                                    ty,
+                                    Datum::counting_from(line + column),
+                                    value,
+                                    lanes,
+                                );
+                            });
+                        });
+                    },
+                );
+            },
+        );
+        let next = match &frame.nest.graph[plan.right.node].kind {
+            Kind::Read(access)
+                if outer.is_empty() && frame.stride(access, plan.column).known() == Some(1) =>
+            {
+                let (next, column) = self.locate(number + 1);
+                // If a row starts inside a cache line, the panel before it has fetched that.
+                let start = next
+                    .at(plan.column, column)
+                    .address(access)
+                    .offset(Ty::BYTE, LINE_BYTES - 1);
+                Some([start, frame.stride(access, last) * ty.bytes()])
+            }
+            _ => None,
+        };
+        Panel {
+            frame,
+            first_column,
+            packed,
+            next,
+        }
+    }
+
     fn access(&self, factor: &Operand) -> &'e Access {
         match &self.frame.nest.graph[factor.narrow].kind {
             Kind::Read(access) => access,
@@ -79,7 +230,7 @@ impl<'e> Product<'_, 'e> {
     }
 
     fn packed_panel(&self, number: Value<'e>) -> Panel<'e> {
-        let (plan, coordinates) = (self.plan, unflatten(&self.panels, number));
+        let (plan, (frame, first_column)) = (self.plan, self.locate(number));
         let (all, elements) = (
             self.frame.view(self.access(&plan.right).buffer).base,
             self.steps * plan.width(),
@@ -87,8 +238,8 @@ impl<'e> Product<'_, 'e> {
         let packed = all.offset(self.packed_type(), number * elements);
         let stride = number.same(plan.width() * self.packed_type().bytes() * self.steps_per_lane());
         Panel {
-            frame: self.frame.at_all(&plan.batch, &coordinates),
-            first_column: coordinates[coordinates.len() - 1] * plan.width(),
+            frame,
+            first_column,
             packed,
             next: (!plan.keeps_panels && !plan.rows.is_empty())
                 .then(|| [packed.offset(self.packed_type(), elements), stride]),
@@ -143,11 +294,7 @@ impl<'e> Product<'_, 'e> {
                 Lanes::all(plan.lanes),
             );
         }
-        let columns = frame.extent(plan.column);
-        let columns = match columns.known() {
-            Some(columns) if columns % plan.width() == 0 => emitter.int(plan.width()),
-            _ => (columns - panel.first_column).min(plan.width()),
-        };
+        let columns = self.columns(panel.first_column);
         let lines = if is_whole {
             (emitter.int(0), emitter.int(height))
         } else {
@@ -304,10 +451,9 @@ impl<'e> Product<'_, 'e> {
         let lines = (bytes as u64)
             .div_ceil(LINE_BYTES as u64)
             .next_power_of_two() as i64;
-        let tiles = self.frame.codegen.product(self.tiles.iter().copied());
         let rate = number
             .same(lines << FRACTION)
-            .div_ceil(tiles.max(1))
+            .div_ceil(self.tile_count.max(1))
             .min(1 << FRACTION);
         let (next, done) = (panel.next, number * (self.steps / self.steps_per_lane()));
         move |step| {

@@ -104,7 +104,8 @@ impl Emitter {
         )
     }
 
-    /// The same for a long body, which is never unrolled.
+    /// The same for the loops of a register tile, which are not unrolled. Nor do they count as loops
+    /// that should look for an interrupt, since a call would push the sums out of their registers.
     pub fn fold_rolled<'e>(
         &'e self,
         count: Value<'e>,
@@ -139,7 +140,7 @@ impl Emitter {
             let (&counter, carried) = carried.split_last().expect("the counter is last");
             let outer = self.height.replace(0);
             let mut next = body(counter, carried);
-            let height = self.height.get() + u32::from(!is_unrolled);
+            let height = self.height.get() + u32::from(!is_unrolled && unrolled_trips > 0);
             self.height.set(outer.max(height));
             next.push(counter + step);
             let back = self.edge(&next, &state);

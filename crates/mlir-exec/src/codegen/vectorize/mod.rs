@@ -110,6 +110,7 @@ impl<'e> Frame<'e> {
         Self {
             positions: self.positions.clone(),
             lanes: self.lanes,
+            views: self.views.clone(),
             ..Self::new(self.codegen, nest)
         }
     }

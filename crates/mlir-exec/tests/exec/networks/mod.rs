@@ -1,0 +1,183 @@
+//! Whole graphs of tensor ops: random ones beside the interpreter, and what particular rewrites promise.
+
+mod layers;
+mod network;
+
+use mlir_exec::{Argument, Compiler, DynValue, Program};
+use mlir_interpreter::{Array, Number, Reductions, Value};
+use ndarray::{ArrayD, s};
+use network::{Network, Window};
+
+use crate::support::{compile, compile_with};
+
+/// The interpreter takes too long over more iterations, so the unoptimized program stands in for it.
+const MOST_INTERPRETED: i64 = 150_000;
+
+fn call(program: &Program, arguments: &[ArrayD<f32>]) -> Vec<ArrayD<f32>> {
+    let results = program
+        .kernel("main")
+        .unwrap()
+        .call(Vec::from_iter(arguments.iter().map(Argument::from)));
+    let array = |result: DynValue| result.into_typed().unwrap();
+    results.unwrap().into_iter().map(array).collect()
+}
+
+fn interpret(source: &str, arguments: &[ArrayD<f32>]) -> Vec<ArrayD<f32>> {
+    let mut ctx = mlir_core::Context::new();
+    let module = ctx.parse_module(source).unwrap();
+    let value = |array: &ArrayD<f32>| {
+        Array::new(
+            array.shape(),
+            array.iter().map(|&x| Number::from(f64::from(x))),
+        )
+        .into()
+    };
+    let function = ctx.op(module).unwrap().lookup_symbol("main").unwrap();
+    let results = mlir_interpreter::run(
+        function,
+        &Vec::<Value>::from_iter(arguments.iter().map(value)),
+        Reductions::InOrder,
+    );
+    let float = |number| match number {
+        Number::Float(float) => float.value as f32,
+        other => panic!("{other} is not a float"),
+    };
+    let array = |value: Value| {
+        ArrayD::from_shape_vec(
+            value.shape(),
+            value.numbers().into_iter().map(float).collect(),
+        )
+        .unwrap()
+    };
+    results.unwrap().into_iter().map(array).collect()
+}
+
+fn unoptimized(source: &str, arguments: &[ArrayD<f32>]) -> Vec<ArrayD<f32>> {
+    call(
+        &compile_with(Compiler::new().optimize(false), source),
+        arguments,
+    )
+}
+
+fn is_close(actual: &ArrayD<f32>, expected: &ArrayD<f32>) -> bool {
+    let scale = expected.fold(1f32, |most, x| most.max(x.abs()));
+    actual.shape() == expected.shape()
+        && (actual.iter().zip(expected)).all(|(a, b)| (a - b).abs() <= 1e-4 * scale)
+}
+
+/// `MLIR_JUDGE_SEEDS=1000..2000` tries other graphs.
+#[test]
+fn random_graphs_agree_with_the_interpreter() {
+    let seeds = std::env::var("MLIR_JUDGE_SEEDS").unwrap_or("0..60".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    for seed in first.parse().unwrap()..end.parse::<u64>().unwrap() {
+        let mut network = Network::new(seed);
+        let source = network.random(if seed % 4 == 0 { 4 } else { 1 });
+        let _case = Case(seed, &source);
+        let reference = if network.work > MOST_INTERPRETED {
+            unoptimized
+        } else {
+            interpret
+        };
+        let expected = reference(&source, &network.arguments);
+        let compiler = Compiler::new()
+            .max_vector_bits([512, 512, 256, 512, 128][seed as usize % 5])
+            .strict(seed % 7 == 0);
+        let actual = call(&compile_with(compiler, &source), &network.arguments);
+        assert_eq!(actual.len(), expected.len());
+        for (actual, expected) in actual.iter().zip(&expected) {
+            assert!(
+                is_close(actual, expected),
+                "{actual:.4}\nis not\n{expected:.4}"
+            );
+        }
+    }
+}
+
+/// Shows its graph if the test fails.
+struct Case<'a>(u64, &'a str);
+
+impl Drop for Case<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let lines = self.1.lines().map(|line| {
+                line.split('"')
+                    .filter(|part| !part.starts_with("0x"))
+                    .collect::<String>()
+            });
+            eprintln!(
+                "the graph of seed {}:\n{}",
+                self.0,
+                Vec::from_iter(lines).join("\n")
+            );
+        }
+    }
+}
+
+/// A 3×3 convolution with constant weights, a bias and a padded result, and its input.
+fn convolution(shape: [i64; 4]) -> (String, Vec<ArrayD<f32>>) {
+    let mut network = Network::new(1);
+    let (image, weights) = (
+        network.argument(&shape, 1.0),
+        network.constant(&[3, 3, shape[3], shape[3]], "f32", 0.1),
+    );
+    let window = Window {
+        size: 3,
+        stride: 1,
+        channels_last: true,
+    };
+    let (sums, bias) = (
+        network.convolve(&image, &weights, window),
+        network.constant(&shape[3..], "f32", 1.0),
+    );
+    let biased = network.map(&[&sums, &bias], "f32", "%y = arith.addf %x0, %x1 : f32");
+    let result = network.pad(&biased, &[[0, 0], [1, 2], [1, 0], [0, 0]], "7.0");
+    (network.finish(&[result]), network.arguments)
+}
+
+#[test]
+fn winograd_keeps_large_and_infinite_inputs_to_their_own_windows() {
+    for (shape, words) in [
+        ([1, 56, 56, 32], "4x4 outputs"),
+        ([-2, 28, 28, 64], "4x4 outputs"),
+        ([1, 28, 28, 128], "4x4 outputs"),
+        ([1, 14, 14, 128], "2x2 outputs"),
+    ] {
+        let (source, mut arguments) = convolution(shape);
+        let (program, reference) = (
+            compile(&source),
+            compile_with(Compiler::new().strict(true), &source),
+        );
+        assert!(
+            program.explain().to_string().contains(words),
+            "{}",
+            program.explain()
+        );
+        for odd in [0.5, 1e30, f32::INFINITY, f32::NAN] {
+            arguments[0].slice_mut(s![0, 5, 6, 7]).fill(odd);
+            let [actual, expected] =
+                [&program, &reference].map(|program| call(program, &arguments).remove(0));
+            for (a, b) in actual.iter().zip(&expected) {
+                assert!(
+                    a == b
+                        || (a - b).abs() <= 1e-4 * b.abs().max(1.0)
+                        || (a.is_nan() && b.is_nan()),
+                    "{a} is not {b} beside {odd}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn packed_and_folded_weights_survive_saving() {
+    for shape in [[1, 3, 3, 20], [1, 14, 14, 128]] {
+        let (source, arguments) = convolution(shape);
+        let program = compile(&source);
+        assert!(program.explain().to_string().contains("packed once"));
+        assert!(!program.has_variables());
+        assert_eq!(program.source(), source.as_bytes());
+        let loaded = unsafe { Compiler::new().load_bytes(program.to_bytes().unwrap()) }.unwrap();
+        assert_eq!(call(&loaded, &arguments), call(&program, &arguments));
+    }
+}
