@@ -1,13 +1,14 @@
 //! The memory of a program's globals, and its source, which share their weights.
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use mlir_runtime::GlobalMemory;
 use serde_bytes::ByteBuf;
 
 use crate::ir::Arrangement;
 use crate::lower::{Contents, Encoding, Global};
+use crate::source::{Literal, join};
 use crate::{Error, Result};
 
 pub(crate) struct Memory {
@@ -17,7 +18,39 @@ pub(crate) struct Memory {
     rest: Vec<u8>,
     /// Where in `rest` each of those belongs, its place in `globals`, and its encoding.
     holes: Vec<(usize, usize, Encoding)>,
+    /// The literals, each with its place in the text that has those holes filled.
+    literals: Vec<(usize, Kept)>,
     whole: OnceLock<Vec<u8>>,
+}
+
+/// What holds the data of a literal.
+enum Kept {
+    Alone(Arc<Vec<u8>>),
+    InGlobal(usize),
+}
+
+impl Kept {
+    fn data<'a>(&'a self, globals: &'a [(Global, GlobalMemory)]) -> Cow<'a, [u8]> {
+        match self {
+            Self::Alone(data) => data[..].into(),
+            Self::InGlobal(index) => constant(&globals[*index]),
+        }
+    }
+}
+
+/// The bytes of a constant, in the source's order.
+fn constant((global, memory): &(Global, GlobalMemory)) -> Cow<'_, [u8]> {
+    assert!(global.is_constant);
+    // SAFETY: the memory is ours, and a sound program does not write a constant.
+    let bytes = unsafe { memory.bytes().as_ref() };
+    global
+        .arrangement
+        .as_ref()
+        .map_or(bytes.into(), |arrangement| {
+            let mut plain = vec![0; global.size];
+            arrangement.undo(bytes, &mut plain);
+            plain.into()
+        })
 }
 
 fn fill(memory: &mut [u8], contents: &Contents, source: &[u8]) {
@@ -25,6 +58,7 @@ fn fill(memory: &mut [u8], contents: &Contents, source: &[u8]) {
         Contents::Repeated(ref pattern) if pattern.iter().all(|&byte| byte == 0) => {}
         Contents::Repeated(ref pattern) => (memory.chunks_mut(pattern.len()))
             .for_each(|chunk| chunk.copy_from_slice(&pattern[..chunk.len()])),
+        Contents::Literal(_) => unreachable!("it is in memory already"),
         Contents::InSource(start, Encoding::Bytes) => {
             memory.copy_from_slice(&source[start..start + memory.len()])
         }
@@ -36,7 +70,10 @@ fn fill(memory: &mut [u8], contents: &Contents, source: &[u8]) {
 }
 
 impl Memory {
-    pub fn new(globals: Vec<Global>, source: Vec<u8>) -> Result<Self> {
+    pub fn new(globals: Vec<Global>, source: Vec<u8>, literals: Vec<Literal>) -> Result<Self> {
+        let mut literals: Vec<_> = (literals.into_iter())
+            .map(|literal| (literal.place, Kept::Alone(literal.data)))
+            .collect();
         let (mut placed, mut spelled) = (Vec::new(), Vec::new());
         for mut global in globals {
             let (name, size) = (&global.name, global.size);
@@ -46,17 +83,26 @@ impl Memory {
                     "there is no memory for @{name}, a global of {size} bytes"
                 ))
             })?;
-            match &global.arrangement {
-                Some(arrangement) => {
+            match (&global.arrangement, &global.contents) {
+                (Some(arrangement), &Contents::Literal(number)) => {
+                    arrangement.apply(&literals[number].1.data(&placed), memory.bytes_mut())
+                }
+                (None, &Contents::Literal(number)) => {
+                    (memory.bytes_mut()).copy_from_slice(&literals[number].1.data(&placed))
+                }
+                (Some(arrangement), _) => {
                     let mut plain = vec![0; size];
                     fill(&mut plain, &global.contents, &source);
                     arrangement.apply(&plain, memory.bytes_mut());
                 }
-                None => fill(memory.bytes_mut(), &global.contents, &source),
+                (None, _) => fill(memory.bytes_mut(), &global.contents, &source),
             }
             match &mut global.contents {
                 Contents::InSource(start, encoding) if global.is_constant => {
                     spelled.push((*start, placed.len(), *encoding))
+                }
+                Contents::Literal(number) if global.is_constant => {
+                    literals[*number].1 = Kept::InGlobal(placed.len())
                 }
                 Contents::Repeated(pattern) if pattern.len() == size => *pattern = Vec::new(),
                 _ => {}
@@ -78,6 +124,7 @@ impl Memory {
                 [&rest, &source[end..]].concat()
             },
             holes,
+            literals,
             whole: OnceLock::new(),
         })
     }
@@ -116,37 +163,29 @@ impl Memory {
         self.globals.iter().any(|(global, _)| global.is_variable())
     }
 
-    fn constant(&self, index: usize) -> Cow<'_, [u8]> {
-        let (global, memory) = &self.globals[index];
-        assert!(global.is_constant);
-        // SAFETY: the memory is ours, and a sound program does not write a constant.
-        let bytes = unsafe { memory.bytes().as_ref() };
-        global
-            .arrangement
-            .as_ref()
-            .map_or(bytes.into(), |arrangement| {
-                let mut plain = vec![0; global.size];
-                arrangement.undo(bytes, &mut plain);
-                plain.into()
-            })
-    }
-
     pub fn spell_source(&self) -> Cow<'_, [u8]> {
-        if self.holes.is_empty() {
+        if self.holes.is_empty() && self.literals.is_empty() {
             return self.rest.as_slice().into();
         }
         let (mut source, mut end) = (Vec::new(), 0);
         for &(place, index, encoding) in &self.holes {
             source.extend(&self.rest[end..place]);
-            source.extend(&*encoding.encode(&self.constant(index)));
+            source.extend(&*encoding.encode(&constant(&self.globals[index])));
             end = place;
         }
         source.extend(&self.rest[end..]);
-        source.into()
+        let literals =
+            (self.literals.iter()).map(|(place, kept)| (*place, kept.data(&self.globals)));
+        if literals.len() == 0 {
+            source
+        } else {
+            join(&source, literals)
+        }
+        .into()
     }
 
     pub fn source(&self) -> &[u8] {
-        match self.holes.is_empty() {
+        match self.holes.is_empty() && self.literals.is_empty() {
             true => &self.rest,
             false => self.whole.get_or_init(|| self.spell_source().into_owned()),
         }
@@ -156,7 +195,7 @@ impl Memory {
     pub fn globals(&self) -> Vec<Global> {
         let restore = |(index, (global, _)): (usize, &(Global, _))| match &global.contents {
             Contents::Repeated(pattern) if pattern.is_empty() && global.is_constant => Global {
-                contents: Contents::Repeated(self.constant(index).into_owned()),
+                contents: Contents::Repeated(constant(&self.globals[index]).into_owned()),
                 ..global.clone()
             },
             _ => global.clone(),

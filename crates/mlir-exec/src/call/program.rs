@@ -92,7 +92,7 @@ impl Compiled {
             .map(bind)
             .collect::<Result<Vec<_>>>()?;
         let deferred: Vec<_> = pieces.iter().map(Part::deferred).collect();
-        let mut memory = Memory::new(artifact.globals, source.bytes)?;
+        let mut memory = Memory::new(artifact.globals, source.bytes, source.literals)?;
         symbols.extend(memory.addresses());
         symbols.insert(
             names::CALLBACK.into(),

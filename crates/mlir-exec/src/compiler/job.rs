@@ -111,7 +111,7 @@ impl<'a> Job<'a> {
         };
         Key::of(&(
             (
-                blake3::hash(&source.bytes).as_bytes(),
+                source.hash().as_bytes(),
                 &source.name,
                 source.allows_unregistered,
             ),
@@ -162,7 +162,7 @@ impl<'a> Job<'a> {
             &likely,
             || waiter.is_there(),
             || {
-                let globals = lower::take_globals(&mut work.loaded.module(), &self.source.bytes)?;
+                let globals = lower::take_globals(&mut work.loaded.module(), &self.source)?;
                 let mut unit = self.translate(&mut work, &generated)?;
                 let sites = work.loaded.into_sites()?.into_vec();
                 self.connect(&mut unit, &work.interface)?;
@@ -417,18 +417,18 @@ pub(super) struct Restored {
 }
 
 impl Restored {
-    pub fn of(saved: Saved<'_>) -> Self {
-        Self {
-            source: Bytes {
-                bytes: saved.source.into_owned(),
-                name: saved.source_name,
-                allows_unregistered: saved.allows_unregistered,
-            },
+    pub fn of(saved: Saved<'_>) -> Result<Self> {
+        Ok(Self {
+            source: Bytes::read(
+                &*saved.source,
+                &saved.source_name,
+                saved.allows_unregistered,
+            )?,
             variables: saved.variables,
             key: saved.key,
             artifact: saved.artifact.to_vec(),
             objects: saved.objects.iter().map(|object| object.to_vec()).collect(),
-        }
+        })
     }
 
     /// Takes the saved code if this compiler would make the same, and else compiles the source.

@@ -327,7 +327,7 @@ impl Compiler {
             )
             .cloned()
             .collect();
-        let restored = job::Restored::of(saved);
+        let restored = job::Restored::of(saved)?;
         drop(bytes);
         // SAFETY: the caller vouches for the program and the libraries.
         unsafe { compiler.link(move |compiler, waiter| restored.compile(compiler, waiter)) }

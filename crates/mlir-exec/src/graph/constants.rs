@@ -59,11 +59,9 @@ impl Program {
         {
             is_constant[origin(padding.array)] = false;
         }
-        let mut steps: Vec<_> = self
-            .steps
-            .iter()
-            .map(|step| (self.may_fold(step), step))
-            .collect();
+        let open =
+            (self.steps.iter()).filter(|step| *self.memory(step.written()) != Memory::Folded);
+        let mut steps: Vec<_> = open.map(|step| (self.may_fold(step), step)).collect();
         // A later part of an array may show that an earlier one must be written in each call.
         loop {
             let count = steps.len();

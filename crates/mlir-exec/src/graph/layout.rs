@@ -324,14 +324,9 @@ impl Program {
                     .map(|strip| Step::of(self.fill(array, strip, &padding.value))),
             );
         }
-        let mut kernel_start = 0;
         for step in std::mem::take(&mut self.steps) {
-            if !step.follows {
-                kernel_start = self.steps.len();
-            }
             for array in step.nest.buffers_written() {
-                let own = std::mem::take(&mut fills[self.operands.buffers[array].origin]);
-                self.steps.splice(kernel_start..kernel_start, own);
+                (self.steps).append(&mut fills[self.operands.buffers[array].origin]);
             }
             self.steps.push(step);
         }

@@ -227,8 +227,10 @@ fn optimize(program: &mut Program, options: &Options) {
     }
     if !options.strict {
         program.attach_epilogues(&constants(program), target);
+    }
+    program.fill_paddings();
+    if !options.strict {
         program.use_winograd(&constants(program), target);
         program.pack_weights(&constants(program), target);
     }
-    program.fill_paddings();
 }

@@ -55,7 +55,7 @@ impl Library {
         name.check_functions(&functions)?;
         compile_beside(&pieces, go_on, || Ok(()))?;
 
-        let memory = Memory::new(artifact.globals, source.bytes)?;
+        let memory = Memory::new(artifact.globals, source.bytes, source.literals)?;
         let mut own = BTreeSet::from_iter(memory.addresses().map(|(global, _)| global));
         own.extend(
             pieces

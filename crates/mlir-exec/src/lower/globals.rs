@@ -9,6 +9,7 @@ use mlir_core::{AttributeKind, Op, Type};
 
 use crate::ir::{Arrangement, FOLDED, Module};
 use crate::signatures::element_type;
+use crate::source::Bytes;
 use crate::{Error, Result};
 
 /// LLVM may fold the elements of a smaller constant into the code.
@@ -42,6 +43,8 @@ impl Global {
 pub(crate) enum Contents {
     /// These bytes again and again, or zeros if there are none.
     Repeated(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// One of the source's literals.
+    Literal(usize),
     /// The source spells it from this byte on, so it need not be copied until it is linked.
     InSource(usize, Encoding),
 }
@@ -76,7 +79,7 @@ impl Encoding {
 }
 
 /// Leaves only a declaration of each such `memref.global`.
-pub(crate) fn take_globals(module: &mut Module<'_>, source: &[u8]) -> Result<Vec<Global>> {
+pub(crate) fn take_globals(module: &mut Module<'_>, source: &Bytes) -> Result<Vec<Global>> {
     let (mut ids, mut globals, mut patterns) = (Vec::new(), Vec::new(), Vec::new());
     for op in module
         .root()?
@@ -89,10 +92,18 @@ pub(crate) fn take_globals(module: &mut Module<'_>, source: &[u8]) -> Result<Vec
             patterns.push(pattern);
         }
     }
+    let literals = source.literals.iter().enumerate();
+    let literals: HashMap<_, _> =
+        (literals.map(|(number, literal)| (literal.data.as_ptr(), number))).collect();
+    let literal = |(index, pattern): (usize, &Cow<'_, [u8]>)| {
+        Some((index, Contents::Literal(*literals.get(&pattern.as_ptr())?)))
+    };
+    let mut found: HashMap<_, _> = patterns.iter().enumerate().filter_map(literal).collect();
     let whole = (globals.iter().zip(&patterns).enumerate())
+        .filter(|(index, _)| !found.contains_key(index))
         .filter(|(_, (global, pattern))| global.size == pattern.len() && global.size >= LARGE_BYTES)
         .map(|(index, (_, pattern))| (index, &**pattern));
-    let mut found = find_in(source, &whole.collect::<Vec<_>>())?;
+    found.extend(find_in(&source.bytes, &whole.collect::<Vec<_>>())?);
     for (index, (global, pattern)) in globals.iter_mut().zip(patterns).enumerate() {
         global.contents =
             (found.remove(&index)).unwrap_or_else(|| Contents::Repeated(pattern.into_owned()));

@@ -2,8 +2,11 @@
 
 mod extract;
 mod frontend;
+mod literals;
 mod spare;
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use mlir_core::define::Dialect;
@@ -11,6 +14,7 @@ use mlir_core::{Context, Op, OpId};
 
 pub(crate) use extract::symbols_used_by;
 pub(crate) use frontend::Frontend;
+pub(crate) use literals::{Literal, join};
 
 use crate::ir::{Module, Sites};
 use crate::{Error, Result};
@@ -32,7 +36,9 @@ enum Origin<'a> {
 
 /// A source that borrows nothing.
 pub(crate) struct Bytes {
+    /// It lacks the digits of the literals.
     pub bytes: Vec<u8>,
+    pub literals: Vec<Literal>,
     pub name: String,
     pub allows_unregistered: bool,
 }
@@ -56,50 +62,65 @@ impl<'a> Source<'a> {
     }
 
     pub(crate) fn read(self) -> Result<Bytes> {
-        let (bytes, name) = match self.0 {
-            Origin::Bytes { bytes, name } => (bytes.to_vec(), name.into()),
+        match self.0 {
+            Origin::Bytes { bytes, name } => Bytes::read(bytes, name, false),
             Origin::File(path) => {
-                let unreadable = |cause| Error::io("read", path, cause);
-                (
-                    std::fs::read(path).map_err(unreadable)?,
-                    path.to_string_lossy(),
+                let file = File::open(path).map_err(|cause| Error::io("read", path, cause))?;
+                Bytes::read(
+                    BufReader::with_capacity(64 << 10, file),
+                    &path.to_string_lossy(),
+                    false,
                 )
             }
-            Origin::Op(op) => (extract::self_contained_bytecode(op)?, UNNAMED.into()),
-        };
-        Ok(Bytes {
-            bytes,
-            name: name.into_owned(),
-            allows_unregistered: matches!(self.0, Origin::Op(op) if op.context().allows_unregistered_dialects()),
-        })
-    }
-}
-
-impl Loaded {
-    /// Gives up the module.
-    pub fn into_sites(self) -> Result<Sites> {
-        if let Some(seen) = self.seen {
-            spare::keep(self.context, seen)?;
-        }
-        Ok(self.sites)
-    }
-
-    pub fn module(&mut self) -> Module<'_> {
-        Module {
-            ctx: &mut self.context,
-            id: self.module,
-            sites: &mut self.sites,
+            Origin::Op(op) => {
+                let bytes = extract::self_contained_bytecode(op)?;
+                Bytes::read(
+                    &*bytes,
+                    UNNAMED,
+                    op.context().allows_unregistered_dialects(),
+                )
+            }
         }
     }
 }
 
 impl Bytes {
+    pub fn read(source: impl BufRead, name: &str, allows_unregistered: bool) -> Result<Self> {
+        let (bytes, literals) =
+            literals::split(source).map_err(|cause| Error::io("read", name.as_ref(), cause))?;
+        Ok(Self {
+            bytes,
+            literals,
+            name: name.into(),
+            allows_unregistered,
+        })
+    }
+
+    pub fn hash(&self) -> blake3::Hash {
+        let mut hasher = blake3::Hasher::new();
+        for Literal { place, data } in &self.literals {
+            hasher
+                .update(&place.to_le_bytes())
+                .update(blake3::hash(data).as_bytes());
+        }
+        hasher
+            .update(blake3::hash(&self.bytes).as_bytes())
+            .finalize()
+    }
+
     pub fn load(&self) -> Result<Loaded> {
         self.load_with(&[], Context::new(), None)
     }
 
     /// As [`load`](Self::load), for a module that only our own passes will run on.
     pub fn load_for_default_passes(&self) -> Result<Loaded> {
+        if !self.literals.is_empty() {
+            let mut context = self.prepared(Context::new());
+            return match literals::parse(&mut context, &self.bytes, &self.name, &self.literals) {
+                Some(module) => Loaded::new(context, module, None),
+                None => self.load(),
+            };
+        }
         if self.allows_unregistered || !spare::suits(&self.bytes) {
             return self.load();
         }
@@ -107,19 +128,39 @@ impl Bytes {
         self.load_with(&[], context, Some(seen + self.bytes.len()))
     }
 
-    fn load_with(
-        &self,
-        dialects: &[Dialect],
-        mut context: Box<Context>,
-        seen: Option<usize>,
-    ) -> Result<Loaded> {
+    fn prepared(&self, mut context: Box<Context>) -> Box<Context> {
         // A pool of MLIR's own would add threads, and be lost in a `fork`.
         context.set_multithreading(false);
         context.set_allow_unregistered_dialects(self.allows_unregistered);
+        context
+    }
+
+    fn load_with(
+        &self,
+        dialects: &[Dialect],
+        context: Box<Context>,
+        seen: Option<usize>,
+    ) -> Result<Loaded> {
+        let mut context = self.prepared(context);
         for dialect in dialects {
             context.define_dialect(dialect)?;
         }
-        let mut module = context.parse_module_named(&self.bytes, &self.name)?;
+        mlir_core::check_memory(
+            self.literals
+                .iter()
+                .map(|literal| 4 * literal.data.len())
+                .sum(),
+        )?;
+        let literals = (self.literals.iter()).map(|literal| (literal.place, &*literal.data));
+        let whole = (literals.len() > 0).then(|| join(&self.bytes, literals));
+        let module =
+            context.parse_module_named(whole.as_ref().unwrap_or(&self.bytes), &self.name)?;
+        Loaded::new(context, module, seen)
+    }
+}
+
+impl Loaded {
+    fn new(mut context: Box<Context>, mut module: OpId, seen: Option<usize>) -> Result<Self> {
         while let Some(inner) = context
             .op(module)?
             .body()?
@@ -136,6 +177,22 @@ impl Bytes {
             sites: Sites::default(),
             seen,
         })
+    }
+
+    /// Gives up the module.
+    pub fn into_sites(self) -> Result<Sites> {
+        if let Some(seen) = self.seen {
+            spare::keep(self.context, seen)?;
+        }
+        Ok(self.sites)
+    }
+
+    pub fn module(&mut self) -> Module<'_> {
+        Module {
+            ctx: &mut self.context,
+            id: self.module,
+            sites: &mut self.sites,
+        }
     }
 }
 

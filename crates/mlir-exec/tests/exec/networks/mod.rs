@@ -181,3 +181,39 @@ fn packed_and_folded_weights_survive_saving() {
         assert_eq!(call(&loaded, &arguments), call(&program, &arguments));
     }
 }
+
+#[test]
+fn large_literals_mean_the_same_however_they_are_spelled_or_used() {
+    let numbers = ArrayD::from_shape_fn(vec![9000], |at| at[0] as f32 + 0.3);
+    let digits =
+        const_hex::encode_upper(Vec::from_iter(numbers.iter().flat_map(|x| x.to_le_bytes())));
+    let source = |digits: &str, more: &str| {
+        format!(
+            "func.func @main() -> tensor<9000xf32> {more} {{
+               %c = arith.constant dense<\"0x{digits}\"> : tensor<9000xf32>
+               return %c : tensor<9000xf32>
+             }}"
+        )
+    };
+    let (upper, lower) = digits.split_at(40_000);
+    for source in [
+        source(&digits, ""),
+        source(&format!("{upper}{}", lower.to_lowercase()), ""),
+        source(
+            &digits,
+            &format!("attributes {{other = dense<\"0x{digits}\"> : tensor<9000xi32>}}"),
+        ),
+        source(&digits, &format!("// dense<\"0x{digits}\">\n")),
+    ] {
+        let program = compile(&source);
+        assert_eq!(call(&program, &[]), std::slice::from_ref(&numbers));
+        assert_eq!(program.source(), source.as_bytes());
+    }
+    let outcome = unsafe { Compiler::new().compile(&source(&format!("{digits}00000000"), "")) };
+    assert!(
+        outcome
+            .unwrap_err()
+            .to_string()
+            .contains("hex data size is invalid")
+    );
+}

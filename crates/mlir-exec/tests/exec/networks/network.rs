@@ -127,7 +127,7 @@ impl Network {
             _ => (scale * (2.0 * self.rng.f32() - 1.0)).to_le_bytes().into(),
         };
         let digits =
-            const_hex::encode(Vec::from_iter((0..shape.iter().product()).flat_map(number)));
+            const_hex::encode_upper(Vec::from_iter((0..shape.iter().product()).flat_map(number)));
         self.op(
             shape,
             element,
