@@ -1,7 +1,7 @@
 //! Lets the host end a long call.
 //!
-//! While such calls run, a thread advances [`TICK`] ten times a second. A loop compares it with the
-//! value that its function last saw, which costs two loads, and calls [`poll`] when they differ.
+//! While such calls run, a thread advances `TICK` ten times a second. A loop compares it with the
+//! value that its function last saw, which costs two loads, and calls `poll` when they differ.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
