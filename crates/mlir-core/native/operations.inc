@@ -63,6 +63,11 @@ const void *mlirCoreRegisteredName(MlirContext context, MlirStringRef name) {
   return found ? found->getAsOpaquePointer() : nullptr;
 }
 
+MlirStringRef mlirCoreRegisteredNameAt(MlirContext context, size_t index) {
+  auto all = unwrap(context)->getRegisteredOperations();
+  return wrap(index < all.size() ? all[index].getStringRef() : StringRef(""));
+}
+
 const void *mlirCoreUnregisteredName(MlirContext context, MlirStringRef name) {
   Dialect *dialect = unwrap(context)->getLoadedDialect(unwrap(name).split('.').first);
   bool allowed = dialect ? dialect->allowsUnknownOperations() : unwrap(context)->allowsUnregisteredDialects();

@@ -66,6 +66,8 @@ unsafe extern "C" {
     pub fn mlirCoreRegisterCanonicalizeChosen();
     /// Null unless a loaded dialect defines the op.
     pub fn mlirCoreRegisteredName(context: MlirContext, name: MlirStringRef) -> Name;
+    /// It is empty past the last one.
+    pub fn mlirCoreRegisteredNameAt(context: MlirContext, index: usize) -> MlirStringRef;
     /// Null unless the context or the dialect allows unknown ops.
     pub fn mlirCoreUnregisteredName(context: MlirContext, name: MlirStringRef) -> Name;
     pub fn mlirCoreNameOf(op: MlirOperation) -> Name;

@@ -91,6 +91,7 @@ pub use call::{
 pub use compiler::{Compiler, Stage};
 pub use engine::{LoweredKind, LoweredType};
 pub use lowered::{Engine, EngineBuilder, Function};
+pub use mlir_runtime::float8;
 pub use mlir_runtime::{BoxError, Error, ErrorKind, Result};
 pub(crate) use options::Options;
 pub use profile::{KernelProfile, Profile};

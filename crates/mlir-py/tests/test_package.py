@@ -1,15 +1,11 @@
 import pkgutil
 import re
-import shutil
 import subprocess
 from pathlib import Path
-
-import pytest
 
 import mlir
 
 
-@pytest.mark.skipif(not shutil.which("nm"), reason="needs binutils")
 def test_the_library_exports_the_c_api_and_nothing_of_llvm():
     command = ["nm", "--dynamic", "--defined-only", "--format=just-symbols", mlir.get_c_api_path()]
     exported = set(
@@ -27,7 +23,7 @@ def test_building_ir_does_not_import_numpy(run_python):
 
 def test_the_manuals_examples_run():
     root = Path(__file__).parents[3]
-    pages = ["README.md", "docs/python.md", "docs/saving.md"]
+    pages = ["README.md", "docs/python.md", "docs/saving.md", "docs/inputs.md"]
     manual = "".join((root / page).read_text() for page in pages)
     examples = re.findall(r"```python\n(.*?)```", manual, flags=re.DOTALL)
     assert examples

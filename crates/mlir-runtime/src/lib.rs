@@ -16,6 +16,8 @@ mod arithmetic;
 pub mod call;
 mod error;
 mod fault;
+pub mod float8;
+mod float_format;
 mod float_mode;
 #[doc(hidden)]
 pub mod interrupt;
@@ -29,11 +31,14 @@ mod product;
 pub mod profile;
 #[doc(hidden)]
 pub mod signature;
+#[doc(hidden)]
+pub mod sparse;
 mod stack;
 mod state;
 #[doc(hidden)]
 pub mod strided;
 mod utilities;
+mod verify;
 mod workers;
 
 use std::collections::HashMap;
@@ -49,6 +54,8 @@ pub use error::{Error, Result};
 #[doc(hidden)]
 pub use fault::Fault;
 pub use fault::{BoxError, ErrorKind};
+#[doc(hidden)]
+pub use float_format::{FloatFormat, Special};
 #[doc(hidden)]
 pub use memory::{Block, GlobalMemory};
 pub use signature::{Element, ElementType, Layout, Parameter, Signature, ValueType};
@@ -78,6 +85,8 @@ pub fn lookup(name: &str) -> Option<usize> {
             profile::symbols(),
             stack::symbols(),
             print::symbols(),
+            sparse::symbols(),
+            verify::symbols(),
             utilities::symbols(),
             arithmetic::symbols(),
             symbols![abi::names::RESOLVE => abi::resolve, abi::names::PRODUCT => product::run],
@@ -92,6 +101,6 @@ pub fn lookup(name: &str) -> Option<usize> {
 /// Whether `name` is one of the runtime's functions that only read the memrefs they are given.
 #[doc(hidden)]
 pub fn only_reads(name: &str) -> bool {
-    name.trim_start_matches("_mlir_ciface_")
-        .starts_with("printMemref")
+    let name = name.trim_start_matches("_mlir_ciface_");
+    name.starts_with("printMemref") || name.starts_with("verifyMemRef")
 }

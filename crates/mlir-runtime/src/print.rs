@@ -7,10 +7,10 @@ use half::{bf16, f16};
 use num_complex::Complex;
 
 use crate::abi::{RawMemRef, Unranked};
-use crate::symbols;
+use crate::{FloatFormat, symbols};
 
 /// Writes through the C library, so that the text stays in order with a kernel's own `printf`.
-fn write(text: &[u8]) {
+pub(crate) fn write(text: &[u8]) {
     for piece in text.chunks(1 << 20) {
         // SAFETY: the precision keeps `printf` inside `piece`.
         unsafe { libc::printf(c"%.*s".as_ptr(), piece.len() as libc::c_int, piece.as_ptr()) };
@@ -167,64 +167,11 @@ extern "C" fn print_bf16(bits: u16) {
     print_scalar(bf16::from_bits(bits));
 }
 
-/// Which bit patterns of a float format are not finite numbers.
-#[derive(Clone, Copy, PartialEq)]
-enum Special {
-    /// Those with the highest exponent, as in IEEE 754.
-    TopExponent,
-    /// All ones is NaN, whatever the sign.
-    AllOnes,
-    /// What would be -0 is NaN.
-    NegativeZero,
-    None,
-}
-
-/// The value of a float of at most 32 bits. `semantics` is a position in LLVM's `APFloat::Semantics`.
-fn small_float(semantics: i32, bits: u64) -> Option<f64> {
-    let (exponent_bits, fraction_bits, bias, special) = match semantics {
-        0 => (5, 10, 15, Special::TopExponent),
-        1 => (8, 7, 127, Special::TopExponent),
-        2 => (8, 23, 127, Special::TopExponent),
-        7 => (5, 2, 15, Special::TopExponent),
-        8 => (5, 2, 16, Special::NegativeZero),
-        9 => (4, 3, 7, Special::TopExponent),
-        10 => (4, 3, 7, Special::AllOnes),
-        11 => (4, 3, 8, Special::NegativeZero),
-        12 => (4, 3, 11, Special::NegativeZero),
-        13 => (3, 4, 3, Special::TopExponent),
-        14 => (8, 10, 127, Special::TopExponent),
-        15 => (8, 0, 127, Special::AllOnes),
-        16 => (3, 2, 3, Special::None),
-        17 => (2, 3, 1, Special::None),
-        18 => (2, 1, 1, Special::None),
-        _ => return None,
-    };
-    let ones = |count: i32| (1u64 << count) - 1;
-    let (fraction, exponent) = (
-        bits & ones(fraction_bits),
-        bits >> fraction_bits & ones(exponent_bits),
-    );
-    let negative = bits >> (exponent_bits + fraction_bits) & 1 == 1;
-    let is_top = exponent == ones(exponent_bits);
-    let scaled = |digits: u64, exponent: u64| {
-        digits as f64 * 2f64.powi(exponent as i32 - bias - fraction_bits)
-    };
-    let magnitude = match special {
-        Special::TopExponent if is_top && fraction == 0 => f64::INFINITY,
-        Special::TopExponent if is_top => f64::NAN,
-        Special::AllOnes if is_top && fraction == ones(fraction_bits) => f64::NAN,
-        Special::NegativeZero if negative && exponent | fraction == 0 => return Some(f64::NAN),
-        // A format with no fraction has no zero either.
-        _ if exponent == 0 && fraction_bits > 0 => scaled(fraction, 1),
-        _ => scaled(1 << fraction_bits | fraction, exponent),
-    };
-    Some(if negative { -magnitude } else { magnitude })
-}
-
 extern "C" fn print_any_float(semantics: i32, bits: u64) {
     const DOUBLE: i32 = 3;
     let double = (semantics == DOUBLE).then(|| f64::from_bits(bits));
-    print_scalar(double.or(small_float(semantics, bits)).unwrap_or(f64::NAN));
+    let small = FloatFormat::numbered(semantics).map(|format| format.decode(bits));
+    print_scalar(double.or(small).unwrap_or(f64::NAN));
 }
 
 unsafe extern "C" fn print_string(text: *const c_char) {
@@ -286,30 +233,4 @@ pub(crate) fn symbols() -> Vec<(&'static str, usize)> {
     memref_printers!("I8" => i8, "I16" => i16, "I32" => i32, "I64" => i64, "Ind" => u64, "F16" => f16, "BF16" => bf16,
         "F32" => f32, "F64" => f64, "C32" => Complex<f32>, "C64" => Complex<f64>);
     all
-}
-
-#[cfg(test)]
-mod tests {
-    use mlir_core::{Attribute, Context};
-
-    #[test]
-    fn small_floats_have_the_values_that_mlir_gives_them() {
-        let ctx = Context::new();
-        let names = "f8E5M2 f8E5M2FNUZ f8E4M3 f8E4M3FN f8E4M3FNUZ f8E4M3B11FNUZ f8E3M4 tf32 \
-            f8E8M0FNU f6E3M2FN f6E2M3FN f4E2M1FN";
-        for (semantics, name) in (7..).zip(names.split(' ')) {
-            let width = name[1..2].parse().unwrap_or(19);
-            // LLVM widens this format's NaN to infinity.
-            let count = (1u64 << width) - u64::from(name == "f8E8M0FNU");
-            for bits in (0..count).step_by(1 << (width.max(8) - 8)) {
-                let parsed = Attribute::parse(&ctx, &format!("{bits:#x} : {name}")).unwrap();
-                let (ours, theirs) = (super::small_float(semantics, bits), parsed.to_f64(&ctx));
-                assert_eq!(
-                    ours.unwrap().to_string(),
-                    theirs.unwrap().to_string(),
-                    "{name} {bits:#x}"
-                );
-            }
-        }
-    }
 }

@@ -29,6 +29,18 @@ impl Context {
         self.registered_name(name).is_some()
     }
 
+    /// The names of the ops of all loaded dialects, in order.
+    pub fn registered_ops(&self) -> Vec<&str> {
+        // SAFETY: the context is live, and keeps the names.
+        let name = |index| unsafe {
+            crate::ffi::name(self.raw, native::mlirCoreRegisteredNameAt(self.raw, index))
+        };
+        (0..)
+            .map(name)
+            .take_while(|name| !name.is_empty())
+            .collect()
+    }
+
     pub(crate) fn registered_name(&self, name: &str) -> Option<Name> {
         let lookup = || {
             // SAFETY: the context is live.

@@ -16,7 +16,7 @@ use crate::ir::{ENTRY, callee};
 use crate::kernels::Kernels;
 use crate::model::Kernel;
 use crate::plan::Plan;
-use crate::prepare::{Step, linked_name, make_safe, may_embed_schedule, prepare};
+use crate::prepare::{Step, adopt_functions, linked_name, make_safe, may_embed_schedule, prepare};
 use crate::signatures::Access;
 use crate::source::{Bytes, Loaded};
 use crate::{Options, Report, Result, Target, Timings, graph, loops, lower, memory, plan};
@@ -265,10 +265,11 @@ impl<'a> Job<'a> {
     }
 
     fn prepare(&mut self) -> Result<Work> {
-        let loaded = match self.settings.steps.is_empty() {
+        let mut loaded = match self.settings.steps.is_empty() {
             true => self.source.load_for_default_passes()?,
             false => self.source.load()?,
         };
+        adopt_functions(&mut loaded.module())?;
         self.end("source")?;
         let interface = interface::record(
             loaded.context.op(loaded.module)?,

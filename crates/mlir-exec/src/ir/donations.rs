@@ -1,6 +1,6 @@
 //! The tensor arguments that receive one of their function's results.
 
-use mlir_core::{Attribute, AttributeKind, Context, Op, OpId, Type, TypeKind};
+use mlir_core::{Attribute, AttributeKind, Context, Op, OpId, Type};
 
 use super::{error_at, is_public_function};
 use crate::Result;
@@ -12,18 +12,6 @@ const DONATED: &str = "exec.donated_to";
 pub(crate) struct Donation {
     pub argument: usize,
     pub result: usize,
-}
-
-/// The types of the parameters and the results of a `func.func`.
-pub(crate) fn function_type(function: Op<'_>) -> Option<(Vec<Type>, Vec<Type>)> {
-    let ctx = function.context();
-    let ty = function.attribute("function_type")?.to_type(ctx).ok()?;
-    match ty.kind(ctx).ok()? {
-        TypeKind::Function {
-            inputs, results, ..
-        } => Some((inputs, results)),
-        _ => None,
-    }
 }
 
 /// The attributes of each argument of `function`. The list is empty if none has any.
@@ -41,7 +29,7 @@ impl Donation {
     /// Those that `function` declares. Fails unless each pairs an argument with a result of its own.
     pub fn all(function: Op<'_>) -> Result<Vec<Self>> {
         let mut all = Vec::<Self>::new();
-        let Some((_, results)) = function_type(function) else {
+        let Some((_, results)) = super::function_types(function) else {
             return Ok(all);
         };
         for (argument, entries) in argument_attributes(function)?.into_iter().enumerate() {

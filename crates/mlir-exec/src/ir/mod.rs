@@ -4,8 +4,10 @@ mod arrangement;
 pub(crate) mod donations;
 mod emit;
 mod expr;
+mod functions;
 mod names;
 mod passes;
+mod retype;
 mod sites;
 
 use mlir_core::{Context, LocationKind, Op, OpId, TypeKind, Value, ValueId};
@@ -13,13 +15,15 @@ use mlir_core::{Context, LocationKind, Op, OpId, TypeKind, Value, ValueId};
 pub(crate) use arrangement::{Arrangement, FOLD, FOLDED, MovedBlock};
 pub(crate) use emit::Emitter;
 pub(crate) use expr::Expr;
+pub(crate) use functions::{edit_dictionaries, function_types};
 pub(crate) use names::FreshNames;
 pub(crate) use passes::{
     SIMPLIFY, hide_exceeded_sizes, run_making_subviews, run_needed, run_passes,
 };
+pub(crate) use retype::defined_values;
 pub(crate) use sites::{
     DIVISION_BY_ZERO, Sites, describe_location, division_overflow, error_at, is_marked, marked,
-    source_label, source_name,
+    source_label, source_name, unmarked,
 };
 
 use crate::Result;
@@ -53,6 +57,10 @@ impl Subject {
             operands: op.operands().map(Value::id).collect(),
             results: op.results().map(Value::id).collect(),
         }
+    }
+
+    pub fn arguments(block: mlir_core::Block<'_>) -> Vec<ValueId> {
+        block.arguments().map(Value::id).collect()
     }
 }
 
@@ -97,6 +105,11 @@ pub(crate) fn find(
 ) -> Result<Vec<OpId>> {
     let ops = ctx.op(root)?.descendants();
     Ok(ops.filter(|&op| chosen(op)).map(Op::id).collect())
+}
+
+/// The part of an op's name before the first dot.
+pub(crate) fn dialect(op: Op<'_>) -> &str {
+    op.name().split('.').next().unwrap_or_default()
 }
 
 /// The name of the function that a `func.call` or a direct `llvm.call` calls.

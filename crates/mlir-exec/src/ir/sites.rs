@@ -63,6 +63,11 @@ fn mark_of(ctx: &Context, location: Location) -> Option<(&str, Location)> {
     }
 }
 
+/// The location of `op` without its mark, for an op whose lowering needs checks of its own.
+pub(crate) fn unmarked(op: Op<'_>) -> Location {
+    mark_of(op.context(), op.location()).map_or(op.location(), |(_, original)| original)
+}
+
 pub(crate) fn is_marked(op: Op<'_>) -> bool {
     mark_of(op.context(), op.location()).is_some()
 }

@@ -5,12 +5,11 @@
 
 use std::collections::HashMap;
 
-use mlir_core::{
-    Attribute, Builder, Context, InsertionPoint, Op, OpId, OpSpec, Use, Value, ValueId,
-};
+use mlir_core::{Context, InsertionPoint, Op, OpId, Use, Value, ValueId};
 
 use crate::Result;
 use crate::ir::find;
+use crate::prepare::copy_before;
 
 /// How many ops may follow one another in one buffer, or start from one `tensor.empty`.
 const LARGEST_SET: usize = 32;
@@ -115,17 +114,4 @@ fn cut_chains(ctx: &mut Context, module: OpId) -> Result<()> {
         }
     }
     Ok(())
-}
-
-pub(super) fn copy_before(ctx: &mut Context, op: OpId, tensor: ValueId) -> Result<ValueId> {
-    let (types, location) = ([ctx.value(tensor)?.ty()], ctx.op(op)?.location());
-    let segments = [("operandSegmentSizes", Attribute::i32_array(ctx, &[0, 1, 0]))];
-    let mut builder = Builder::new(ctx, InsertionPoint::Before(op));
-    builder.set_location(location);
-    Ok(builder.create_value(
-        OpSpec::new("bufferization.alloc_tensor")
-            .operands(&[tensor])
-            .results(&types)
-            .attributes(&segments),
-    )?)
 }

@@ -2,8 +2,8 @@
 
 use mlir_core::{Attribute, OpId, OpSpec, Type, ValueId};
 
-use crate::ir::donations::{Donation, function_type};
-use crate::ir::{Emitter, Module, Subject, is_memref};
+use crate::ir::donations::Donation;
+use crate::ir::{Emitter, Module, Subject, function_types, is_memref};
 use crate::read::effects::is_view;
 use crate::{Error, Result};
 
@@ -16,7 +16,7 @@ pub(crate) fn settle_donations(module: &mut Module<'_>) -> Result<()> {
         if donations.is_empty() {
             continue;
         }
-        let (inputs, results) = function_type(function).unwrap_or_default();
+        let (inputs, results) = function_types(function).unwrap_or_default();
         // For each result, the argument that receives it.
         let mut homes = vec![None; results.len()];
         for donation in donations {

@@ -1,8 +1,10 @@
 //! Gives each way in which a kernel can fail a message and a place in the source.
 
+use std::collections::BTreeSet;
+
 use mlir_core::{AttributeKind, Op, OpId, Type};
 
-use crate::ir::{Emitter, Expr, Module, Subject, callee, error_at};
+use crate::ir::{Emitter, Expr, Module, Subject, callee, defined_values, error_at};
 use crate::memory::stack::is_unranked;
 use crate::prepare::linked_name;
 use crate::{ErrorKind, Result};
@@ -104,13 +106,22 @@ pub(crate) fn prepare_for_translation(module: &mut Module<'_>) -> Result<()> {
                 .split_once('.')
                 .is_some_and(|(dialect, _)| TRANSLATABLE.contains(&dialect))
     };
-    // A cast is only the trace of another op that was left.
-    if let Some(op) = root
-        .descendants()
-        .filter(is_left)
-        .min_by_key(|op| op.name() == "builtin.unrealized_conversion_cast")
-    {
-        let message = format!("'{}' was not lowered to the LLVM dialect", op.name());
+    // A cast is only the trace of another op that was left, and so may be its function.
+    if let Some(op) = root.descendants().filter(is_left).min_by_key(|op| {
+        (
+            op.name() == "builtin.unrealized_conversion_cast",
+            op.name() == "func.func",
+        )
+    }) {
+        let types = op
+            .operands()
+            .chain(defined_values(op))
+            .filter_map(|value| value.ty().to_text(op.context()).ok());
+        let types = Vec::from_iter(BTreeSet::from_iter(types)).join(", ");
+        let message = format!(
+            "'{}' was not lowered to the LLVM dialect, with the types [{types}]; use other types or ops, or give a `pipeline` that lowers it",
+            op.name()
+        );
         return Err(error_at(op, message));
     }
     let is_external = root

@@ -44,7 +44,7 @@ impl Ty {
 
     pub fn bytes(self) -> i64 {
         match self {
-            Self::Int(bits) => i64::from(bits.div_ceil(8)),
+            Self::Int(bits) => i64::from(bits.div_ceil(8).next_power_of_two()),
             Self::F16 | Self::BF16 => 2,
             Self::F32 => 4,
             Self::F64 | Self::C32 | Self::Pointer => 8,

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use mlir_core::{
-    Attribute, AttributeKind, InsertionPoint, Op, OpId, OpSpec, Signedness, Type, TypeKind, ValueId,
+    Attribute, Context, InsertionPoint, Op, OpId, OpSpec, Signedness, Type, TypeKind, ValueId,
 };
 
-use crate::ir::{Emitter, Module, error_at, is_public_function};
+use crate::ir::{Emitter, Module, edit_dictionaries, error_at, function_types, is_public_function};
 use crate::source::symbols_used_by;
 use crate::{Result, Target};
 
@@ -54,14 +54,7 @@ fn adapt(
     must_bridge: bool,
 ) -> Result<()> {
     let (op, ctx) = (module.ctx.op(function)?, &*module.ctx);
-    let ty = op
-        .attribute("function_type")
-        .map(|ty| ty.to_type(ctx)?.kind(ctx))
-        .transpose()?;
-    let Some(TypeKind::Function {
-        inputs, results, ..
-    }) = ty
-    else {
+    let Some((inputs, results)) = function_types(op) else {
         return Ok(());
     };
     let is_x86 = target.is_x86();
@@ -97,59 +90,34 @@ fn adapt(
         outer = bridge(module, function, (inputs, results), in_c.clone())?;
     }
     // Only C's callers widen what they pass, and only its callees may rely on that.
-    if is_import {
-        widen_narrow_integers(module, outer, "arg_attrs", &in_c.0)
-    } else {
-        widen_narrow_integers(module, outer, "res_attrs", &in_c.1)
-    }
+    let list = match is_import {
+        true => ("arg_attrs", &*in_c.0),
+        false if in_c.1.len() == 1 => ("res_attrs", &*in_c.1),
+        false => return Ok(()),
+    };
+    edit_dictionaries(module.ctx, outer, list, widen_narrow_integer)
 }
 
-fn widen_narrow_integers(
-    module: &mut Module<'_>,
-    function: OpId,
-    list: &str,
-    types: &[Type],
-) -> Result<()> {
-    let ctx = &*module.ctx;
-    let old = ctx
-        .op(function)?
-        .attribute(list)
-        .map_or(Ok(Vec::new()), |old| old.to_array(ctx))?;
-    let (mut new, mut changed) = (Vec::new(), false);
-    for (index, ty) in types.iter().enumerate() {
-        let mut entries = match old
-            .get(index)
-            .map(|entries| entries.kind(ctx))
-            .transpose()?
-        {
-            Some(AttributeKind::Dictionary(entries)) => entries,
-            _ => Vec::new(),
+fn widen_narrow_integer(
+    ctx: &Context,
+    (_, ty): (usize, Type),
+    entries: &mut Vec<(&str, Attribute)>,
+) {
+    if let Ok(TypeKind::Integer {
+        width: width @ ..32,
+        signedness,
+        ..
+    }) = ty.kind(ctx)
+        && !entries.iter().any(|(name, _)| name.ends_with("ext"))
+    {
+        let is_unsigned = width == 1 || signedness == Signedness::Unsigned;
+        let name = if is_unsigned {
+            "llvm.zeroext"
+        } else {
+            "llvm.signext"
         };
-        if let TypeKind::Integer {
-            width: width @ ..32,
-            signedness,
-            ..
-        } = ty.kind(ctx)?
-            && !entries.iter().any(|(name, _)| name.ends_with("ext"))
-        {
-            let is_unsigned = width == 1 || signedness == Signedness::Unsigned;
-            entries.push((
-                if is_unsigned {
-                    "llvm.zeroext"
-                } else {
-                    "llvm.signext"
-                },
-                Attribute::unit(ctx),
-            ));
-            changed = true;
-        }
-        new.push(Attribute::dictionary(ctx, &entries)?);
+        entries.push((name, Attribute::unit(ctx)));
     }
-    if changed && (list == "arg_attrs" || types.len() == 1) {
-        let new = Attribute::array(ctx, &new)?;
-        module.ctx.set_attribute(function, list, new)?;
-    }
-    Ok(())
 }
 
 type Types = (Vec<Type>, Vec<Type>);

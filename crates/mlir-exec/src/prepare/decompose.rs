@@ -46,7 +46,12 @@ fn move_to_tensors(ctx: &mut Context, softmax: OpId) -> Result<()> {
 /// Rewrites the linalg ops that no pass lowers into ones that do.
 pub(super) fn decompose(ctx: &mut Context, module: OpId) -> Result<()> {
     const ANY: &str = "!transform.any_op";
-    const REWRITES: [(&str, &str); 3] = [
+    const WINOGRAD: &str =
+        "%new = transform.structured.decompose_winograd_op %ops : (!op) -> !transform.any_op";
+    const REWRITES: [(&str, &str); 6] = [
+        ("linalg.winograd_filter_transform", WINOGRAD),
+        ("linalg.winograd_input_transform", WINOGRAD),
+        ("linalg.winograd_output_transform", WINOGRAD),
         (
             "linalg.softmax",
             "%new = transform.structured.decompose_interface %ops : (!op) -> !transform.any_op",

@@ -2,8 +2,8 @@
 
 use mlir_core::{Op, TypeKind, ValueId};
 
-use crate::ir::donations::{Donation, function_type, refusal};
-use crate::ir::{Emitter, Module, Subject};
+use crate::ir::donations::{Donation, refusal};
+use crate::ir::{Emitter, Module, Subject, function_types};
 use crate::source::symbols_used_by;
 use crate::{ErrorKind, Result};
 
@@ -25,7 +25,7 @@ pub(super) fn check(module: &mut Module<'_>) -> Result<()> {
 }
 
 fn check_types(root: Op<'_>, function: Op<'_>, donation: Donation) -> Result<()> {
-    let (ctx, (inputs, results)) = (root.context(), function_type(function).unwrap_or_default());
+    let (ctx, (inputs, results)) = (root.context(), function_types(function).unwrap_or_default());
     let (given, made) = (inputs[donation.argument], results[donation.result]);
     let reason = if !matches!(given.kind(ctx)?, TypeKind::Tensor { encoding: None, .. }) {
         format!("{} is not a plain ranked tensor", given.to_text(ctx)?)

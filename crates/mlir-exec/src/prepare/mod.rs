@@ -4,16 +4,21 @@
 mod c_abi;
 mod checks;
 mod decompose;
+mod dialects;
 mod donations;
 mod inline;
 mod legalize;
 mod machine;
+mod narrow_floats;
 mod safe;
 mod steps;
 mod symbols;
 mod tensor_buffers;
 
-pub(crate) use legalize::{legalize_subviews, spell_out_small_resources};
+pub(crate) use dialects::adopt_functions;
+pub(crate) use legalize::{
+    before_bufferization, copy_before, legalize_subviews, spell_out_small_resources,
+};
 pub(crate) use machine::adopt_machine;
 pub(crate) use safe::make_safe;
 pub(crate) use steps::{Step, may_embed_schedule};
@@ -47,11 +52,23 @@ pub(crate) fn prepare(
         is_lowering |= starts_lowering;
         step.run(module.ctx, module.id)?;
     }
+    dialects::lower(module)?;
+    dialects::drop_signedness(module)?;
+    if !options.target.has("sve") {
+        legalize::fix_vector_lengths(module)?;
+    }
     inline::inline(module.ctx, module.id)?;
     legalize::high_level(module)?;
     decompose::decompose(module.ctx, module.id)?;
     secure(module, options, true)?;
+    if module.root()?.descendants().any(dialects::is_sparse) {
+        legalize::before_bufferization(module)?;
+        dialects::sparsify(module)?;
+        secure(module, options, true)?;
+    }
+    narrow_floats::emulate(module)?;
     module.run(&[&SIMPLIFY, "cse"])?;
+    dialects::refuse_others(module)?;
     checks::remove_proven(module)?;
     tensor_buffers::detach(module)?;
     if options.standalone {

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use mlir_core::{Attribute, AttributeKind, Context, Op, OpId, Type, TypeKind};
+use mlir_core::{Attribute, Context, Op, OpId, Type, TypeKind};
 
 use crate::Result;
-use crate::ir::donations::{Donation, function_type};
-use crate::ir::{ENTRY, is_public_function};
+use crate::ir::donations::Donation;
+use crate::ir::{ENTRY, edit_dictionaries, function_types, is_public_function};
 use crate::source::symbols_used_by;
 
 /// The C library's functions that lowering calls, without the `f` of their `float` forms.
@@ -98,37 +98,23 @@ pub(super) fn protect_tensor_arguments(ctx: &mut Context, module: OpId) -> Resul
             Ok(_) => continue,
             Err(_) => ("bufferization.access", Attribute::string(ctx, "read")),
         };
-        let (inputs, _) = function_type(function).unwrap_or_default();
-        if !inputs.iter().any(|&input| is_tensor(ctx, input)) {
-            continue;
-        }
-        let old = function
-            .attribute("arg_attrs")
-            .map(|list| list.to_array(ctx))
-            .transpose()?
-            .unwrap_or_default();
-        let (mut new, donations) = (Vec::new(), Donation::all(function)?);
-        for (index, input) in inputs.into_iter().enumerate() {
-            let mut entries = match old
-                .get(index)
-                .map(|entries| entries.kind(ctx))
-                .transpose()?
-            {
-                Some(AttributeKind::Dictionary(entries)) => entries,
-                _ => Vec::new(),
-            };
-            if is_tensor(ctx, input) && function.body().is_ok() {
-                entries.retain(|&(name, _)| name != mark.0);
-            }
-            if donations.iter().any(|donation| donation.argument == index) {
-                entries.push((mark.0, Attribute::bool(ctx, true)));
-            }
-            if is_tensor(ctx, input) && entries.iter().all(|&(name, _)| name != mark.0) {
-                entries.push(mark);
-            }
-            new.push(Attribute::dictionary(ctx, &entries)?);
-        }
-        ctx.set_attribute(id, "arg_attrs", Attribute::array(ctx, &new)?)?;
+        let (inputs, _) = function_types(function).unwrap_or_default();
+        let (overrides, donations) = (function.body().is_ok(), Donation::all(function)?);
+        edit_dictionaries(
+            ctx,
+            id,
+            ("arg_attrs", &inputs),
+            |ctx, (index, input), entries| {
+                if is_tensor(ctx, input) {
+                    entries.retain(|&(name, _)| !overrides || name != mark.0);
+                    if donations.iter().any(|donation| donation.argument == index) {
+                        entries.push((mark.0, Attribute::bool(ctx, true)));
+                    } else if entries.iter().all(|&(name, _)| name != mark.0) {
+                        entries.push(mark);
+                    }
+                }
+            },
+        )?;
     }
     Ok(())
 }

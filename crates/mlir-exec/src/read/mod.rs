@@ -136,7 +136,7 @@ pub(crate) fn element_type(ctx: &Context, ty: Type) -> Read<Ty> {
     Ok(match ty.kind(ctx)? {
         TypeKind::Index => Ty::I64,
         TypeKind::Integer {
-            width: bits @ (1 | 8 | 16 | 32 | 64),
+            width: bits @ 1..=64,
             ..
         } => Ty::Int(bits as u8),
         TypeKind::Float(FloatKind::F16) => Ty::F16,

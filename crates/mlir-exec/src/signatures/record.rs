@@ -6,6 +6,18 @@ use super::writes::{ExternalAccess, Writes};
 use super::{Access, Container, ElementType, Layout, Parameter, Signature, Signatures, ValueType};
 use crate::{Error, ErrorKind, Result};
 
+/// The integer type that stores a quantized type.
+pub(crate) fn storage_type(ctx: &Context, ty: Type) -> Option<Type> {
+    let is_other = matches!(ty.kind(ctx), Ok(TypeKind::Other));
+    let parts = is_other.then(|| ty.quantized_parts(ctx).ok())??;
+    match parts.storage?.kind(ctx).ok()? {
+        TypeKind::Integer { width, .. } if !parts.signed => {
+            Type::integer_with(ctx, width, Signedness::Unsigned).ok()
+        }
+        _ => parts.storage,
+    }
+}
+
 /// The element type, and the set of those that may stand for it.
 pub(crate) fn element_type(ctx: &Context, ty: Type) -> Option<(ElementType, u32)> {
     use ElementType as E;
@@ -33,6 +45,11 @@ pub(crate) fn element_type(ctx: &Context, ty: Type) -> Option<(ElementType, u32)
         TypeKind::Float(FloatKind::BF16) => E::BF16,
         TypeKind::Float(FloatKind::F32) => E::F32,
         TypeKind::Float(FloatKind::F64) => E::F64,
+        TypeKind::Float(kind) => E::FLOAT8
+            .into_iter()
+            .find(|element| element.to_string() == kind.name())?,
+        // A quantized value is passed as the integer that stores it.
+        TypeKind::Other => element_type(ctx, storage_type(ctx, ty)?)?.0,
         TypeKind::Complex(part) => match element_type(ctx, part)?.0 {
             E::F32 => E::Complex32,
             E::F64 => E::Complex64,

@@ -9,6 +9,7 @@ mod callbacks;
 mod checked;
 #[cfg(feature = "cli")]
 mod command_line;
+mod dialects;
 mod donations;
 mod engine;
 mod failures;
@@ -24,7 +25,9 @@ mod linking;
 mod long_calls;
 mod lowering;
 mod misfits;
+mod narrow;
 mod networks;
+mod ops;
 mod optimizer;
 mod own_dialects;
 mod profiles;

@@ -10,11 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._dtypes import numpy_dtype
+from ._dtypes import EIGHT_BITS, numpy_dtype
 
 # Plain memory, and what CUDA and ROCm have locked in it.
 _DLPACK_HOST_DEVICES = (1, 3, 11)
-_DLPACK_UINT, _DLPACK_BFLOAT = 1, 4
+_DLPACK_UINT = 1
+# The types that NumPy refuses, by their code and width.
+_DLPACK_FLOATS = {(4, 16): "bf16"} | {
+    (7 + at, 8): f"f8{name}" for at, name in enumerate(EIGHT_BITS)
+}
 _DLPACK_IS_COPIED = 2
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
@@ -50,9 +54,10 @@ class _VersionedTensor(ctypes.Structure):
 
 
 class _Exporter:
-    """Passes a DLPack tensor on. NumPy refuses bfloat16, so that goes as its bits."""
+    """Passes a DLPack tensor on. A float that NumPy refuses goes as its bits."""
 
-    is_bfloat16 = is_copy = is_unversioned = False
+    element: str | None = None
+    is_copy = is_unversioned = False
 
     def __init__(self, source: Any) -> None:
         self._source = source
@@ -74,8 +79,9 @@ class _Exporter:
         return capsule
 
     def _disguise(self, tensor: _Tensor) -> None:
-        if (tensor.code, tensor.bits) == (_DLPACK_BFLOAT, 16):
-            tensor.code, self.is_bfloat16 = _DLPACK_UINT, True
+        self.element = _DLPACK_FLOATS.get((tensor.code, tensor.bits))
+        if self.element:
+            tensor.code = _DLPACK_UINT
 
 
 class _Writable:
@@ -98,7 +104,7 @@ def _from_dlpack(source: Any, may_be_immutable: bool) -> NDArray[Any]:
     elif exporter.is_unversioned and not may_be_immutable:
         # That protocol has no flag for it, and producers refuse to export what is read-only.
         array = np.asarray(_Writable(array))
-    return array.view(numpy_dtype("bf16")) if exporter.is_bfloat16 else array
+    return array.view(numpy_dtype(exporter.element)) if exporter.element else array
 
 
 def _as_array(value: Any) -> NDArray[Any] | None:

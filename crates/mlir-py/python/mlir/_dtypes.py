@@ -13,13 +13,14 @@ _NUMPY = {
     "complex<f64>": "complex128",
 }
 _SYNONYMS = {"index": "i64", **{f"si{bits}": f"i{bits}" for bits in (8, 16, 32, 64)}}
-_EIGHT_BITS = ("E3M4", "E4M3", "E4M3B11FNUZ", "E4M3FN", "E4M3FNUZ", "E5M2", "E5M2FNUZ", "E8M0FNU")
+# In the order of their codes in DLPack.
+EIGHT_BITS = ("E3M4", "E4M3", "E4M3B11FNUZ", "E4M3FN", "E4M3FNUZ", "E5M2", "E5M2FNUZ", "E8M0FNU")
 _ML_DTYPES = {
     "bf16": "bfloat16",
     "f4E2M1FN": "float4_e2m1fn",
     "f6E2M3FN": "float6_e2m3fn",
     "f6E3M2FN": "float6_e3m2fn",
-    **{f"f8{name}": f"float8_{name.lower()}" for name in _EIGHT_BITS},
+    **{f"f8{name}": f"float8_{name.lower()}" for name in EIGHT_BITS},
 }
 _ELEMENTS = {dtype: element for element, dtype in (_NUMPY | _ML_DTYPES).items()}
 

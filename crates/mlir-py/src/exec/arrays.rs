@@ -57,7 +57,7 @@ impl<'py> Held<'py> {
         let wants_float = matches!(
             ty.element(),
             E::F16 | E::BF16 | E::F32 | E::F64 | E::Complex32 | E::Complex64
-        );
+        ) || E::FLOAT8.contains(&ty.element());
         let adapted = ADAPT.import(value.py(), "mlir._arrays", "adapt")?.invoke((
             value,
             wants_array,
@@ -151,12 +151,18 @@ fn element_type(dtype: &Bound<'_, PyArrayDescr>) -> PyResult<ElementType> {
         (true, b'c', 16) => E::Complex64,
         (true, b'b', 1) => E::Bool,
         (false, _, 2) if dtype.typeobj().name()? == "bfloat16" => E::BF16,
-        _ => {
-            return Err(PyTypeError::new_err(format!(
-                "a kernel cannot take an array of {dtype}"
-            )));
-        }
+        _ => return float8_type(dtype),
     })
+}
+
+#[cold]
+fn float8_type(dtype: &Bound<'_, PyArrayDescr>) -> PyResult<ElementType> {
+    let name = dtype.typeobj().name()?.to_string().replace("float8_", "f8");
+    let is_named = |element: &ElementType| {
+        dtype.itemsize() == 1 && element.to_string().eq_ignore_ascii_case(&name)
+    };
+    (ElementType::FLOAT8.into_iter().find(is_named))
+        .ok_or_else(|| PyTypeError::new_err(format!("a kernel cannot take an array of {dtype}")))
 }
 
 fn dtype(py: Python<'_>, element: ElementType) -> PyResult<Bound<'_, PyArrayDescr>> {

@@ -95,6 +95,11 @@ impl Scalar {
             E::Complex64 => {
                 Number::Complex(Complex64::new(f64::from_bits(low), f64::from_bits(high)))
             }
+            float8 => Number::Float(
+                float8
+                    .float8_format()
+                    .map_or(f64::NAN, |format| format.decode(low)),
+            ),
         }
     }
 
@@ -128,6 +133,8 @@ impl Scalar {
                 .map(Self::from),
             E::F16 => real.map(|real| f16::from_f32(round_to_odd(real)).into()),
             E::BF16 => real.map(|real| bf16::from_f32(round_to_odd(real)).into()),
+            _ if E::FLOAT8.contains(&element) => (real.zip(element.float8_format()))
+                .map(|(real, format)| Self::from_words(element, &[format.encode(real)])),
             _ => integer
                 .map(|integer| Self::from_integer(integer, ty))
                 .transpose()?,

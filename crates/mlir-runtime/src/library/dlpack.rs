@@ -23,6 +23,7 @@ impl DataType {
     pub const BFLOAT: u8 = 4;
     pub const COMPLEX: u8 = 5;
     pub const BOOL: u8 = 6;
+    const FLOAT8: u8 = 7;
 
     pub fn of(element: ElementType) -> Self {
         use ElementType as E;
@@ -33,6 +34,8 @@ impl DataType {
             E::F16 | E::F32 | E::F64 => Self::FLOAT,
             E::BF16 => Self::BFLOAT,
             E::Complex32 | E::Complex64 => Self::COMPLEX,
+            // DLPack lists these in the same order.
+            float8 => Self::FLOAT8 + (float8 as u8 - E::FLOAT8[0] as u8),
         };
         Self {
             code,

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::FloatFormat;
+
 /// The type of a scalar, or of an array's elements.
 ///
 /// MLIR's signless `i32` and signed `si32` are both [`I32`](Self::I32), and `ui32` is
@@ -42,18 +44,52 @@ pub enum ElementType {
     Complex32,
     /// `complex<f64>`.
     Complex64,
+    /// [`f8E3M4`](crate::float8::F8E3M4).
+    F8E3M4,
+    /// [`f8E4M3`](crate::float8::F8E4M3).
+    F8E4M3,
+    /// [`f8E4M3B11FNUZ`](crate::float8::F8E4M3B11FNUZ).
+    F8E4M3B11FNUZ,
+    /// [`f8E4M3FN`](crate::float8::F8E4M3FN).
+    F8E4M3FN,
+    /// [`f8E4M3FNUZ`](crate::float8::F8E4M3FNUZ).
+    F8E4M3FNUZ,
+    /// [`f8E5M2`](crate::float8::F8E5M2).
+    F8E5M2,
+    /// [`f8E5M2FNUZ`](crate::float8::F8E5M2FNUZ).
+    F8E5M2FNUZ,
+    /// [`f8E8M0FNU`](crate::float8::F8E8M0FNU).
+    F8E8M0FNU,
 }
 
 impl ElementType {
+    /// The floats of 8 bits.
+    pub const FLOAT8: [Self; 8] = [
+        Self::F8E3M4,
+        Self::F8E4M3,
+        Self::F8E4M3B11FNUZ,
+        Self::F8E4M3FN,
+        Self::F8E4M3FNUZ,
+        Self::F8E5M2,
+        Self::F8E5M2FNUZ,
+        Self::F8E8M0FNU,
+    ];
+
+    pub(crate) fn float8_format(self) -> Option<FloatFormat> {
+        Self::FLOAT8
+            .contains(&self)
+            .then(|| FloatFormat::named(&self.to_string()))?
+    }
+
     /// The size of one element in bytes.
     #[inline]
     pub const fn size(self) -> usize {
         match self {
-            Self::Bool | Self::I8 | Self::U8 => 1,
             Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::Index | Self::F64 | Self::Complex32 => 8,
             Self::Complex64 => 16,
+            _ => 1,
         }
     }
 
@@ -108,6 +144,14 @@ impl fmt::Display for ElementType {
             Self::F64 => "f64",
             Self::Complex32 => "complex<f32>",
             Self::Complex64 => "complex<f64>",
+            Self::F8E3M4 => "f8E3M4",
+            Self::F8E4M3 => "f8E4M3",
+            Self::F8E4M3B11FNUZ => "f8E4M3B11FNUZ",
+            Self::F8E4M3FN => "f8E4M3FN",
+            Self::F8E4M3FNUZ => "f8E4M3FNUZ",
+            Self::F8E5M2 => "f8E5M2",
+            Self::F8E5M2FNUZ => "f8E5M2FNUZ",
+            Self::F8E8M0FNU => "f8E8M0FNU",
         })
     }
 }
@@ -119,7 +163,7 @@ mod sealed {
 /// A Rust type that kernels take and return, alone or in arrays.
 ///
 /// It is implemented for `bool`, the integers of 8 to 64 bits, `usize` (`index`), `isize`,
-/// [`half::f16`], [`half::bf16`], `f32`, `f64`, and the complex numbers of the last two.
+/// the [floats of 8 bits](crate::float8), [`half::f16`], [`half::bf16`], `f32`, `f64`, and the complex numbers of the last two.
 pub trait Element: sealed::Sealed + Copy + Send + Sync + fmt::Debug + 'static {
     /// The MLIR type with the same bits.
     const TYPE: ElementType;
@@ -132,7 +176,11 @@ macro_rules! for_all_elements {
     ($each:ident) => {
         $each!(bool => Bool, i8 => I8, i16 => I16, i32 => I32, i64 => I64, u8 => U8, u16 => U16, u32 => U32,
             u64 => U64, usize => Index, isize => I64, half::f16 => F16, half::bf16 => BF16, f32 => F32, f64 => F64,
-            num_complex::Complex32 => Complex32, num_complex::Complex64 => Complex64);
+            num_complex::Complex32 => Complex32, num_complex::Complex64 => Complex64,
+            $crate::float8::F8E3M4 => F8E3M4, $crate::float8::F8E4M3 => F8E4M3,
+            $crate::float8::F8E4M3B11FNUZ => F8E4M3B11FNUZ, $crate::float8::F8E4M3FN => F8E4M3FN,
+            $crate::float8::F8E4M3FNUZ => F8E4M3FNUZ, $crate::float8::F8E5M2 => F8E5M2,
+            $crate::float8::F8E5M2FNUZ => F8E5M2FNUZ, $crate::float8::F8E8M0FNU => F8E8M0FNU);
     };
 }
 

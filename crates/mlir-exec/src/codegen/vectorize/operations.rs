@@ -8,14 +8,14 @@ use crate::model::{Kind, NodeId, Opcode, Operation, Ty};
 /// The type in memory of each part of `ty`.
 pub(super) fn stored_type(ty: Ty) -> Ty {
     match ty {
-        Ty::BOOL | Ty::F16 | Ty::BF16 => ty.as_bits(),
+        Ty::Int(_) | Ty::F16 | Ty::BF16 => ty.as_bits(),
         _ => ty.computed_as(),
     }
 }
 
 pub(super) fn from_stored(stored: Value<'_>, ty: Ty) -> Value<'_> {
     match ty {
-        Ty::BOOL => stored.resize(ty),
+        Ty::Int(_) if ty != ty.as_bits() => stored.resize(ty),
         Ty::F16 => stored.bitcast(ty).cast(Opcode::ExtF, Ty::F32),
         Ty::BF16 => (stored.cast(Opcode::ExtUI, Ty::I32) << 16).bitcast(Ty::F32),
         _ => stored,
@@ -25,7 +25,7 @@ pub(super) fn from_stored(stored: Value<'_>, ty: Ty) -> Value<'_> {
 /// The reverse of [`from_stored`], for a value that is already rounded.
 pub(super) fn to_stored(value: Value<'_>, ty: Ty) -> Value<'_> {
     match ty {
-        Ty::BOOL => value.cast(Opcode::ExtUI, ty.as_bits()),
+        Ty::Int(_) if ty != ty.as_bits() => value.cast(Opcode::ExtUI, ty.as_bits()),
         Ty::F16 => value.cast(Opcode::TruncF, ty).bitcast(ty.as_bits()),
         Ty::BF16 => (value.bitcast(Ty::I32) >> 16).resize(ty.as_bits()),
         _ => value,

@@ -36,14 +36,16 @@ pub(super) enum Signal {
 impl Module {
     /// Rewrites every function that can fail. The module must be valid and have no debug information.
     pub fn propagate_failures(&mut self) -> Result<()> {
-        self.return_on_failure(&[
+        let sources = [
             (names::REQUIRE, Signal::Condition),
             (names::MALLOC, Signal::NullResult),
             (names::ALIGNED_ALLOC, Signal::NullResult),
             (names::FREE, Signal::CallState),
             (names::COPY, Signal::CallState),
             (names::CALLBACK, Signal::CallState),
-        ])?;
+        ];
+        let files = mlir_runtime::sparse::FALLIBLE.map(|name| (name, Signal::CallState));
+        self.return_on_failure(&[&sources[..], &files].concat())?;
         // A sweep frees blocks that it is not given, so LLVM must not move their uses past one.
         let blocks_are_private = self.function(names::SWEEP).is_none();
         for name in [names::MALLOC, names::ALIGNED_ALLOC, names::AT, names::FAIL] {

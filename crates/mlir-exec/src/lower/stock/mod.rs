@@ -28,7 +28,6 @@ const SCALARS: &[(&[&str], &str)] = &[
     ),
     (&["memref.reshape"], "memref-expand"),
     (&["complex."], "convert-complex-to-standard"),
-    (&["arith.scaling"], "arith-expand"),
 ];
 
 const TO_LLVM: &[(&[&str], &str)] = &[

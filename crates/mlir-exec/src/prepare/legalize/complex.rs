@@ -1,5 +1,7 @@
 //! Complex operations whose folds drop a rounding or a branch cut, or whose lowering loses digits.
 
+use std::f64::consts::{PI, TAU};
+
 use mlir_core::{OpSpec, Type, TypeKind, ValueId};
 
 use crate::Result;
@@ -67,6 +69,46 @@ fn by_parts<const N: usize>(
     emit.replace(op, [whole.into()])
 }
 
+/// The real part is in the low bits. Nothing else lowers this op.
+pub(super) fn bitcast(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let (source, to) = (op.operands[0], emit.ty(op.results[0])?);
+    let (from_part, to_part) = (part_type(emit, source)?, part_type(emit, op.results[0])?);
+    let is_joined = from_part != emit.ty(source)?;
+    let part = if is_joined { from_part } else { to_part };
+    let width = match part.kind(emit.ctx)? {
+        TypeKind::Float(kind) => kind.width(),
+        TypeKind::Integer { width, .. } => width,
+        _ => return Ok(()),
+    };
+    let (half, whole) = (
+        Type::integer(emit.ctx, width)?,
+        Type::integer(emit.ctx, 2 * width)?,
+    );
+    let mut bits = Expr::from(source).convert("arith.bitcast", whole);
+    if is_joined {
+        let both = [
+            emit.convert("complex.re", source, part)?,
+            emit.convert("complex.im", source, part)?,
+        ];
+        let [low, high] = both.map(|part| {
+            Expr::from(part)
+                .convert("arith.bitcast", half)
+                .convert("arith.extui", whole)
+        });
+        bits = high.binary("arith.shli", i64::from(width)) | low;
+    }
+    if to_part == to {
+        return emit.replace(op, [bits.convert("arith.bitcast", to)]);
+    }
+    let halves = [bits.clone(), bits.binary("arith.shrui", i64::from(width))];
+    let parts = emit.build_all(halves.map(|bits| {
+        bits.convert("arith.trunci", half)
+            .convert("arith.bitcast", to_part)
+    }))?;
+    let joined = emit.apply("complex.create", &parts, to)?;
+    emit.replace(op, [joined.into()])
+}
+
 fn is_finite(x: &Expr) -> Expr {
     x.abs().lt(f64::INFINITY)
 }
@@ -118,6 +160,28 @@ fn logarithm(x: Expr, y: Expr) -> [Expr; 2] {
 
 pub(super) fn log(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     by_parts(emit, op, logarithm)
+}
+
+/// From the logarithms of `x + iy` and `x - iy`, since the squares in its definition overflow.
+pub(super) fn atan2(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let [c, d] = parts(emit, op.operands[1])?;
+    by_parts(emit, op, |a, b| {
+        let wrap = |angle: Expr| {
+            angle
+                .gt(PI)
+                .select(&angle - TAU, angle.lt(-PI).select(&angle + TAU, &angle))
+        };
+        let [size, angle] = logarithm(&c - &b, &d + &a);
+        let [other_size, other_angle] = logarithm(&c + &b, &d - &a);
+        let is_real = b.eq(0.0) & d.eq(0.0);
+        [
+            is_real.select(
+                a.binary("math.atan2", c),
+                wrap(&angle - wrap(&angle + other_angle) * 0.5),
+            ),
+            is_real.select(0.0, (other_size - size) * 0.5),
+        ]
+    })
 }
 
 pub(super) fn log1p(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {

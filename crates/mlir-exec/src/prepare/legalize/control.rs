@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use mlir_core::{InsertionPoint, OpSpec, Type, TypeKind, ValueId};
+use mlir_core::{
+    Attribute, AttributeKind, BlockId, InsertionPoint, OpSpec, Type, TypeKind, ValueId,
+};
 
 use crate::Result;
-use crate::ir::{Emitter, Expr, Subject};
+use crate::ir::{Emitter, Expr, Subject, is_tensor};
 
 /// As a tree of `scf.if`. A switch's lowering compares only 32 bits, and bufferization overlooks
 /// that its results may share memory with what it yields.
@@ -94,4 +96,99 @@ pub(super) fn count_in_indices(emit: &mut Emitter<'_>, op: &Subject) -> Result<(
         _ => {}
     }
     Ok(())
+}
+
+/// As a chain of `cf.cond_br`, since nothing bufferizes a `cf.switch`.
+pub(super) fn switch_on_tensors(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let view = emit.ctx.op(op.id)?;
+    let (Some(block), true) = (view.block(), view.operands().any(is_tensor)) else {
+        return Ok(());
+    };
+    let (mut rest, mut targets) = (&op.operands[1..], Vec::new());
+    for successor in view.successors() {
+        let own;
+        (own, rest) = rest.split_at(successor.argument_count());
+        targets.push((successor.id(), own));
+    }
+    let cases = match view
+        .attribute("case_values")
+        .map(|cases| cases.kind(emit.ctx))
+        .transpose()?
+    {
+        Some(AttributeKind::DenseElements(cases)) => (0..cases.len())
+            .map(|at| cases.get(at))
+            .collect::<mlir_core::Result<_>>()?,
+        _ => Vec::new(),
+    };
+    let (region, mut block) = (block.region().id(), block.id());
+    emit.ctx.erase(op.id)?;
+    // The default target comes first.
+    for (case, &(target, operands)) in cases.into_iter().zip(&targets[1..]) {
+        let next = emit.ctx.append_block(region, &[])?;
+        let emit = &mut emit.at(InsertionPoint::End(block));
+        let case = emit.value(OpSpec::new("arith.constant").attributes(&[("value", case)]))?;
+        let all = [
+            &[emit.build(Expr::from(op.operands[0]).eq(case))?],
+            operands,
+        ]
+        .concat();
+        let segments = [(
+            "operandSegmentSizes",
+            Attribute::i32_array(emit.ctx, &[1, operands.len() as i32, 0]),
+        )];
+        emit.create(
+            OpSpec::new("cf.cond_br")
+                .operands(&all)
+                .attributes(&segments)
+                .successors(&[target, next])
+                .results(&[]),
+        )?;
+        block = next;
+    }
+    branch(&mut emit.at(InsertionPoint::End(block)), targets[0])
+}
+
+fn branch(emit: &mut Emitter<'_>, (target, operands): (BlockId, &[ValueId])) -> Result<()> {
+    emit.create(
+        OpSpec::new("cf.br")
+            .operands(operands)
+            .successors(&[target])
+            .results(&[]),
+    )
+    .map(drop)
+}
+
+/// Bufferization needs an `scf.execute_region` to have one `scf.yield`.
+pub(super) fn single_exit(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let view = emit.ctx.op(op.id)?;
+    let exits: Vec<_> = view
+        .children()
+        .filter(|end| end.name() == "scf.yield")
+        .map(Subject::of)
+        .collect();
+    if exits.len() < 2 {
+        return Ok(());
+    }
+    let last = emit
+        .ctx
+        .append_block(view.region(0)?.id(), &emit.types(&op.results)?)?;
+    for exit in exits {
+        branch(
+            &mut emit.at(InsertionPoint::Before(exit.id)),
+            (last, &exit.operands),
+        )?;
+        emit.ctx.erase(exit.id)?;
+    }
+    let results = Subject::arguments(emit.ctx.block(last)?);
+    emit.at(InsertionPoint::End(last))
+        .perform("scf.yield", &results)
+}
+
+/// Nothing bufferizes a `memref.alloca_scope`. Without it, its stack memory only lives longer.
+pub(super) fn scope_of_tensors(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    if !emit.ctx.op(op.id)?.results().any(is_tensor) {
+        return Ok(());
+    }
+    let results = emit.inline_region((op.id, 0))?;
+    emit.replace(op, results.into_iter().map(Expr::from))
 }

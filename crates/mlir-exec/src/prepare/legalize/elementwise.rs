@@ -87,3 +87,8 @@ pub(super) fn to_generic(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         },
     )
 }
+
+/// Nothing bufferizes `tensor.bitcast`. One that only changes signedness is gone by now.
+pub(super) fn bitcast(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    emit.rename(op, "arith.bitcast", &op.operands)
+}

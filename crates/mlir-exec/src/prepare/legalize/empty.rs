@@ -4,7 +4,7 @@
 use mlir_core::{Attribute, OpSpec, Type, ValueId};
 
 use crate::Result;
-use crate::ir::{Emitter, Expr, Subject};
+use crate::ir::{Emitter, Expr, Subject, is_tensor};
 
 /// The values of those of `sizes` that the type of `tensor` leaves open.
 fn open_sizes(emit: &mut Emitter<'_>, tensor: ValueId, sizes: Vec<Expr>) -> Result<Vec<ValueId>> {
@@ -104,5 +104,18 @@ pub(super) fn collapse(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         emit.groups(op)?.into_iter().map(size).collect(),
     )?;
     let empty = emit.apply("tensor.empty", &open, emit.ty(op.results[0])?)?;
+    emit.replace(op, [empty.into()])
+}
+
+/// Nothing bufferizes a tensor of poison. Any tensor will do, so one of unknown size is empty.
+pub(super) fn poison(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let (result, Some(shape)) = (op.results[0], emit.shape(op.results[0])?) else {
+        return Ok(());
+    };
+    if !is_tensor(emit.ctx.value(result)?) {
+        return Ok(());
+    }
+    let open = open_sizes(emit, result, vec![0.into(); shape.len()])?;
+    let empty = emit.apply("tensor.empty", &open, emit.ty(result)?)?;
     emit.replace(op, [empty.into()])
 }

@@ -1,6 +1,6 @@
 //! Operations on real numbers that MLIR lowers to another value, or not at all.
 
-use mlir_core::{Type, TypeKind};
+use mlir_core::{FloatKind, Type, TypeKind};
 
 use crate::Result;
 use crate::ir::{Emitter, Expr, Subject, is_tensor};
@@ -47,4 +47,27 @@ pub(super) fn truncate(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         _ => nearest,
     };
     emit.replace(op, [rounded])
+}
+
+/// MLIR's expansion of the scaling ops also rewrites other ops, and changes their values.
+pub(super) fn scale(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let (f64, power) = (
+        Type::f64(emit.ctx),
+        Type::float(emit.ctx, FloatKind::F8E8M0FNU),
+    );
+    let wide = |value: Expr| value.convert("arith.extf", f64);
+    let mut factor = wide(op.operands[1].into());
+    if emit.element(op.operands[1])? != power {
+        factor = wide(factor.convert("arith.truncf", power));
+    }
+    let value = wide(op.operands[0].into());
+    let exact = if op.name == "arith.scaling_extf" {
+        value * factor
+    } else {
+        value / factor
+    };
+    emit.replace(
+        op,
+        [exact.convert("arith.truncf", emit.element(op.results[0])?)],
+    )
 }

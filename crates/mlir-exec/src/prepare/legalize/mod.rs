@@ -5,17 +5,20 @@ mod control;
 mod elementwise;
 mod empty;
 mod floats;
-mod globals;
+mod in_place;
 mod packing;
 mod poison;
 mod resources;
+mod scalable;
 mod scatter;
 mod shapes;
 mod slices;
 mod transfers;
 mod vectors;
 
+pub(crate) use in_place::copy_before;
 pub(crate) use resources::spell_out_small_resources;
+pub(super) use scalable::fix_vector_lengths;
 
 use crate::Result;
 use crate::ir::{Emitter, Module, Subject};
@@ -42,9 +45,12 @@ pub(super) fn high_level(module: &mut Module<'_>) -> Result<()> {
             "linalg.softmax" => shapes::one_type_for_softmax,
             "linalg.pack" => packing::pack,
             "linalg.unpack" => packing::unpack,
-            "ml_program.global" => globals::global,
-            "ml_program.global_load" | "ml_program.global_load_const" => globals::load,
-            "ml_program.global_store" => globals::store,
+            "tensor.bitcast" => elementwise::bitcast,
+            "ub.poison" => empty::poison,
+            "vector.mask" => vectors::pass_through,
+            "cf.switch" => control::switch_on_tensors,
+            "scf.execute_region" => control::single_exit,
+            "memref.alloca_scope" => control::scope_of_tensors,
             _ => return None,
         })
     })
@@ -66,10 +72,21 @@ pub(super) fn before_folding(module: &mut Module<'_>) -> Result<()> {
             "ub.poison" => poison::to_zero,
             "vector.extract" | "vector.insert" | "vector.shuffle" => poison::to_first_lane,
             "vector.mask" => vectors::tell_masked_apart,
+            "vector.bitcast" => vectors::bitcast_indices,
             "vector.transfer_read" => transfers::read,
             "vector.transfer_write" => transfers::write,
             _ => return None,
         })
+    })
+}
+
+/// For ops whose tensors bufferization would wrongly update in place.
+pub(crate) fn before_bufferization(module: &mut Module<'_>) -> Result<()> {
+    apply(module, |name| match name {
+        "linalg.generic" => Some(in_place::keep_unwritten_elements),
+        "func.return" => Some(in_place::copy_returned_constants),
+        "scf.while" => Some(in_place::copy_fed_back_tensors),
+        _ => None,
     })
 }
 
@@ -84,7 +101,10 @@ pub(super) fn before_lowering(module: &mut Module<'_>) -> Result<()> {
     apply(module, |name| {
         Some(match name {
             "arith.truncf" => floats::truncate,
+            "arith.scaling_extf" | "arith.scaling_truncf" => floats::scale,
+            "complex.atan2" => complex::atan2,
             "complex.abs" => complex::abs,
+            "complex.bitcast" => complex::bitcast,
             "complex.exp" => complex::exp,
             "complex.expm1" => complex::expm1,
             "complex.log1p" => complex::log1p,

@@ -1,5 +1,5 @@
 //! `linalg.pack` and `linalg.unpack` one element at a time, where MLIR cannot decompose them: with
-//! tiles of dynamic size, complex elements, or no elements at all.
+//! tiles of dynamic size, complex elements, no elements at all, or a size that only one side knows.
 
 use mlir_core::{Type, TypeKind, ValueId};
 
@@ -21,10 +21,18 @@ fn tiling(emit: &Emitter<'_>, op: &Subject, plain: ValueId) -> Result<Option<Til
         .filter(|&&size| size == Type::DYNAMIC)
         .count();
     let shapes = [emit.shape(op.operands[0])?, emit.shape(op.operands[1])?];
+    let open = |shape: &Option<Vec<i64>>| {
+        shape
+            .iter()
+            .flatten()
+            .filter(|&&size| size == Type::DYNAMIC)
+            .count()
+    };
     let is_complex = matches!(emit.element(plain)?.kind(emit.ctx)?, TypeKind::Complex(_));
     if op.results.is_empty()
         || !(dynamic > 0
             || is_complex
+            || open(&shapes[0]) != open(&shapes[1])
             || shapes.into_iter().flatten().any(|shape| shape.contains(&0)))
     {
         return Ok(None);

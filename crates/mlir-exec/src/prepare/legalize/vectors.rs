@@ -1,6 +1,8 @@
 //! Operations on vectors that MLIR lowers to another value, or not at all.
 
-use mlir_core::{AffineMap, Attribute, InsertionPoint, OpSpec, Type, TypeKind, ValueId};
+use mlir_core::{
+    AffineExprKind, AffineMap, Attribute, InsertionPoint, OpSpec, Type, TypeKind, ValueId,
+};
 
 use crate::Result;
 use crate::ir::{Emitter, Expr, Subject};
@@ -241,4 +243,75 @@ pub(super) fn on_flat_integers(emit: &mut Emitter<'_>, op: &Subject) -> Result<(
         results.push(through(emit, new, steps)?.into());
     }
     emit.replace(op, results)
+}
+
+/// MLIR lowers a `vector.mask` with a pass-through value only around a gather.
+pub(super) fn pass_through(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let (&[mask, otherwise], &[result]) = (&op.operands[..], &op.results[..]) else {
+        return Ok(());
+    };
+    let masked = emit.ctx.op(op.id)?.body()?.first_op();
+    let map = masked
+        .and_then(|op| op.attribute("permutation_map"))
+        .map(|map| map.to_affine_map(emit.ctx))
+        .transpose()?;
+    let Some(shape) = emit.shape(result)? else {
+        return Ok(emit.ctx.set_operands(op.id, &[mask])?);
+    };
+    // A read's mask has the dimensions of its source, in their order.
+    let (mut lanes, mut order) = (
+        emit.shape(mask)?.unwrap_or_default(),
+        Vec::from_iter(0..shape.len() as i64),
+    );
+    if let Some(map) = map {
+        let source = |index: mlir_core::AffineExpr| match index.kind(emit.ctx) {
+            Ok(AffineExprKind::Dim(axis)) => Some(axis),
+            _ => None,
+        };
+        let sources: Vec<_> = map.results(emit.ctx)?.into_iter().map(source).collect();
+        let mut sorted = Vec::from_iter(0..shape.len());
+        sorted.sort_by_key(|&axis| sources[axis]);
+        lanes = sorted.iter().map(|&axis| shape[axis]).collect();
+        sorted
+            .into_iter()
+            .zip(0..)
+            .for_each(|(axis, place)| order[axis] = place);
+    }
+    emit.ctx.set_operands(op.id, &[mask])?;
+    emit.after(op.id)?.interpose(result, |emit| {
+        let bit = emit.element(mask)?;
+        let whole = [emit.convert(
+            "vector.broadcast",
+            mask,
+            Type::vector(emit.ctx, &lanes, bit)?,
+        )?];
+        let (permutation, ty) = (
+            [("permutation", Attribute::i64_array(emit.ctx, &order))],
+            [Type::vector(emit.ctx, &shape, bit)?],
+        );
+        let chosen = emit.value(
+            OpSpec::new("vector.transpose")
+                .operands(&whole)
+                .attributes(&permutation)
+                .results(&ty),
+        )?;
+        emit.build(Expr::from(chosen).select(result, otherwise))
+    })
+}
+
+/// MLIR's fold of a bitcast crashes on indices, which have no width.
+pub(super) fn bitcast_indices(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let (index, word) = (Type::index(emit.ctx), Type::integer(emit.ctx, 64)?);
+    let [from, to] = [emit.element(op.operands[0])?, emit.element(op.results[0])?];
+    if from != index && to != index {
+        return Ok(());
+    }
+    let [source, target] = [from, to].map(|element| if element == index { word } else { element });
+    let words = emit.build(Expr::from(op.operands[0]).convert("arith.index_cast", source))?;
+    let cast = emit.convert(
+        "vector.bitcast",
+        words,
+        emit.with_element(emit.ty(op.results[0])?, target)?,
+    )?;
+    emit.replace(op, [Expr::from(cast).convert("arith.index_cast", to)])
 }

@@ -29,6 +29,7 @@ pub(crate) fn make_safe(
     let module = &mut loaded.module();
     let embedded = steps::take_embedded(module.ctx, module.id)?;
     (embedded.iter().chain(steps)).try_for_each(|step| step.run(module.ctx, module.id))?;
+    super::dialects::lower(module)?;
     drop_promises(module)?;
     screen::screen(module.root()?, callbacks, access)?;
 

@@ -29,6 +29,11 @@ const SPELLINGS: [(ElementType, &str); 16] = [
     (ElementType::Complex64, "c16 D complex128 complex cdouble"),
 ];
 
+/// Whether `dtype` is how `ml_dtypes` saves an 8-bit float, which does not say of what format.
+pub fn is_float8(dtype: &str) -> bool {
+    matches!(dtype.trim_start_matches(['<', '>', '=', '|']), "V1" | "f1")
+}
+
 /// The element type of a dtype, with or without its byte order.
 pub fn element(dtype: &str) -> Option<ElementType> {
     let name = dtype.strip_prefix(['<', '>', '=', '|']).unwrap_or(dtype);
@@ -40,6 +45,9 @@ pub fn element(dtype: &str) -> Option<ElementType> {
 
 /// The dtype as NumPy writes it.
 pub fn name(element: ElementType) -> Option<String> {
+    if ElementType::FLOAT8.contains(&element) {
+        return Some("|V1".to_owned());
+    }
     let (_, all) = SPELLINGS.iter().find(|(known, _)| *known == element)?;
     let order = if element.size() == 1 { '|' } else { '<' };
     Some(format!("{order}{}", all.split(' ').next()?))

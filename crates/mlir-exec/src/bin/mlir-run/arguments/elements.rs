@@ -11,7 +11,11 @@ macro_rules! with_element_type {
     ($element:expr, $rust:ident => $body:expr) => {
         with_element_type!($element, $rust => $body; Bool bool, I8 i8, I16 i16, I32 i32, I64 i64, Index i64, U8 u8, U16 u16,
             U32 u32, U64 u64, F16 mlir_exec::half::f16, BF16 mlir_exec::half::bf16, F32 f32, F64 f64,
-            Complex32 mlir_exec::num_complex::Complex32, Complex64 mlir_exec::num_complex::Complex64)
+            Complex32 mlir_exec::num_complex::Complex32, Complex64 mlir_exec::num_complex::Complex64,
+            F8E3M4 mlir_exec::float8::F8E3M4, F8E4M3 mlir_exec::float8::F8E4M3,
+            F8E4M3B11FNUZ mlir_exec::float8::F8E4M3B11FNUZ, F8E4M3FN mlir_exec::float8::F8E4M3FN,
+            F8E4M3FNUZ mlir_exec::float8::F8E4M3FNUZ, F8E5M2 mlir_exec::float8::F8E5M2,
+            F8E5M2FNUZ mlir_exec::float8::F8E5M2FNUZ, F8E8M0FNU mlir_exec::float8::F8E8M0FNU)
     };
     ($element:expr, $rust:ident => $body:expr; $($variant:ident $ty:ty),*) => {
         match $element {

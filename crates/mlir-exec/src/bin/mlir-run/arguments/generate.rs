@@ -2,7 +2,7 @@
 
 use mlir_exec::half::{bf16, f16};
 use mlir_exec::num_complex::{Complex32, Complex64};
-use mlir_exec::{DynBuffer, Element, ElementType, ValueType};
+use mlir_exec::{DynBuffer, Element, ElementType, ValueType, float8};
 
 use crate::Result;
 
@@ -66,6 +66,7 @@ impl Pattern {
             E::BF16 => bf16::MANTISSA_DIGITS,
             E::F16 => f16::MANTISSA_DIGITS,
             E::F32 | E::Complex32 => f32::MANTISSA_DIGITS,
+            _ if E::FLOAT8.contains(&element) => 3,
             _ => f64::MANTISSA_DIGITS,
         } as i32);
         let mut next = |index: usize, scale: f64| match self {
@@ -94,6 +95,30 @@ impl Pattern {
             }),
             E::Complex64 => fill(&mut array, |index| {
                 Complex64::new(next(index, 1.0), next(index, 1.0) * imaginary)
+            }),
+            E::F8E3M4 => fill(&mut array, |index| {
+                float8::F8E3M4::from_f64(next(index, 1.0))
+            }),
+            E::F8E4M3 => fill(&mut array, |index| {
+                float8::F8E4M3::from_f64(next(index, 1.0))
+            }),
+            E::F8E4M3B11FNUZ => fill(&mut array, |index| {
+                float8::F8E4M3B11FNUZ::from_f64(next(index, 1.0))
+            }),
+            E::F8E4M3FN => fill(&mut array, |index| {
+                float8::F8E4M3FN::from_f64(next(index, 1.0))
+            }),
+            E::F8E4M3FNUZ => fill(&mut array, |index| {
+                float8::F8E4M3FNUZ::from_f64(next(index, 1.0))
+            }),
+            E::F8E5M2 => fill(&mut array, |index| {
+                float8::F8E5M2::from_f64(next(index, 1.0))
+            }),
+            E::F8E5M2FNUZ => fill(&mut array, |index| {
+                float8::F8E5M2FNUZ::from_f64(next(index, 1.0))
+            }),
+            E::F8E8M0FNU => fill(&mut array, |index| {
+                float8::F8E8M0FNU::from_f64(next(index, 1.0))
             }),
             _ => return Err(format!("cannot generate elements of type {element}").into()),
         }

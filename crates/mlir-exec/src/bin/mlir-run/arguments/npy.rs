@@ -81,7 +81,7 @@ fn header(file: &mut impl BufRead, file_length: u64) -> Result<Header> {
         .ok_or("it is not a .npy file of numbers: its header lacks a dtype, an order or a shape")?)
 }
 
-/// Reads an array in any order and byte order. `expected` only decides whether opaque bytes are bf16.
+/// Reads an array in any order and byte order. `expected` only decides which kind of float opaque bytes are.
 pub fn read(mut file: impl BufRead + Seek, expected: ElementType) -> Result<DynBuffer> {
     let file_length = file.seek(SeekFrom::End(0))?;
     file.rewind()?;
@@ -92,6 +92,10 @@ pub fn read(mut file: impl BufRead + Seek, expected: ElementType) -> Result<DynB
     } = header(&mut file, file_length)?;
     let element = dtypes::element(&dtype)
         .filter(|&element| element != ElementType::BF16 || expected == element)
+        .or(
+            (dtypes::is_float8(&dtype) && ElementType::FLOAT8.contains(&expected))
+                .then_some(expected),
+        )
         .ok_or_else(|| format!("it has the dtype {dtype}, where {expected} is expected"))?;
     let (mut axes, mut strides, mut length) = (
         Vec::from_iter(0..shape.len()),

@@ -1,9 +1,56 @@
-//! The globals of `ml_program`, as `memref.global`s. MLIR's bufferization drops their stores.
+//! `ml_program`'s functions as those of `func`, and its globals as `memref.global`s, since MLIR's
+//! bufferization drops their stores. Ops run in order, so a token is an `index` that nothing reads.
 
 use mlir_core::{Attribute, AttributeKind, OpSpec, Type, TypeKind, ValueId};
 
 use crate::Result;
-use crate::ir::{Emitter, Subject, error_at};
+use crate::ir::{Emitter, Expr, Module, Subject, dialect, error_at};
+
+/// This comes before the signatures are recorded, so that the host can call these functions too.
+pub(crate) fn adopt_functions(module: &mut Module<'_>) -> Result<()> {
+    let names = || {
+        module
+            .ctx
+            .op(module.id)
+            .into_iter()
+            .flat_map(|root| root.children())
+            .map(|op| op.name())
+    };
+    if names().any(|name| name == "ml_program.subgraph") {
+        module.run(&["topological-sort"])?;
+    } else if names().all(|name| name != "ml_program.func") {
+        return Ok(());
+    }
+    module.rewrite(
+        |op| dialect(op) == "ml_program",
+        |emit, op| match op.name.trim_start_matches("ml_program.") {
+            "func" | "subgraph" => emit.rename(op, "func.func", &[]),
+            "return" | "output" => emit.rename(op, "func.return", &op.operands),
+            _ => Ok(()),
+        },
+    )
+}
+
+pub(super) fn lower(module: &mut Module<'_>) -> Result<()> {
+    let token = Type::parse(module.ctx, "!ml_program.token")?;
+    module.retype(|ctx, ty| (ty == token).then(|| Type::index(ctx)))?;
+    module.rewrite(
+        |op| dialect(op) == "ml_program",
+        |emit, op| match op.name.trim_start_matches("ml_program.") {
+            "global" => global(emit, op),
+            "global_load" | "global_load_const" | "global_load_graph" => load(emit, op),
+            "global_store" | "global_store_graph" => store(emit, op),
+            "token" => finish(emit, op, None),
+            _ => Ok(()),
+        },
+    )
+}
+
+/// Replaces `op` by `value`, and by the token that it may give.
+fn finish(emit: &mut Emitter<'_>, op: &Subject, value: Option<ValueId>) -> Result<()> {
+    let results = value.map(Expr::from).into_iter().chain([0.into()]);
+    emit.replace(op, results.take(op.results.len()))
+}
 
 /// The memref that holds a value of type `ty`, and whether that is a tensor.
 fn storage(emit: &Emitter<'_>, op: &Subject, ty: Type) -> Result<(Type, bool)> {
@@ -19,7 +66,7 @@ fn storage(emit: &Emitter<'_>, op: &Subject, ty: Type) -> Result<(Type, bool)> {
     })
 }
 
-pub(super) fn global(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+fn global(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let (view, ctx) = (emit.ctx.op(op.id)?, &*emit.ctx);
     let ty = view
         .attribute("type")
@@ -74,12 +121,12 @@ fn address(emit: &mut Emitter<'_>, op: &Subject, value: ValueId) -> Result<(Valu
     ))
 }
 
-pub(super) fn load(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+fn load(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let ((global, is_tensor), ty) = (address(emit, op, op.results[0])?, emit.ty(op.results[0])?);
     let loaded = if is_tensor {
         // A later store must not change a tensor that was loaded.
         let mut buffer = [global];
-        if op.name == "ml_program.global_load" {
+        if op.name != "ml_program.global_load_const" {
             let (segments, memref) = (
                 [(
                     "operandSegmentSizes",
@@ -104,10 +151,10 @@ pub(super) fn load(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     } else {
         emit.convert("memref.load", global, ty)?
     };
-    emit.replace(op, [loaded.into()])
+    finish(emit, op, Some(loaded))
 }
 
-pub(super) fn store(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+fn store(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let (global, is_tensor) = address(emit, op, op.operands[0])?;
     let (operands, writable) = (
         [op.operands[0], global],
@@ -119,5 +166,5 @@ pub(super) fn store(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     } else {
         emit.perform("memref.store", &operands)?;
     }
-    Ok(emit.ctx.erase(op.id)?)
+    finish(emit, op, None)
 }
