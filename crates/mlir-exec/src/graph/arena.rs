@@ -14,6 +14,8 @@ const TOO_MANY_BYTES: i64 = 1 << 50;
 /// Slots start on cache lines, and not a whole number of pages apart, which would confuse their
 /// loads and stores.
 const STAGGER: i64 = 5 * 64;
+/// A product of bytes reads four at a time.
+const OVERRUN: i64 = 3;
 const PAGE: i64 = 4 << 10;
 
 pub(super) struct Arena {
@@ -124,7 +126,7 @@ impl Program {
             let gap = if slot.likely_bytes >= PAGE {
                 STAGGER
             } else {
-                0
+                OVERRUN
             };
             let end = &arena.edges[number] + ((slot.bytes + (63 + gap)) & -64);
             arena.edges.push(end.min(TOO_MANY_BYTES));

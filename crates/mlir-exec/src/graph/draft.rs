@@ -163,10 +163,14 @@ impl Draft {
                 .edges
                 .as_ref()
                 .map(|edges| lowering.for_leaves(axes, edges));
-            let array = lowering.arrays[padding.array];
+            let (array, grid) = (
+                lowering.arrays[padding.array],
+                lowering.for_leaves(axes, &padding.grid),
+            );
             (lowering.program.paddings).push(Padding {
                 array,
                 edges,
+                grid,
                 ..padding.clone()
             });
         }

@@ -6,7 +6,7 @@ use crate::model::{Access, BufferId, Kind, Nest, NodeId, Opcode};
 /// A larger body would not fit the registers, and would take long to compile.
 const MOST_NODES: usize = 400;
 /// The most operations that are repeated for each use, to save storing their result.
-const CHEAP_OPERATIONS: usize = 3;
+const CHEAP_OPERATIONS: usize = 4;
 
 fn operations(nest: &Nest) -> Vec<Opcode> {
     let opcode = |id| match nest.graph[id].kind {

@@ -151,11 +151,8 @@ impl Program {
             both[side].is_flipped =
                 (signs == ByteSigns::Same) != (both[0].is_signed == both[1].is_signed);
         }
-        (ty != Ty::I32
-            || both
-                .iter()
-                .any(|factor| factor.zero_point.is_some() || factor.is_flipped))
-        .then_some(both)
+        let is_plain = nest.multiplies_bytes([&factors[0], &factors[1]]);
+        (!is_plain || both.iter().any(|factor| factor.is_flipped)).then_some(both)
     }
 
     /// Adds a step that sums the product of `factors` over the reduction. Gives the access of its result.

@@ -54,6 +54,7 @@ impl Program {
             self.steps[at].nest = nest;
         }
         for padding in &mut self.paddings {
+            padding.grid = permuted(&padding.grid, &orders[padding.array]);
             padding.edges =
                 (padding.edges.as_ref()).map(|edges| permuted(edges, &orders[padding.array]));
         }
@@ -243,8 +244,10 @@ impl Program {
                 .iter()
                 .map(|&level| likely(&nest.extents[level]))
                 .fold(1, i64::saturating_mul);
-            let fills_lanes = 2 * count >= i64::from(target.lanes(nest.graph[right.node].ty));
-            let is_packed = fills_lanes && self.is_weights(nest, right, is_constant);
+            let fills_lanes =
+                count.saturating_mul(2) >= i64::from(target.lanes(nest.graph[right.node].ty));
+            let is_packed = Self::repays_packing(count, nest.graph[right.node].ty, target)
+                && self.is_weights(nest, right, is_constant);
             let is_near = fills_lanes
                 && columns
                     .iter()
@@ -324,9 +327,14 @@ impl Program {
                     .map(|strip| Step::of(self.fill(array, strip, &padding.value))),
             );
         }
+        let mut kernel_start = 0;
         for step in std::mem::take(&mut self.steps) {
+            if !step.follows {
+                kernel_start = self.steps.len();
+            }
             for array in step.nest.buffers_written() {
-                (self.steps).append(&mut fills[self.operands.buffers[array].origin]);
+                let own = std::mem::take(&mut fills[self.operands.buffers[array].origin]);
+                self.steps.splice(kernel_start..kernel_start, own);
             }
             self.steps.push(step);
         }

@@ -6,18 +6,23 @@
 
 mod arena;
 mod axes;
+mod bottlenecks;
 mod calls;
 mod constants;
+mod dequantized;
 mod draft;
 mod groups;
+mod heads;
 mod inline;
 mod integers;
 mod layout;
+mod panels;
 mod products;
 mod program;
 mod prune;
 mod run;
 mod shapes;
+mod transposed;
 mod windows;
 mod winograd;
 
@@ -214,6 +219,9 @@ fn optimize(program: &mut Program, options: &Options) {
     program.drop_unused_steps();
     program.inline_light_steps();
     program.drop_unused_rows();
+    if !options.strict && target.byte_signs().is_some() {
+        program.multiply_bytes(&constants(program));
+    }
     program.unroll_windows();
     program.inline_single_uses(&constants(program));
     if !options.strict {
@@ -227,8 +235,13 @@ fn optimize(program: &mut Program, options: &Options) {
     }
     if !options.strict {
         program.attach_epilogues(&constants(program), target);
+        program.split_phases();
+        program.fuse_bottlenecks(&constants(program), target);
     }
     program.fill_paddings();
+    if !options.strict && !options.standalone {
+        program.run_by_heads(&constants(program), target);
+    }
     if !options.strict {
         program.use_winograd(&constants(program), target);
         program.pack_weights(&constants(program), target);

@@ -57,6 +57,8 @@ pub(super) struct Padding {
     pub value: Kind,
     /// How many elements that is at the start and the end of each dimension. If `None`, any may be.
     pub edges: Option<Vec<[Expr; 2]>>,
+    /// In each dimension, the first index of its one part, and the step between that part's elements.
+    pub grid: Vec<[i64; 2]>,
 }
 
 #[derive(Clone)]
@@ -268,6 +270,7 @@ impl Program {
 
     /// Marks the indices that do not run over exactly their dimension.
     pub fn mark_partial_indices(&self, nest: &mut Nest) {
+        (nest.epilogue.iter_mut()).for_each(|epilogue| self.mark_partial_indices(epilogue));
         let extents = nest.extents.clone();
         nest.edit_accesses(|access| {
             for (index, size) in access.indices.iter_mut().zip(&self.buffer(access.buffer).shape) {

@@ -254,7 +254,13 @@ impl Run {
         (value, edges): (Kind, Option<Vec<[Expr; 2]>>),
     ) -> Known {
         let array = self.draft.add(part.element, &sizes, Source::Written);
+        let spacing = |range: &Option<(Expr, i64)>| {
+            (range.as_ref())
+                .and_then(|(start, step)| Some([start.known()?, *step]))
+                .unwrap_or([0, 1])
+        };
         self.draft.paddings.push(Padding {
+            grid: ranges.iter().map(spacing).collect(),
             array,
             value,
             edges,

@@ -306,7 +306,8 @@ impl Tiling {
 impl Program {
     pub fn use_winograd(&mut self, is_constant: &[bool], target: &Target) {
         for mut step in std::mem::take(&mut self.steps) {
-            if let Some(convolution) = self.convolution(&step.nest, is_constant, target)
+            if step.shared_loops == 0
+                && let Some(convolution) = self.convolution(&step.nest, is_constant, target)
                 && let Some(tiling) = convolution.tiling(target)
             {
                 let flag = self.add_steps(&convolution, &tiling);

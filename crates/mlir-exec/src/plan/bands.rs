@@ -1,7 +1,8 @@
 //! Runs products and their neighbours on one band of their data after another, within one task.
 
+use super::tiled::Packing;
 use super::{Choice, Formula, Planner, Schedule, Tiled, Vectors};
-use crate::model::{BufferId, Nest, Role};
+use crate::model::{BufferId, Contraction, Nest, Role};
 
 /// A band is one position of each of the kernel's shared loops.
 #[derive(Clone, Debug)]
@@ -43,12 +44,22 @@ impl Planner<'_> {
         }
         let stage = |nest: &Nest| {
             let iterations = self.total(nest, nest.loops().skip(shared));
-            match self.with_panels(nest) {
+            let in_each_call = || {
+                let tiled =
+                    self.packing_panels(nest, &Contraction::recognize(nest, &kernel.operands)?)?;
+                let packing = tiled.packing.map(|packing| Packing {
+                    parts: 1.into(),
+                    ..packing
+                });
+                Some(Tiled { packing, ..tiled })
+            };
+            match self.with_panels(nest).or_else(in_each_call) {
                 Some(tiled) => (
                     iterations / (2 * i64::from(tiled.lanes)),
                     Stage::Tiled(tiled),
                 ),
                 None => {
+                    assert!(nest.epilogue.is_none(), "only a product has an epilogue");
                     // This leaves the lanes no shared loop.
                     let plan = self.vectors(nest, shared + 1);
                     (

@@ -101,7 +101,10 @@ impl Planner<'_> {
         let mut choices = product.reductions();
         choices.extend(product.in_panels());
         if !self.kernel.standalone {
-            let tiled = self.packing_panels(nest, shape).map(Schedule::Tiled);
+            let tiled = self
+                .packing_panels(nest, shape)
+                .filter(|_| self.is_moderate(nest, shape))
+                .map(Schedule::Tiled);
             choices.extend(tiled.map(|schedule| self.choice(true.into(), "", schedule)));
             choices.extend(product.in_blocks());
         }

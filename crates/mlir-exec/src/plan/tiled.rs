@@ -90,39 +90,38 @@ impl Planner<'_> {
         })
     }
 
-    /// The schedule for a product of moderate size, if enough is known of that.
+    /// Whether a product is known to be of moderate size, which packing panels in each call suits.
+    pub(super) fn is_moderate(&self, nest: &Nest, shape: &Contraction) -> bool {
+        let (left, operands) = (&nest.graph[shape.left], &self.kernel.operands);
+        let [rows, steps] =
+            [&shape.m, &shape.k].map(|loops| self.total(nest, loops.iter().copied()).known());
+        let (columns, lanes) = (
+            self.extent(nest, shape.column_loop()).known(),
+            i64::from(self.target.lanes(left.ty)),
+        );
+        let is_near = |access: &Access| {
+            (shape.k.iter()).any(|&level| access.likely_stride(level, operands) == 1)
+        };
+        let fits_cache =
+            |steps| (1..=self.target.level2_bytes / (2 * lanes * left.ty.bytes())).contains(&steps);
+        matches!(&left.kind, Kind::Read(access) if is_near(access))
+            && columns.is_none_or(|columns| columns >= lanes)
+            && rows.is_none_or(|rows| rows >= FEWEST_ROWS)
+            && rows.unwrap_or(1).saturating_mul(steps.unwrap_or(1)) <= MOST_LEFT_BYTES / left.ty.bytes()
+            // Only a batch of products, as in attention, is likely to have sums that are short.
+            && steps.map_or(columns.is_some() && !shape.batch.is_empty(), fits_cache)
+    }
+
+    /// The schedule that packs each panel as it comes to it, if the product can have that.
     pub(super) fn packing_panels(&self, nest: &Nest, shape: &Contraction) -> Option<Tiled> {
         let ([mut left, mut right], operands) = (nest.factors()?, &self.kernel.operands);
         if left.node != shape.left {
             std::mem::swap(&mut left, &mut right);
         }
-        let (ty, column, step) = (
-            nest.graph[left.node].ty,
-            shape.column_loop(),
-            shape.step_loop(),
-        );
-        let [rows, steps] =
-            [&shape.m, &shape.k].map(|loops| self.total(nest, loops.iter().copied()).known());
-        let (columns, lanes) = (
-            self.extent(nest, column).known(),
-            i64::from(self.target.lanes(ty)),
-        );
-        let is_near = |access: &Access| {
-            shape
-                .k
-                .iter()
-                .any(|&level| access.likely_stride(level, operands) == 1)
-        };
-        let suits = matches!(ty, Ty::F32 | Ty::F64)
-            && left.narrow == left.node
-            && read(nest, &left).is_some_and(is_near)
-            && shape.n.len() == 1
-            && columns.is_none_or(|columns| columns >= lanes)
-            && rows.is_none_or(|rows| rows >= FEWEST_ROWS)
-            && rows.unwrap_or(1).saturating_mul(steps.unwrap_or(1)) <= MOST_LEFT_BYTES / ty.bytes()
-            // Only a batch of products, as in attention, is likely to have sums that are short.
-            && steps.map_or(columns.is_some() && !shape.batch.is_empty(), |steps| (1..=self.target.level2_bytes / (2 * lanes * ty.bytes())).contains(&steps));
-        if !suits {
+        let (column, step) = (shape.column_loop(), shape.step_loop());
+        let is_float = matches!(nest.graph[left.node].ty, Ty::F32 | Ty::F64);
+        if !is_float || left.narrow != left.node || read(nest, &left).is_none() || shape.n.len() > 1
+        {
             return None;
         }
         let staged = worth_staging(
@@ -133,7 +132,7 @@ impl Planner<'_> {
         let loops = shape
             .batch
             .iter()
-            .filter(|level| right.loops.contains(level))
+            .filter(|&&level| level >= self.kernel.shared_loops && right.loops.contains(&level))
             .chain(&shape.k)
             .copied()
             .collect();

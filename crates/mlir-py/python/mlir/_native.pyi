@@ -630,7 +630,7 @@ def replace_converted(rule: object, op: _OperationBase, values: object) -> None:
 class BaseProgram:
     def __new__(
         cls,
-        source: _OperationBase | bytes,
+        source: _OperationBase | bytes | str,
         is_saved: bool,
         settings: Settings,
         callables: Mapping[str, Callable[..., Any]],
@@ -638,7 +638,7 @@ class BaseProgram:
     ) -> Self: ...
     @staticmethod
     def write_library(
-        source: _OperationBase | bytes,
+        source: _OperationBase | bytes | str,
         path: str | os.PathLike[str],
         settings: Settings,
         target: str | None,

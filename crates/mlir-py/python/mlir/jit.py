@@ -71,7 +71,11 @@ class _Compiled(_native.BaseProgram):
     _saved = b""
 
     def __new__(
-        cls, source: bytes | _Ir, is_saved: bool, settings: Settings, symbols: _Symbols | None
+        cls,
+        source: bytes | _Ir | str,
+        is_saved: bool,
+        settings: Settings,
+        symbols: _Symbols | None,
     ) -> Self:
         symbols, callables, addresses = dict(symbols or {}), {}, {}
         for name, symbol in symbols.items():
@@ -82,7 +86,7 @@ class _Compiled(_native.BaseProgram):
             else:
                 given = type(symbol).__name__
                 raise TypeError(f"the symbol {name!r} must be callable, not {given}")
-        native = source if isinstance(source, bytes) else source.operation
+        native = source if isinstance(source, (bytes, str)) else source.operation
         self = super().__new__(cls, native, is_saved, settings, callables, addresses)
         self.symbols, self.id = symbols, uuid.uuid4().hex
         return self
@@ -329,17 +333,17 @@ def write_library(
     libraries = _library_paths(shared_libs)
     options["donations"] = _donations(donate or {})
     settings = Settings(shared_libs=libraries, pipeline=pipeline, source_name=name, **options)
-    native = contents if isinstance(contents, bytes) else contents.operation
+    native = contents if isinstance(contents, (bytes, str)) else contents.operation
     _native.BaseProgram.write_library(native, path, settings, target, cpu)
 
 
 def _read_and_lower(
     source: _Source, dialects: Iterable[Any], passes: _frontend.Passes, pipeline: str | None
-) -> tuple[bytes | _Ir, str, str | None]:
+) -> tuple[bytes | _Ir | str, str, str | None]:
     """The source after the user's own passes, its file's name, and what is left of `pipeline`."""
-    contents, name = _read(source)
     dialects, named_passes = list(dialects), _frontend.by_name(passes)
-    if dialects or named_passes:
+    contents, name = _read(source, may_stream=not (dialects or named_passes))
+    if (dialects or named_passes) and not isinstance(contents, str):
         try:
             contents, pipeline = _frontend.lower(contents, name, dialects, named_passes, pipeline)
         except ir.MLIRError as error:
@@ -355,8 +359,8 @@ def _library_paths(paths: Iterable[_Path]) -> list[str]:
     return [os.path.abspath(name) if os.path.exists(name) else name for name in names]
 
 
-def _read(source: _Source) -> tuple[bytes | _Ir, str]:
-    """The source itself, and its file's name."""
+def _read(source: _Source, may_stream: bool) -> tuple[bytes | _Ir | str, str]:
+    """The source itself or its path, and its file's name."""
     if isinstance(source, _Ir):
         return source, "-"
     if isinstance(source, (bytes, bytearray, memoryview)):
@@ -364,8 +368,12 @@ def _read(source: _Source) -> tuple[bytes | _Ir, str]:
     if isinstance(source, str) and not _names_a_file(source):
         return source.encode(), "-"
     if isinstance(source, (str, os.PathLike)):
+        name = os.fsencode(source).decode(errors="replace")
+        # The compiler decodes a model's weights as it reads, so their text is never in memory.
+        if may_stream and os.path.isfile(source) and os.access(source, os.R_OK):
+            return os.fsdecode(source), name
         with open(source, "rb") as file:
-            return file.read(), os.fsencode(source).decode(errors="replace")
+            return file.read(), name
     kinds = "text, a path, bytecode, a Module or an Operation"
     raise TypeError(f"the source must be {kinds}, not {type(source).__name__}")
 

@@ -10,7 +10,7 @@ use mlir_exec::{
 };
 use pyo3::exceptions::{PyRecursionError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 use smallvec::SmallVec;
 
@@ -73,7 +73,7 @@ impl Settings {
         self.shared_libs.iter().fold(compiler, Compiler::shared_lib)
     }
 
-    /// Gives an op, or bytes, to `compile`, which runs without the GIL.
+    /// Gives an op, a path or bytes to `compile`, which runs without the GIL.
     fn with_source<T: Send>(
         &self,
         source: &Bound<'_, PyAny>,
@@ -83,6 +83,9 @@ impl Settings {
         let outcome = if let Ok(op) = source.cast::<OperationBase>() {
             let (context, id) = (op.get().handle()?.context(py), op.get().handle()?.id);
             context.with_detached("", |ctx| Ok(compile(ctx.op(id)?.into())))?
+        } else if source.is_instance_of::<PyString>() {
+            let path: PathBuf = source.extract()?;
+            py.detach(|| compile((&path).into()))
         } else {
             let bytes = source.cast::<PyBytes>()?.as_bytes();
             py.detach(|| compile(Source::named(bytes, &self.source_name)))

@@ -55,8 +55,12 @@ impl<'a, 'e> Product<'a, 'e> {
         if let Some(last) = tiles.last_mut() {
             *last = last.div_ceil(plan.tile.rows);
         }
-        let [panel_count, tile_count, steps] = [&panels, &tiles, &frame.extents(&plan.steps)]
-            .map(|all| frame.codegen.product(all.iter().copied()));
+        let mut steps = frame.extents(&plan.steps);
+        if let Some(last) = steps.last_mut().filter(|_| plan.multiplies_bytes) {
+            *last = last.div_ceil(4) * 4;
+        }
+        let [panel_count, tile_count, steps] =
+            [&panels, &tiles, &steps].map(|all| frame.codegen.product(all.iter().copied()));
         Self {
             frame,
             plan,
@@ -430,7 +434,7 @@ impl<'a, 'e> Product<'a, 'e> {
             1
         };
         let (count, stride) = (
-            frame.extent(level) / per_lane,
+            frame.extent(level).div_ceil(per_lane),
             frame.stride(self.access(&self.plan.left), level) * per_lane,
         );
         step.emitter.fold_rolled(count, sums, |at, sums| {

@@ -12,6 +12,9 @@ const LAYERS: &[Layer] = &[
     dense,
     quantized,
     attend,
+    attention,
+    dequantized,
+    spread,
     activate,
     activate,
     add_earlier,
@@ -192,6 +195,97 @@ fn quantized(net: &mut Network, x: &Tensor, _: &[Tensor]) -> Option<Tensor> {
         "%f = arith.sitofp %x0 : {sum} to f32  %s = arith.constant 5.0e4 : f32  %y = arith.divf %f, %s : f32"
     );
     Some(net.map(&[&sums], "f32", &body))
+}
+
+/// A convolution of bytes that are turned into floats first.
+fn dequantized(net: &mut Network, x: &Tensor, _: &[Tensor]) -> Option<Tensor> {
+    let ((window, channels), outputs) = (net.window(x).filter(|window| window.1 > 0)?, net.width());
+    let fresh = net.argument(&x.shape, 127.0);
+    let bytes = net.map(&[&fresh], "i8", "%y = arith.fptosi %x0 : f32 to i8");
+    let (extension, zero) = net.pick(&[("extsi", -5), ("extui", 200), ("extui", 0)]);
+    let body = format!(
+        "%w = arith.{extension} %x0 : i8 to i32  %z = arith.constant {zero} : i32  %d = arith.subi %w, %z : i32
+    %f = arith.sitofp %d : i32 to f32  %s = arith.constant 0.01 : f32  %y = arith.mulf %f, %s : f32"
+    );
+    let image = net.map(&[&bytes], "f32", &body);
+    let stored = net.constant(&[window.size, window.size, channels, outputs], "i8", 0.0);
+    let scales = net.constant(&[outputs], "f32", 0.002);
+    let weights = net.map(
+        &[&stored, &scales],
+        "f32",
+        "%f = arith.sitofp %x0 : i8 to f32  %y = arith.mulf %f, %x1 : f32",
+    );
+    Some(net.convolve(&image, &weights, window))
+}
+
+/// A transposed convolution.
+fn spread(net: &mut Network, x: &Tensor, _: &[Tensor]) -> Option<Tensor> {
+    let (&[images, height, width, channels], step, side) =
+        (&x.shape[..], net.pick(&[2, 2, 3]), net.pick(&[2, 3, 4]))
+    else {
+        return None;
+    };
+    (height > 0 && width > 0).then_some(())?;
+    let (start, outputs) = (net.rng.i64(0..side), net.width());
+    let zeros = net.fill(
+        &[
+            images,
+            height * step + side,
+            width * step + side + 1,
+            channels,
+        ],
+        "f32",
+        "0.0",
+    );
+    let part = format!(
+        "[0, {start}, 1, 0] [{}] [1, {step}, {step}, 1]",
+        list(net.sizes(&x.shape))
+    );
+    let image = net.op(
+        &zeros.shape,
+        "f32",
+        &format!(
+            "tensor.insert_slice {} into {}{part} : {} into RESULT",
+            x.name,
+            zeros.name,
+            x.ty()
+        ),
+    );
+    let weights = net.weights(&[side, side, channels, outputs], channels);
+    let out = net.fill(
+        &[images, height * step + 1, width * step + 2, outputs],
+        "f32",
+        "0.5",
+    );
+    let read = ["d0", "d1 + d4", "d2 + d5", "d6"].map(String::from).into();
+    Some(net.generic(
+        7,
+        &[
+            (&image, read),
+            (&weights, loops([4, 5, 6, 3])),
+            (&out, loops(0..4)),
+        ],
+        MULTIPLY_ADD,
+    ))
+}
+
+/// Weighs the rows of `x` by their products with each other.
+fn attention(net: &mut Network, x: &Tensor, _: &[Tensor]) -> Option<Tensor> {
+    let (products, row) = (attend(net, x, &[])?, x.rank() - 2);
+    let (scores, out) = (
+        activate(net, &products, &[])?,
+        net.fill(&x.shape, "f32", "0.0"),
+    );
+    let scores = normalize(net, &scores, &[])
+        .filter(|scaled| scaled.shape == scores.shape)
+        .unwrap_or(scores);
+    let side = |own: [usize; 2]| loops((0..row).chain(own));
+    let operands = [
+        (&scores, side([row, row + 2])),
+        (x, side([row + 2, row + 1])),
+        (&out, loops(0..row + 2)),
+    ];
+    Some(net.generic(row + 3, &operands, MULTIPLY_ADD))
 }
 
 /// The products of the rows of `x` with each other.

@@ -6,7 +6,7 @@ mod network;
 use mlir_exec::{Argument, Compiler, DynValue, Program};
 use mlir_interpreter::{Array, Number, Reductions, Value};
 use ndarray::{ArrayD, s};
-use network::{Network, Window};
+use network::{MULTIPLY_ADD, Network, Window, loops};
 
 use crate::support::{compile, compile_with};
 
@@ -83,7 +83,9 @@ fn random_graphs_agree_with_the_interpreter() {
         let compiler = Compiler::new()
             .max_vector_bits([512, 512, 256, 512, 128][seed as usize % 5])
             .strict(seed % 7 == 0);
-        let actual = call(&compile_with(compiler, &source), &network.arguments);
+        let program = compile_with(compiler, &source);
+
+        let actual = call(&program, &network.arguments);
         assert_eq!(actual.len(), expected.len());
         for (actual, expected) in actual.iter().zip(&expected) {
             assert!(
@@ -166,6 +168,61 @@ fn winograd_keeps_large_and_infinite_inputs_to_their_own_windows() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn an_inverted_bottleneck_runs_in_bands() {
+    let window = |size, stride, channels_last| Window {
+        size,
+        stride,
+        channels_last,
+    };
+    for (shape, middle, is_projected) in [
+        ([1, 16, 96, 90], window(3, 1, false), true),
+        ([-2, 96, 51, 16], window(5, 2, true), true),
+        ([1, 16, 96, 90], window(3, 2, false), false),
+    ] {
+        let mut net = Network::new(2);
+        let (input, narrow) = (
+            net.argument(&shape, 1.0),
+            window(1, 1, middle.channels_last),
+        );
+        let image = net.map(&[&input], "f32", "%y = math.tanh %x0 : f32");
+        let weights =
+            [[1, 1, 16, 80], [1, 1, 80, 24]].map(|shape| net.constant(&shape, "f32", 0.3));
+        let sums = net.convolve(&image, &weights[0], narrow);
+        let wide = net.map(&[&sums], "f32", "%y = math.tanh %x0 : f32");
+        let (padded, read, shape, written) = net.slide(&wide, middle, 80, "d3");
+        let (taps, out) = (
+            net.constant(&[80, middle.size, middle.size], "f32", 0.3),
+            net.fill(&shape, "f32", "0.0"),
+        );
+        let filtered = net.generic(
+            6,
+            &[(&padded, read), (&taps, loops([3, 4, 5])), (&out, written)],
+            MULTIPLY_ADD,
+        );
+        let projected = net.convolve(&filtered, &weights[1], narrow);
+        let other = (!is_projected).then(|| net.convolve(&filtered, &weights[1], narrow));
+        let other = other.map(|other| {
+            net.map(
+                &[&other, &projected],
+                "f32",
+                "%y = arith.mulf %x0, %x1 : f32",
+            )
+        });
+        let source = net.finish(&[other.unwrap_or(projected)]);
+        let program = compile(&source);
+        assert!(
+            program.explain().to_string().contains("run on each band"),
+            "{}",
+            program.explain()
+        );
+        assert!(is_close(
+            &call(&program, &net.arguments)[0],
+            &unoptimized(&source, &net.arguments)[0]
+        ));
     }
 }
 
