@@ -48,18 +48,20 @@ impl Allocation {
     fn large(size: usize, alignment: usize) -> Option<Self> {
         let unit = if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
         let allocation = Self::new(size.checked_next_multiple_of(PAGE)?, alignment.max(unit))?;
-        #[cfg(target_os = "linux")]
-        if unit == HUGE_PAGE {
-            // SAFETY: the range is ours, and the advice does not change its contents.
-            unsafe {
-                libc::madvise(
-                    allocation.start.as_ptr().cast(),
-                    allocation.size,
-                    libc::MADV_HUGEPAGE,
-                )
-            };
-        }
+        allocation.prefer_huge_pages();
         Some(allocation)
+    }
+
+    /// They spare page faults and misses of the TLB, where the block holds whole ones.
+    fn prefer_huge_pages(&self) {
+        let (start, end) = (self.start.addr().get(), self.start.addr().get() + self.size);
+        let (first, end) = (start.next_multiple_of(HUGE_PAGE), end / PAGE * PAGE);
+        #[cfg(target_os = "linux")]
+        if first + HUGE_PAGE <= end {
+            let first_page = self.start.as_ptr().with_addr(first).cast();
+            // SAFETY: the range is ours, and the advice does not change its contents.
+            unsafe { libc::madvise(first_page, end - first, libc::MADV_HUGEPAGE) };
+        }
     }
 
     fn spare(size: usize, alignment: usize) -> Option<Self> {
@@ -125,7 +127,7 @@ impl Drop for Block {
 
 /// The memory of a global that LLVM does not see.
 pub struct GlobalMemory {
-    _allocation: Allocation,
+    allocation: Allocation,
     first: NonNull<u8>,
     size: usize,
 }
@@ -144,13 +146,18 @@ impl GlobalMemory {
         let start = NonNull::new(unsafe { libc::calloc(padded, 1) }.cast::<u8>())?;
         let aligned = |address: usize| address.next_multiple_of(alignment);
         Some(Self {
-            _allocation: Allocation {
+            allocation: Allocation {
                 start,
                 size: padded,
             },
             first: NonNull::new(start.as_ptr().map_addr(aligned))?,
             size,
         })
+    }
+
+    /// Says that all of it will be written, and then read again and again.
+    pub fn expect_streaming(&self) {
+        self.allocation.prefer_huge_pages();
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {

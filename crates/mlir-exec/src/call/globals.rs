@@ -83,6 +83,11 @@ impl Memory {
                     "there is no memory for @{name}, a global of {size} bytes"
                 ))
             })?;
+            let is_sparse =
+                matches!(&global.contents, Contents::Repeated(pattern) if pattern.len() < size);
+            if global.is_folded || !is_sparse {
+                memory.expect_streaming();
+            }
             match (&global.arrangement, &global.contents) {
                 (Some(arrangement), &Contents::Literal(number)) => {
                     arrangement.apply(&literals[number].1.data(&placed), memory.bytes_mut())

@@ -3,11 +3,12 @@
 //! What passes between them is the widest data of an inverted bottleneck, and then stays in one core's
 //! cache. The product before the window computes the rows that neighbouring bands share twice.
 
+use super::bands::{in_bands, move_to_band};
 use super::program::{Memory, Padding, Program, Step, likely};
 use crate::Target;
 use crate::ir::Expr;
 use crate::model::{
-    Access, BufferId, Builder, Index, Kind, Nest, NodeId, Opcode, Operation, Role, Size, Ty,
+    Access, BufferId, Builder, Kind, Nest, NodeId, Opcode, Operation, Role, Size, Ty,
 };
 
 /// With fewer bands than this, sharing out each step by itself keeps more threads busy.
@@ -44,38 +45,6 @@ fn loops_up_to(access: &Access, last: usize) -> Option<Vec<usize>> {
             .filter(|&level| access.dim_of(level).is_some())
     };
     (0..=last).map(along).collect()
-}
-
-/// `nest` with new first loops over the images and the bands. `outer` are its loops over the images
-/// and the rows. A band has `rows` of those, and starts at `first + step * band`.
-fn in_bands(
-    nest: &Nest,
-    outer: &[usize],
-    bands: i64,
-    [first, step, rows]: [i64; 3],
-) -> (Vec<Index>, Vec<Size>) {
-    let (row, band) = (outer[outer.len() - 1], outer.len() - 1);
-    let order: Vec<_> = (outer.iter().copied())
-        .chain(nest.loops().filter(|level| !outer.contains(level)))
-        .collect();
-    let mut loops = vec![Index::default(); order.len()];
-    (0..)
-        .zip(&order)
-        .for_each(|(new, &old)| loops[old] = Index::of(new + usize::from(new >= band)));
-    loops[row] = Index {
-        terms: vec![(band, step), (band + 1, 1)],
-        ..Index::constant(first)
-    };
-    let mut extents: Vec<_> = order.iter().map(|&old| nest.extents[old].clone()).collect();
-    extents.splice(band..=band, [bands, rows].map(Size::Known));
-    (loops, extents)
-}
-
-/// Makes `access` one of `local`, which has a dimension for the bands before that for the rows.
-fn move_to_band(access: &mut Access, local: BufferId, dim: usize) {
-    access.buffer = local;
-    access.indices[dim].terms.retain(|term| term.0 != dim);
-    access.indices.insert(dim, Index::of(dim));
 }
 
 impl Program {
@@ -199,11 +168,13 @@ impl Program {
                 .product::<i64>()
                 * self.buffer(array).element.bytes()
         };
+        // A few bands must at least be fair to two threads.
+        let shares_out = |bands: i64| bands >= FEWEST_BANDS * (1 + bands % 2);
         (1..=height).rev().find(|&rows| {
             let bytes = rows * row_bytes(window.output)
                 + i64::from(holds_input) * window.input_rows(rows) * row_bytes(window.input);
             height % rows == 0
-                && images * height / rows >= FEWEST_BANDS
+                && shares_out(images * height / rows)
                 && bytes <= target.level2_bytes * 5 / 8
         })
     }

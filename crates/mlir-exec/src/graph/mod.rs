@@ -6,6 +6,7 @@
 
 mod arena;
 mod axes;
+mod bands;
 mod bottlenecks;
 mod calls;
 mod constants;

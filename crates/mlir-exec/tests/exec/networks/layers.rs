@@ -269,27 +269,27 @@ fn spread(net: &mut Network, x: &Tensor, _: &[Tensor]) -> Option<Tensor> {
     ))
 }
 
-/// Weighs the rows of `x` by their products with each other.
 fn attention(net: &mut Network, x: &Tensor, _: &[Tensor]) -> Option<Tensor> {
-    let (products, row) = (attend(net, x, &[])?, x.rank() - 2);
-    let (scores, out) = (
-        activate(net, &products, &[])?,
-        net.fill(&x.shape, "f32", "0.0"),
-    );
-    let scores = normalize(net, &scores, &[])
-        .filter(|scaled| scaled.shape == scores.shape)
-        .unwrap_or(scores);
+    let products = attend(net, x, &[])?;
+    let scores = activate(net, &products, &[])?;
+    let scaled = normalize(net, &scores, &[]).filter(|scaled| scaled.shape == scores.shape);
+    Some(weigh(net, &scaled.unwrap_or(scores), x))
+}
+
+/// Sums of the rows of `x`, with `scores` for their weights.
+pub fn weigh(net: &mut Network, scores: &Tensor, x: &Tensor) -> Tensor {
+    let (row, out) = (x.rank() - 2, net.fill(&x.shape, "f32", "0.0"));
     let side = |own: [usize; 2]| loops((0..row).chain(own));
     let operands = [
-        (&scores, side([row, row + 2])),
+        (scores, side([row, row + 2])),
         (x, side([row + 2, row + 1])),
         (&out, loops(0..row + 2)),
     ];
-    Some(net.generic(row + 3, &operands, MULTIPLY_ADD))
+    net.generic(row + 3, &operands, MULTIPLY_ADD)
 }
 
 /// The products of the rows of `x` with each other.
-fn attend(net: &mut Network, x: &Tensor, _: &[Tensor]) -> Option<Tensor> {
+pub fn attend(net: &mut Network, x: &Tensor, _: &[Tensor]) -> Option<Tensor> {
     let row = x.rank().checked_sub(2)?;
     let small = net.map(&[x], "f32", "%y = math.tanh %x0 : f32");
     let out = net.fill(&[&x.shape[..=row], &[x.shape[row]]].concat(), "f32", "0.0");

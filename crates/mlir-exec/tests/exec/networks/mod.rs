@@ -227,6 +227,28 @@ fn an_inverted_bottleneck_runs_in_bands() {
 }
 
 #[test]
+fn attention_runs_by_head_or_by_bands_of_rows() {
+    for shape in [&[-3, 4, 40, 24][..], &[2, 512, 16], &[768, 32]] {
+        let mut net = Network::new(3);
+        let x = net.argument(shape, 1.0);
+        let scores = layers::attend(&mut net, &x, &[]).unwrap();
+        let scores = net.map(&[&scores], "f32", "%y = math.tanh %x0 : f32");
+        let result = layers::weigh(&mut net, &scores, &x);
+        let source = net.finish(&[result]);
+        let program = compile(&source);
+        assert!(
+            program.explain().to_string().contains("run on each band"),
+            "{}",
+            program.explain()
+        );
+        assert!(is_close(
+            &call(&program, &net.arguments)[0],
+            &unoptimized(&source, &net.arguments)[0]
+        ));
+    }
+}
+
+#[test]
 fn packed_and_folded_weights_survive_saving() {
     for shape in [[1, 3, 3, 20], [1, 14, 14, 128]] {
         let (source, arguments) = convolution(shape);
