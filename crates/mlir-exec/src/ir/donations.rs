@@ -6,7 +6,7 @@ use super::{error_at, is_public_function};
 use crate::Result;
 
 /// An argument's attribute, whose value is the position of the result.
-const DONATED: &str = "exec.donated_to";
+pub(crate) const DONATED: &str = "exec.donated_to";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Donation {

@@ -35,7 +35,8 @@ fn a_donated_cache_is_updated_in_place_and_stays_donated_when_saved() {
 
     let program = compile_with(donating(), STEP);
     let loaded = unsafe { Compiler::new().load_bytes(program.to_bytes().unwrap()) }.unwrap();
-    for step in [program, loaded].map(|program| program.kernel("step").unwrap()) {
+    let safe = donating().compile_safe(STEP).unwrap();
+    for step in [program, loaded, safe].map(|program| program.kernel("step").unwrap()) {
         assert_eq!(step.signature().parameters()[2].donated_to(), Some(1));
         let (mut cache, row) = (Array2::<f32>::zeros((3, 4)), array![1f32, 2., 3., 4.]);
         for place in 0..2_usize {
@@ -136,6 +137,7 @@ fn a_donation_that_cannot_work_says_why() {
     ] {
         let outcome = unsafe { compiler.compile(source) };
         refused(outcome, ErrorKind::Compile, &[reason]);
+        refused(compiler.compile_safe(source), ErrorKind::Compile, &[reason]);
     }
 }
 

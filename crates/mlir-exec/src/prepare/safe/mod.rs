@@ -12,6 +12,7 @@ use std::collections::HashSet;
 use mlir_core::{Attribute, AttributeKind, Op, sys};
 
 use super::steps::{self, Step};
+use crate::ir::donations::DONATED;
 use crate::ir::{Emitter, Expr, Module, Subject, is_public_function, run_needed};
 use crate::signatures::ExternalAccess;
 use crate::source::{Bytes, symbols_used_by};
@@ -71,30 +72,35 @@ fn drop_promises(module: &mut Module<'_>) -> Result<()> {
         // Only a call from the host checks a layout.
         let is_entry =
             is_public_function(op) && op.symbol_name().is_some_and(|name| !called.contains(name));
-        let layouts = (op.attribute("arg_attrs").filter(|_| is_entry))
-            .map(|arguments| only_layouts(op, arguments))
-            .transpose()?;
+        let kept = (op
+            .attribute("arg_attrs")
+            .filter(|_| op.name() == "func.func"))
+        .map(|arguments| only_checked(op, arguments, is_entry))
+        .transpose()?;
         let mut names = discardable_attributes(op);
         let promises = PROMISES.iter().filter(|name| op.attribute(name).is_some());
         names.extend(promises.map(|&name| name.to_owned()));
         for name in names {
             module.ctx.remove_attribute(id, &name)?;
         }
-        if let Some(layouts) = layouts {
-            module.ctx.set_attribute(id, "arg_attrs", layouts)?;
+        if let Some(kept) = kept {
+            module.ctx.set_attribute(id, "arg_attrs", kept)?;
         }
     }
     Ok(())
 }
 
-fn only_layouts(function: Op<'_>, arguments: Attribute) -> Result<Attribute> {
+/// Of the attributes of the arguments, donations and an entry's layouts.
+fn only_checked(function: Op<'_>, arguments: Attribute, is_entry: bool) -> Result<Attribute> {
     let ctx = function.context();
     let layout = |attributes: Attribute| {
         let mut entries = match attributes.kind(ctx)? {
             AttributeKind::Dictionary(entries) => entries,
             _ => Vec::new(),
         };
-        entries.retain(|entry| entry.0 == "bufferization.buffer_layout");
+        entries.retain(|entry| {
+            entry.0 == DONATED || is_entry && entry.0 == "bufferization.buffer_layout"
+        });
         Attribute::dictionary(ctx, &entries)
     };
     let layouts: Result<Vec<_>, _> = arguments.to_array(ctx)?.into_iter().map(layout).collect();
