@@ -6,12 +6,15 @@
 #include <utility>
 
 #include "llvm/ADT/StringMap.h"
+#include "llvm/BinaryFormat/ELF.h"
+#include "llvm/ExecutionEngine/JITEventListener.h"
 #include "llvm/ExecutionEngine/JITLink/EHFrameSupport.h"
 #include "llvm/ExecutionEngine/JITLink/JITLink.h"
 #include "llvm/ExecutionEngine/Orc/TargetProcess/RegisterEHFrames.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Object/ObjectFile.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/Process.h"
@@ -46,13 +49,45 @@ struct LinkHooks {
   bool (*resolve)(void *, const char *, size_t, bool, uint64_t *);
   void (*define)(void *, const char *, size_t, uint64_t);
   void (*writable)(void *, uint64_t, size_t);
+  void (*function)(void *, const char *, size_t, uint64_t, size_t);
+  bool tellsDebugger, tellsPerf;
 };
 
 struct Linked {
   jitlink::InProcessMemoryManager memory{sys::Process::getPageSizeEstimate()};
   jitlink::JITLinkMemoryManager::FinalizedAlloc allocation;
   orc::ExecutorAddrRange frames;
+  StringMap<uint64_t> sections;
 };
+
+// An object file whose sections have the addresses that they were loaded at, as LLVM's listeners want it.
+struct Placed : RuntimeDyld::LoadedObjectInfo {
+  const Linked &linked;
+
+  // Only functions that no listener calls would use the loader.
+  Placed(Linked &linked) : LoadedObjectInfo(reinterpret_cast<RuntimeDyldImpl &>(linked), {}), linked(linked) {}
+
+  std::unique_ptr<llvm::LoadedObjectInfo> clone() const override { return std::make_unique<Placed>(*this); }
+
+  object::OwningBinary<object::ObjectFile> getObjectForDebug(const object::ObjectFile &file) const override {
+    auto copy = WritableMemoryBuffer::getNewUninitMemBuffer(file.getData().size());
+    char *bytes = static_cast<char *>(std::memcpy(copy->getBufferStart(), file.getData().data(), copy->getBufferSize()));
+    auto *headers = reinterpret_cast<ELF::Elf64_Shdr *>(bytes + reinterpret_cast<ELF::Elf64_Ehdr *>(bytes)->e_shoff);
+    for (object::SectionRef section : file.sections())
+      if (headers[section.getIndex()].sh_flags & ELF::SHF_ALLOC)
+        headers[section.getIndex()].sh_addr = linked.sections.lookup(cantFail(section.getName()));
+    auto placed = cantFail(object::ObjectFile::createObjectFile(*copy));
+    return {std::move(placed), std::move(copy)};
+  }
+};
+
+void announce(MemoryBufferRef object, Linked &linked, const LinkHooks &hooks) {
+  auto file = cantFail(object::ObjectFile::createObjectFile(object));
+  for (JITEventListener *listener : {hooks.tellsDebugger ? JITEventListener::createGDBRegistrationListener() : nullptr,
+                                     hooks.tellsPerf ? JITEventListener::createPerfJITEventListener() : nullptr})
+    if (listener && file->isELF())
+      listener->notifyObjectLoaded(reinterpret_cast<uintptr_t>(&linked), *file, Placed(linked));
+}
 
 // Every step answers at once, so a link is over when `jitlink::link` returns.
 struct Linker : jitlink::JITLinkContext {
@@ -91,6 +126,14 @@ struct Linker : jitlink::JITLinkContext {
       if ((section.getMemProt() & orc::MemProt::Write) != orc::MemProt::None)
         for (jitlink::Block *block : section.blocks())
           hooks.writable(hooks.host, block->getAddress().getValue(), block->getSize());
+    if (hooks.tellsDebugger || hooks.tellsPerf)
+      for (jitlink::Section &section : graph.sections())
+        linked.sections[section.getName()] = jitlink::SectionRange(section).getStart().getValue();
+    if (hooks.tellsPerf)
+      for (jitlink::Symbol *symbol : graph.defined_symbols())
+        if (symbol->hasName() && symbol->isCallable())
+          hooks.function(hooks.host, (*symbol->getName()).data(), (*symbol->getName()).size(),
+                         symbol->getAddress().getValue(), symbol->getSize());
     if (jitlink::Section *frames = jitlink::getEHFrameSection(graph))
       linked.frames = jitlink::SectionRange(*frames).getRange();
     return Error::success();
@@ -130,11 +173,15 @@ LLVMErrorRef mlirExecLink(const char *bytes, size_t length, const LinkHooks *hoo
   auto linked = std::make_unique<Linked>();
   LLVMErrorRef error = nullptr;
   jitlink::link(std::move(*graph), std::make_unique<Linker>(*hooks, *linked, error));
+  if (!error && !linked->sections.empty())
+    announce(object, *linked, *hooks);
   *result = error ? nullptr : linked.release();
   return error;
 }
 
 void mlirExecUnlink(Linked *linked) {
+  if (!linked->sections.empty())
+    JITEventListener::createGDBRegistrationListener()->notifyFreeingObject(reinterpret_cast<uintptr_t>(linked));
   if (!linked->frames.empty())
     consumeError(orc::deregisterEHFrameSection(linked->frames.Start.toPtr<void *>(), linked->frames.size()));
   consumeError(linked->memory.deallocate(std::move(linked->allocation)));

@@ -16,5 +16,7 @@ pub(crate) struct Options {
     pub profile: bool,
     /// The code is for an object file, which has no runtime to call.
     pub standalone: bool,
+    /// The code has the names and lines of its source, for debuggers and profilers.
+    pub debug_info: bool,
     pub target: Target,
 }

@@ -1,6 +1,6 @@
 //! What the optimizer did, for people to read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
 use mlir_core::{Context, Op};
@@ -37,6 +37,41 @@ pub(crate) struct Origin {
     name: String,
     label: Option<String>,
     line_and_column: Option<(u32, u32)>,
+    file: Option<String>,
+}
+
+/// What debuggers and profilers show for generated code.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Label {
+    /// It is fit to be a symbol, as `layer.linalg.matmul.line7` is.
+    pub name: String,
+    pub file: String,
+    pub line: u32,
+}
+
+impl Label {
+    /// Names each numbered kernel after the first of its ops that says most about it.
+    pub fn of_kernels<'a>(
+        members: impl Iterator<Item = (usize, &'a Origin)>,
+    ) -> HashMap<usize, Self> {
+        let mut members: Vec<_> = members.collect();
+        members.sort_by_key(|(_, origin)| match origin.name.as_str() {
+            "linalg.fill" | "linalg.copy" | "linalg.broadcast" => 2,
+            name => u8::from(!name.starts_with("linalg.") || name == "linalg.generic"),
+        });
+        let label = |(kernel, origin): (usize, &Origin)| {
+            let line = origin.line_and_column.map_or(0, |(line, _)| line);
+            let name = format!("{}.{}.line{line}", origin.function, origin.name);
+            let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
+            // LLVM keeps the prefix `llvm.` for itself, and reads a leading digit as a number.
+            let is_taken =
+                name.starts_with("llvm.") || name.starts_with(|c: char| c.is_ascii_digit());
+            let name = if is_taken { format!("_{name}") } else { name };
+            let file = origin.file.clone().unwrap_or_default();
+            (kernel, Self { name, file, line })
+        };
+        members.into_iter().rev().map(label).collect()
+    }
 }
 
 impl Origin {
@@ -50,7 +85,8 @@ impl Origin {
                 .to_owned(),
             name: source_name(op).to_owned(),
             label: source_label(ctx, op.location()).map(str::to_owned),
-            line_and_column: position.map(|position| (position.line, position.column)),
+            line_and_column: (position.as_ref()).map(|position| (position.line, position.column)),
+            file: position.map(|position| position.file),
         }
     }
 }

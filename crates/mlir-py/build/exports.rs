@@ -7,13 +7,16 @@ use std::{env, fs, path::Path, process::Command};
 /// Every function of the C API, and no mangled C++ name.
 const C_API: &str = "mlir[A-Z]*";
 
+/// What a debugger looks for in order to learn of compiled code, even in a stripped library.
+const DEBUGGER: &str = "__jit_debug_*";
+
 pub fn export_c_api(out: &Path) -> Result<()> {
     if env::var("CARGO_CFG_TARGET_OS")? != "linux" {
         println!("cargo::warning=the MLIR C API is exported on Linux only");
         return Ok(());
     }
     let script = out.join("c_api.map");
-    fs::write(&script, format!("{{ global: {C_API}; }};\n"))?;
+    fs::write(&script, format!("{{ global: {C_API}; {DEBUGGER}; }};\n"))?;
     let link = |argument: &str| println!("cargo::rustc-link-arg-cdylib={argument}");
 
     // GNU ld refuses a second version script. Rust ships lld, but not every target defaults to it.

@@ -12,7 +12,7 @@ def test_the_library_exports_the_c_api_and_nothing_of_llvm():
         subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     )
     assert {"mlirOperationWalk", "mlirExecutionEngineCreate", "mlirGPUObjectAttrGet"} <= exported
-    assert [name for name in exported if not name.startswith(("mlir", "PyInit"))] == []
+    assert [name for name in exported if not name.startswith(("mlir", "PyInit", "__jit"))] == []
     assert [name for name in exported if name.startswith("mlirCore")] == []
 
 

@@ -84,6 +84,8 @@ struct Ledger {
 #[derive(Default)]
 pub struct CallState {
     failed: AtomicBool,
+    /// Blocks then belong to the code alone, as if they came from the C library.
+    owns_nothing: bool,
     /// The host's check, and the thread that made the call.
     interrupt: Option<(NonNull<InterruptCheck>, usize)>,
     /// Made on first use: most calls neither allocate nor fail.
@@ -111,6 +113,13 @@ impl CallState {
     pub unsafe fn new(check: Option<&InterruptCheck>) -> Self {
         Self {
             interrupt: check.map(|check| (NonNull::from(check), this_thread())),
+            ..Self::default()
+        }
+    }
+
+    pub fn owning_nothing() -> Self {
+        Self {
+            owns_nothing: true,
             ..Self::default()
         }
     }
@@ -216,8 +225,8 @@ impl CallState {
 
     /// Leaves the remaining blocks allocated, because a global may point to them.
     pub fn release_blocks(&self) {
-        for (_, entry) in self.ledger().blocks.drain() {
-            entry.block.release();
+        if self.ledger.get().is_some() {
+            (self.ledger().blocks.drain()).for_each(|(_, entry)| _ = entry.block.release());
         }
     }
 }
@@ -301,8 +310,8 @@ pub(crate) extern "C" fn aligned_alloc(alignment: usize, size: usize) -> *mut u8
         return std::ptr::null_mut();
     };
     CallState::with_current(|call| match call {
-        Some(call) => call.adopt(block),
-        None => block.release(),
+        Some(call) if !call.owns_nothing => call.adopt(block),
+        _ => block.release(),
     })
 }
 

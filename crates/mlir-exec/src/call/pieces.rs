@@ -110,7 +110,7 @@ impl Part {
 
     pub fn address(&self) -> Result<NonNull<c_void>> {
         let linked = self.get()?.linked.as_ref();
-        (linked.expect("only the host's code is run")).lookup(Piece::ENTRY)
+        (linked.expect("only the host's code is run")).lookup(&self.piece.symbol())
     }
 
     pub fn deferred(self: &Arc<Self>) -> Deferred {

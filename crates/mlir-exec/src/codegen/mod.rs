@@ -31,6 +31,7 @@ use vectorize::Frame;
 use crate::Options;
 use crate::model::{Inputs, Kernel, Nest, Ty};
 use crate::plan::{Choice, Plan, Schedule};
+use crate::report::Label;
 
 /// One function with its tasks, as a module of its own. It refers only to the runtime and to libm.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
@@ -43,14 +44,20 @@ pub(crate) struct Piece {
     pub polls: bool,
     /// Whether it is compiled with the program. Others wait for the first call that needs them.
     pub is_likely: bool,
+    /// With one, it has debug information, and only its own kernel uses it.
+    pub label: Option<Label>,
 }
 
 impl Piece {
+    /// The function in its text. Its object file has that as [`symbol`](Self::symbol).
     pub const ENTRY: &str = "kernel";
 
     /// The name of its function in the program.
     pub fn symbol(&self) -> String {
-        format!("mlir_exec.piece.{}", self.key)
+        match &self.label {
+            Some(label) => format!("{}.{}", label.name, &self.key[..16]),
+            None => format!("mlir_exec.piece.{}", self.key),
+        }
     }
 
     /// The name of the [`Deferred`](mlir_runtime::abi::Deferred) that stands for it.
@@ -72,6 +79,7 @@ pub(crate) struct Generated {
 
 struct Pieces<'a> {
     options: &'a Options,
+    label: Option<&'a Label>,
     written: &'a mut BTreeMap<String, Piece>,
     /// Whether any of them can end its call with an error.
     can_fail: bool,
@@ -101,7 +109,7 @@ impl Pieces<'_> {
         self.can_fail |= emitter.can_fail() || polls || !is_likely || sizes == Sizes::General;
         let mut hasher = blake3::Hasher::new();
         hasher
-            .update(format!("{target} {polls}\n").as_bytes())
+            .update(format!("{target} {polls} {:?}\n", self.label).as_bytes())
             .update(text.as_bytes());
         let key = hasher.finalize().to_hex()[..32].to_owned();
         let piece = (self.written.entry(key.clone())).or_insert(Piece {
@@ -109,6 +117,7 @@ impl Pieces<'_> {
             text,
             polls,
             is_likely,
+            label: self.label.cloned(),
         });
         piece.is_likely |= is_likely;
         piece
@@ -121,12 +130,20 @@ fn emitter_for(name: &str, kernel: &Kernel) -> Emitter {
 
 impl Generated {
     /// Adds the launcher `name`, which takes the kernel's buffers and then its scalars.
-    pub fn add(&mut self, name: &str, kernel: &Kernel, plan: &Plan, options: &Options) {
+    pub fn add(
+        &mut self,
+        name: &str,
+        label: Option<&Label>,
+        kernel: &Kernel,
+        plan: &Plan,
+        options: &Options,
+    ) {
         let emitter = emitter_for(name, kernel);
         let (launcher, parameters) = Codegen::of_parameters(&emitter, &options.target, kernel);
         let launcher = launcher.for_kernel(kernel);
         let pieces = RefCell::new(Pieces {
             options,
+            label,
             written: &mut self.pieces,
             can_fail: false,
         });

@@ -101,7 +101,9 @@ impl Compiler {
         // The check may end the compilation, but the code must not look for it.
         let check = compiler.host.interrupt.take();
         abandon::run(check.as_deref(), move |waiter| {
-            let compiled = secure(Job::start(&compiler, source, waiter)?)?.compile()?;
+            let mut job = secure(Job::start(&compiler, source, waiter)?)?;
+            job.options.debug_info = true;
+            let compiled = job.compile()?;
             Library::new(name, compiler.chosen_target()?, compiled, || {
                 waiter.is_there()
             })

@@ -17,9 +17,11 @@ use crate::kernels::Kernels;
 use crate::model::Kernel;
 use crate::plan::Plan;
 use crate::prepare::{Step, adopt_functions, linked_name, make_safe, may_embed_schedule, prepare};
+use crate::report::Label;
 use crate::signatures::Access;
 use crate::source::{Bytes, Loaded};
 use crate::{Options, Report, Result, Target, Timings, graph, loops, lower, memory, plan};
+use crate::target::Watchers;
 
 pub(super) struct Job<'a> {
     compiler: &'a Compiler,
@@ -65,6 +67,7 @@ impl<'a> Job<'a> {
             polls: compiler.host.interrupt.is_some(),
             profile: compiler.profile,
             standalone: false,
+            debug_info: Watchers::current().any(),
             target: compiler.chosen_target()?,
         };
         let pipelines: Vec<_> = settings.steps.iter().filter_map(Step::pipeline).collect();
@@ -116,7 +119,7 @@ impl<'a> Job<'a> {
                 source.allows_unregistered,
             ),
             (settings, options.target.to_string(), options.polls),
-            options.profile,
+            (options.profile, options.debug_info),
             (
                 callbacks,
                 host.symbols.keys().collect::<Vec<_>>(),
@@ -251,8 +254,8 @@ impl<'a> Job<'a> {
             return unit.into_standalone_object(work.loaded.sites.as_slice());
         }
         self.connect(&mut unit, &work.interface)?;
-        let mut pieces = (generated.pieces.values())
-            .map(|piece| Unit::of_named_piece(piece, &self.options.target));
+        let mut pieces =
+            (generated.pieces.values()).map(|piece| Unit::of_piece(piece, &self.options.target));
         if stage == Stage::Llvm {
             pieces.try_for_each(|piece| unit.module.append(piece?.module.to_bitcode()))?;
             return Ok(unit.to_llvm_ir().into_bytes());
@@ -317,6 +320,11 @@ impl<'a> Job<'a> {
         if lower::only_launches(module.root()?) {
             plan::keep_apart(&mut plans);
         }
+        let origins = kernels
+            .members
+            .iter()
+            .map(|member| (member.kernel, &member.origin));
+        let labels = Label::of_kernels(origins.filter(|_| self.options.debug_info));
         for member in kernels.members {
             let work = plans[member.kernel].describe(member.nest);
             match member.fused {
@@ -334,8 +342,8 @@ impl<'a> Job<'a> {
         }
         self.end("memory")?;
         let mut generated = Generated::default();
-        for ((name, kernel), plan) in kernels.all.iter().zip(&plans) {
-            generated.add(name, kernel, plan, &self.options);
+        for (index, ((name, kernel), plan)) in kernels.all.iter().zip(&plans).enumerate() {
+            generated.add(name, labels.get(&index), kernel, plan, &self.options);
         }
         self.end("codegen")?;
         Ok(generated)
@@ -368,6 +376,9 @@ impl<'a> Job<'a> {
         let module = &mut work.loaded.module();
         let effort = self.effort(module.root()?, generated);
         lower::to_llvm(module, &self.options, &callbacks)?;
+        if self.options.debug_info {
+            lower::keep_lines(module)?;
+        }
         self.end("lower")?;
         let mut unit = Unit::translate(module.root()?, &self.options.target, effort)?;
         unit.add_launchers(&generated.launchers)?;
@@ -400,7 +411,7 @@ impl<'a> Job<'a> {
             .try_for_each(|callback| unit.add_callback(&linked_name(&callback.name), callback))?;
         unit.refuse_coroutines()?;
         unit.track_allocations();
-        unit.finish(true)?;
+        unit.finish(true, self.options.debug_info)?;
         if self.options.polls {
             unit.add_polls()?;
         }

@@ -7,4 +7,4 @@ mod unit;
 pub(crate) use glue::{callback_symbol, entry_name, implements, packed_name, quoted};
 pub(crate) use llvm::{Effort, Linked, Machine, mlirExecRunLoadHook};
 pub use llvm::{LoweredKind, LoweredType};
-pub(crate) use unit::{CONSTRUCT, DESTROY, Unit};
+pub(crate) use unit::{ALLOCATORS, CONSTRUCT, DESTROY, Unit};

@@ -15,6 +15,13 @@ use crate::{Error, Result, Signature, Target};
 pub(crate) const CONSTRUCT: &str = "mlir_exec_construct";
 pub(crate) const DESTROY: &str = "mlir_exec_destroy";
 
+/// The C library's functions for memory, each with the runtime's that keeps track of it.
+pub(crate) const ALLOCATORS: [(&str, &str); 3] = [
+    ("malloc", names::MALLOC),
+    ("aligned_alloc", names::ALIGNED_ALLOC),
+    ("free", names::FREE),
+];
+
 /// The prefixes of intrinsics for other processors, on which LLVM's code generator would abort.
 const FOREIGN_INTRINSICS: &[&str] = &[
     "llvm.nvvm.",
@@ -45,6 +52,14 @@ impl Unit {
         unit.machine.optimize(&mut unit.module)?;
         if piece.polls {
             unit.add_polls()?;
+        }
+        for function in unit.module.functions() {
+            if let Some(task) = function.name().strip_prefix(Piece::ENTRY) {
+                function.rename(&(piece.symbol() + task));
+            }
+        }
+        if let Some(label) = &piece.label {
+            unit.module.label_functions(label);
         }
         Ok(unit)
     }
@@ -95,13 +110,6 @@ impl Unit {
             return Ok(());
         }
         self.module.append(launchers.to_string())
-    }
-
-    /// As [`of_piece`](Self::of_piece), under the name that the program calls it by.
-    pub fn of_named_piece(piece: &Piece, target: &Target) -> Result<Self> {
-        let unit = Self::of_piece(piece, target)?;
-        (unit.module.function(Piece::ENTRY).iter()).for_each(|entry| entry.rename(&piece.symbol()));
-        Ok(unit)
     }
 
     /// Adds the function through which the host calls `symbol`. With `disjoint`, LLVM is told that an
@@ -185,11 +193,7 @@ impl Unit {
 
     /// Sends allocations to the runtime, which frees what a call leaves behind.
     pub fn track_allocations(&mut self) {
-        for (name, tracked) in [
-            ("malloc", names::MALLOC),
-            ("aligned_alloc", names::ALIGNED_ALLOC),
-            ("free", names::FREE),
-        ] {
+        for (name, tracked) in ALLOCATORS {
             if let Some(function) = self
                 .module
                 .function(name)
@@ -202,7 +206,7 @@ impl Unit {
 
     /// Readies the module to run in this process, and optimizes it. With `entries_only`, nothing else
     /// can be looked up, which lets LLVM inline and drop the rest.
-    pub fn finish(&mut self, entries_only: bool) -> Result<()> {
+    pub fn finish(&mut self, entries_only: bool, keeps_lines: bool) -> Result<()> {
         let module = &mut self.module;
         if let Some(variable) = module
             .variables()
@@ -214,11 +218,16 @@ impl Unit {
                 variable.name()
             )));
         }
-        module.strip_debug_info();
+        if !keeps_lines {
+            module.strip_debug_info();
+        }
         module.append(std::mem::take(&mut self.glue).text)?;
         module.gather_structors("llvm.global_ctors", Some(FOLD), CONSTRUCT, false)?;
         module.gather_structors("llvm.global_dtors", None, DESTROY, true)?;
         module.propagate_failures()?;
+        if keeps_lines {
+            module.label_callers();
+        }
         if entries_only {
             let entry = glue::entry_name("");
             for global in module

@@ -19,7 +19,6 @@ pub(crate) use name::{Kind, Name};
 
 use crate::artifact::write_whole;
 use crate::call::{Compiled, Memory, compile_beside};
-use crate::codegen::Piece;
 use crate::engine::{CONSTRUCT, DESTROY};
 use crate::{Error, ErrorKind, Result, Target};
 use elf::Object;
@@ -63,14 +62,9 @@ impl Library {
                 .flat_map(|part| [part.piece.symbol(), part.piece.deferred_symbol()]),
         );
         let (mut imports, mut defined) = (BTreeSet::new(), BTreeSet::new());
-        let mut hide = |object: &[u8], entry: &str| {
+        let mut hide = |object: &[u8]| {
             elf::hide_symbols(object, |symbol, is_defined| {
                 if is_defined {
-                    let symbol = if symbol == Piece::ENTRY {
-                        entry
-                    } else {
-                        symbol
-                    };
                     defined.insert(symbol.to_owned());
                     return Some(name.hidden(symbol));
                 }
@@ -82,14 +76,11 @@ impl Library {
             })
         };
         let mut objects = vec![
-            Object::new("program", hide(&artifact.object, Piece::ENTRY)?),
+            Object::new("program", hide(&artifact.object)?),
             Object::new("globals", elf::globals(&name, &target, memory)?),
         ];
         for part in &pieces {
-            objects.push(Object::new(
-                &part.piece.key,
-                hide(part.object()?, &part.piece.symbol())?,
-            ));
+            objects.push(Object::new(&part.piece.key, hide(part.object()?)?));
         }
         let glue = Glue {
             manifest: Manifest {

@@ -4,6 +4,7 @@ mod failures;
 mod functions;
 mod globals;
 mod lanes;
+mod lines;
 mod parallel;
 mod positions;
 mod stock;
@@ -12,8 +13,10 @@ mod views;
 
 pub(crate) use failures::prepare_for_translation;
 pub(crate) use globals::{Contents, Encoding, Global, take_globals};
+pub(crate) use lines::keep_lines;
 use mlir_core::Op;
 pub(crate) use parallel::outline_parallel_loops;
+pub(crate) use stock::pin_masked_loads;
 
 use crate::ir::Module;
 use crate::read::effects::is_view;

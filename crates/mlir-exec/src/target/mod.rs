@@ -3,11 +3,13 @@
 mod host;
 mod machine;
 mod named;
+mod watchers;
 
 use std::fmt;
 use std::str::FromStr;
 
 pub(crate) use machine::{TargetMachine, take_message};
+pub(crate) use watchers::Watchers;
 
 use crate::{Error, ErrorKind, Result};
 

@@ -252,3 +252,78 @@ fn what_cannot_be_built_names_its_cause() {
         &["@t is thread-local"],
     );
 }
+
+/// `@scratch` allocates a buffer, shows it to `@look` if `shows`, and then fails if its argument is false.
+fn scratch(shows: bool) -> Engine {
+    let look = ["", "call @look(%m) : (memref<?xi8>) -> ()"][usize::from(shows)];
+    let source = format!(
+        r#"func.func private @look(memref<?xi8>)
+        func.func @scratch(%ok: i1, %n: index) -> memref<?xi8> attributes {{llvm.emit_c_interface}} {{
+          %m = memref.alloc(%n) {{alignment = 64}} : memref<?xi8>
+          %one = arith.constant 1 : i8
+          %c0 = arith.constant 0 : index
+          memref.store %one, %m[%c0] : memref<?xi8>
+          {look}
+          cf.assert %ok, "not ok"
+          return %m : memref<?xi8>
+        }}"#
+    );
+    build(Engine::builder().opt_level(0), &source).unwrap()
+}
+
+#[test]
+fn a_failed_call_frees_only_what_nobody_else_has_seen() {
+    static SEEN: Mutex<usize> = Mutex::new(0);
+    extern "C" fn look(allocated: usize) {
+        *SEEN.lock().unwrap() = allocated;
+    }
+    in_own_process(&[], || {
+        let in_use = || unsafe { libc::mallinfo2() }.uordblks;
+        let call = |engine: &Engine, mut ok: bool| {
+            let (mut result, mut size) = (Descriptor::<u8, 1>::default(), 10_000_usize);
+            let mut place = &raw mut result;
+            let function = engine.function("_mlir_ciface_scratch").unwrap();
+            unsafe { function.invoke_packed(&[slot(&mut place), slot(&mut ok), slot(&mut size)]) }
+                .map(|()| result)
+        };
+        let engine = scratch(false);
+        let kept = call(&engine, true).unwrap();
+        let before = in_use();
+        (0..100).for_each(|_| {
+            drop(refused(
+                call(&engine, false),
+                ErrorKind::Kernel,
+                &["not ok"],
+            ))
+        });
+        assert!(in_use() < before + 10_000);
+        assert_eq!(unsafe { *kept.aligned }, 1);
+        unsafe { libc::free(kept.allocated.cast()) };
+
+        let engine = scratch(true);
+        unsafe { engine.register_symbol("look", look as *const _) }.unwrap();
+        call(&engine, false).unwrap_err();
+        unsafe { libc::free(*SEEN.lock().unwrap() as *mut c_void) };
+    });
+}
+
+#[test]
+fn a_lowered_masked_load_stays_ahead_of_a_store() {
+    let source = "llvm.func @swap(%keys: !llvm.ptr, %a: !llvm.ptr) {
+          %k = llvm.load %keys {alignment = 4} : !llvm.ptr -> vector<8xi32>
+          %zeros = llvm.mlir.constant(dense<0> : vector<8xi32>) : vector<8xi32>
+          %mask = llvm.icmp \"sgt\" %k, %zeros : vector<8xi32>
+          %x = llvm.intr.masked.load %a, %mask, %zeros {alignment = 4 : i32} : (!llvm.ptr, vector<8xi1>, vector<8xi32>) -> vector<8xi32>
+          llvm.store %zeros, %a {alignment = 4} : vector<8xi32>, !llvm.ptr
+          %r = llvm.select %mask, %x, %k : vector<8xi1>, vector<8xi32>
+          llvm.store %r, %keys {alignment = 4} : vector<8xi32>, !llvm.ptr
+          llvm.return
+        }";
+    let (mut keys, mut a) = ([1, -2, 3, -4, 5, -6, 7, -8], [9; 8]);
+    let swap = build(Engine::builder(), source)
+        .unwrap()
+        .function("swap")
+        .unwrap();
+    unsafe { swap.invoke_packed(&[slot(&mut slot(&mut keys)), slot(&mut slot(&mut a))]) }.unwrap();
+    assert_eq!((keys, a), ([9, -2, 9, -4, 9, -6, 9, -8], [0; 8]));
+}

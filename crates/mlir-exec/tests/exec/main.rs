@@ -10,6 +10,8 @@ mod checked;
 #[cfg(feature = "cli")]
 mod command_line;
 mod dialects;
+#[cfg(feature = "cli")]
+mod debuggers;
 mod donations;
 mod engine;
 mod failures;

@@ -13,6 +13,7 @@ use llvm_sys::{
     LLVMTypeKind,
 };
 
+use super::lines::position_before;
 use super::{Global, Module, c_name, chain};
 use crate::Result;
 use mlir_runtime::abi::{SMALL_STACK_BUFFER, names};
@@ -241,7 +242,7 @@ impl<'m> Rewriter<'m> {
                     && (self.is_small(instruction) || !is_after_limit)
                 {
                     LLVMInstructionRemoveFromParent(instruction);
-                    LLVMPositionBuilderBefore(self.builder, LLVMGetFirstInstruction(entry));
+                    position_before(self.builder, LLVMGetFirstInstruction(entry));
                     LLVMInsertIntoBuilder(self.builder, instruction);
                 }
             }
@@ -309,7 +310,7 @@ impl<'m> Rewriter<'m> {
             if tick.is_null() {
                 tick = LLVMAddGlobal(self.module.raw, word, name.as_ptr());
             }
-            LLVMPositionBuilderBefore(
+            position_before(
                 self.builder,
                 LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function.raw)),
             );

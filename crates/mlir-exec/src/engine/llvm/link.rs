@@ -2,11 +2,15 @@
 
 use std::collections::HashMap;
 use std::ffi::c_void;
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::ptr::{NonNull, null_mut, with_exposed_provenance, with_exposed_provenance_mut};
 
 use super::native::{LinkHooks, mlirExecLink, mlirExecUnlink};
 use super::take_error;
 use crate::signatures::comma_separated;
+use crate::target::Watchers;
 use crate::{Error, ErrorKind, Result};
 
 /// Machine code in memory. Dropping it unmaps the code.
@@ -77,6 +81,27 @@ unsafe extern "C" fn writable(link: *mut c_void, address: usize, length: usize) 
     link.tables.variables.push((address, length));
 }
 
+/// Adds a line to the file in which `perf report` looks for names. Nothing depends on its success.
+unsafe extern "C" fn function(
+    link: *mut c_void,
+    name: *const u8,
+    length: usize,
+    address: usize,
+    bytes: usize,
+) {
+    // SAFETY: the linker passes its link and a live name.
+    let name = unsafe { open(link, name, length) }.1.replace('\n', " ");
+    let mut options = OpenOptions::new();
+    options
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .custom_flags(libc::O_NOFOLLOW);
+    if let Ok(mut map) = options.open(format!("/tmp/perf-{}.map", std::process::id())) {
+        _ = map.write_all(format!("{address:x} {bytes:x} {name}\n").as_bytes());
+    }
+}
+
 impl Linked {
     /// Links an object of this compiler's. `lookup` gives the address of each symbol that it lacks.
     pub fn new(object: &[u8], lookup: &dyn Fn(&str) -> Option<usize>) -> Result<Self> {
@@ -92,6 +117,9 @@ impl Linked {
             resolve,
             define,
             writable,
+            function,
+            tells_debugger: Watchers::current().debugger,
+            tells_perf: Watchers::current().perf,
         };
         // SAFETY: the hooks fit `link`, which outlives the call, and the error is ours.
         let outcome = unsafe {

@@ -4,6 +4,7 @@
 //! LLVM IR, so the engine talks to LLVM directly.
 
 mod early_return;
+mod lines;
 mod link;
 mod machine;
 mod module;

@@ -15,6 +15,10 @@ pub(super) struct LinkHooks {
     pub define: unsafe extern "C" fn(*mut c_void, *const u8, usize, usize),
     /// Notes the address and the length of memory that the code may write.
     pub writable: unsafe extern "C" fn(*mut c_void, usize, usize),
+    /// Notes the name, the address and the length of a function, if perf is to be told.
+    pub function: unsafe extern "C" fn(*mut c_void, *const u8, usize, usize, usize),
+    pub tells_debugger: bool,
+    pub tells_perf: bool,
 }
 
 unsafe extern "C" {

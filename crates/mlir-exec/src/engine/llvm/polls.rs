@@ -7,6 +7,7 @@ use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 
 use super::early_return::Signal;
+use super::lines::position_before;
 use super::{Global, Module};
 use crate::Result;
 use mlir_runtime::abi::names;
@@ -32,7 +33,7 @@ impl Module {
         unsafe {
             let builder = LLVMCreateBuilderInContext(self.context);
             for branch in latches {
-                LLVMPositionBuilderBefore(builder, branch);
+                position_before(builder, branch);
                 LLVMBuildCall2(
                     builder,
                     LLVMGlobalGetValueType(poll),

@@ -73,6 +73,11 @@ pub(super) fn lower(module: &mut Module<'_>) -> Result<()> {
     module.rewrite(|op| may_be_poison(op) || may_be_moved(op), pin)
 }
 
+/// For a module that was lowered elsewhere.
+pub(crate) fn pin_masked_loads(module: &mut Module<'_>) -> Result<()> {
+    module.rewrite(may_be_moved, pin)
+}
+
 /// LLVM merges a masked load into a `select` on the same mask, and so moves it past stores. Its
 /// vectorizer makes that pair of a load that a branch hands on.
 fn may_be_moved(op: Op<'_>) -> bool {

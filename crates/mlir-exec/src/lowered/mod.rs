@@ -1,20 +1,25 @@
 //! The engine for IR that its user has lowered.
 
+mod escapes;
+
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use mlir_core::Op;
 
 use crate::artifact::write_whole;
 use crate::call::{Code, Libraries};
-use crate::engine::{Effort, LoweredType, Machine, Unit, implements, packed_name};
-use crate::lower::prepare_for_translation;
+use crate::engine::{ALLOCATORS, Effort, LoweredType, Machine, Unit, implements, packed_name};
+use crate::lower::{keep_lines, pin_masked_loads, prepare_for_translation};
 use crate::prepare::{adopt_machine, spell_out_small_resources};
 use crate::source::Source;
+use crate::target::Watchers;
 use crate::{Error, ErrorKind, Result, Signature, Signatures, Target};
 use mlir_runtime::CallState;
 
@@ -90,7 +95,14 @@ impl EngineBuilder {
         let module = &mut loaded.module();
         adopt_machine(module, &target)?;
         spell_out_small_resources(module)?;
+        pin_masked_loads(module)?;
         prepare_for_translation(module)?;
+        let can_fail = !module.sites.as_slice().is_empty();
+        let keeps_to_itself = can_fail && !escapes::may_hand_out_memory(module.root()?);
+        let keeps_lines = Watchers::current().any();
+        if keeps_lines {
+            keep_lines(module)?;
+        }
         let mut unit = Unit::translate(module.root()?, &target, Effort::Level(level))?;
         let bitcode = unit.module.to_bitcode();
         let declared = unit.module.functions().into_iter();
@@ -102,7 +114,12 @@ impl EngineBuilder {
         // SAFETY: the caller vouches for the libraries.
         let libraries = unsafe { Libraries::open(&self.libraries) }?;
         unit.forget_builtins(|name| libraries.own(name).is_some());
-        unit.finish(false)?;
+        let is_replaced = |(name, _): &(&str, _)| libraries.own(name).is_some();
+        let is_tracked = keeps_to_itself && !ALLOCATORS.iter().any(is_replaced);
+        if is_tracked {
+            unit.track_allocations();
+        }
+        unit.finish(false, keeps_lines)?;
         let code = Code::new(unit.into_object()?, loaded.sites.into_vec(), libraries);
         Ok(Engine(Arc::new(EngineParts {
             code,
@@ -112,6 +129,7 @@ impl EngineBuilder {
             target,
             level,
             pic: self.pic,
+            frees_after_failure: is_tracked.into(),
         })))
     }
 
@@ -175,6 +193,8 @@ struct EngineParts {
     target: Target,
     level: u8,
     pic: bool,
+    /// Whether nothing can still refer to the memory that a failed call allocated.
+    frees_after_failure: AtomicBool,
 }
 
 /// Machine code for IR that you lowered to the LLVM dialect yourself. It is cheap to clone.
@@ -200,7 +220,13 @@ impl Engine {
     /// # Safety
     /// `address` has the type that the IR declares, and stays valid for as long as the engine.
     pub unsafe fn register_symbol(&self, name: &str, address: *const c_void) -> Result<()> {
-        self.0.code.register(name, address.expose_provenance())
+        let address = address.expose_provenance();
+        self.0.code.register(name, address)?;
+        if let Some((_, tracked)) = ALLOCATORS.iter().find(|allocator| allocator.0 == name) {
+            self.0.frees_after_failure.store(false, Relaxed);
+            self.0.code.register(tracked, address)?;
+        }
+        Ok(())
     }
 
     /// The parameters and result of a function that the module declares but does not define.
@@ -264,11 +290,15 @@ impl Engine {
     /// # Errors
     /// With the assertion's message and location. What the failed function returned is meaningless.
     pub fn catch_failures<T>(&self, calls: impl FnOnce() -> T) -> Result<T> {
-        let call = CallState::default();
-        let value = call.run(calls);
+        self.run(CallState::owning_nothing(), calls)
+    }
+
+    fn run<T>(&self, call: CallState, code: impl FnOnce() -> T) -> Result<T> {
+        let value = call.run(code);
         if call.failed() {
             Err(call.take_fault(self.0.code.sites()).into())
         } else {
+            call.release_blocks();
             Ok(value)
         }
     }
@@ -341,7 +371,8 @@ impl Function {
     /// Calls the function with a pointer to each argument, and then one to where the result goes.
     ///
     /// # Errors
-    /// If the number of pointers is wrong or one is null, or if an assertion fails.
+    /// If the number of pointers is wrong or one is null, or if an assertion fails. What the call
+    /// had allocated is then freed, unless the module can store addresses or pass them to native code.
     ///
     /// # Safety
     /// Each pointer is to a value of its [lowered type](Self::parameters), and the function is sound
@@ -371,9 +402,12 @@ impl Function {
                 format!("pointer {index} for @{name} is null"),
             ));
         }
+        let call = match self.engine.0.frees_after_failure.load(Relaxed) {
+            true => CallState::default(),
+            false => CallState::owning_nothing(),
+        };
         // SAFETY: the count is right, and the caller vouches for the values.
-        self.engine
-            .catch_failures(|| unsafe { (self.packed)(slots.as_ptr()) })
+        (self.engine).run(call, || unsafe { (self.packed)(slots.as_ptr()) })
     }
 }
 
