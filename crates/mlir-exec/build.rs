@@ -27,6 +27,13 @@ fn hash_of_sources() -> std::io::Result<blake3::Hash> {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rustc-env=MLIR_EXEC_BUILD={}", hash_of_sources()?);
+    println!("cargo::rerun-if-env-changed=DOCS_RS");
+    if std::env::var_os("DOCS_RS").is_some() {
+        return Ok(());
+    }
+    let include = std::env::var("DEP_MLIR_CORE_NATIVE_INCLUDE")?;
+    (cc::Build::new().include(&include).file("native/targets.c"))
+        .try_compile("mlir_exec_targets")?;
     let mut native = cc::Build::new();
     native
         .cpp(true)
@@ -37,7 +44,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .define("NDEBUG", None)
         .flag("-fno-exceptions")
         .flag("-fvisibility=hidden")
-        .include(std::env::var("DEP_MLIR_CORE_NATIVE_INCLUDE")?)
+        .include(include)
         .file("native/llvm.cpp");
     if std::env::var("DEP_MLIR_CORE_NATIVE_RTTI")? == "false" {
         native.flag("-fno-rtti");

@@ -9,12 +9,12 @@ mod soak;
 mod toolchain;
 mod workspace;
 
-use std::ffi::OsString;
 use std::process::ExitCode;
 
+use clap::Parser;
+
 fn main() -> ExitCode {
-    let args: Vec<OsString> = std::env::args_os().skip(1).collect();
-    match commands::dispatch(&args) {
+    match commands::Command::parse().run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

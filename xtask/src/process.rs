@@ -1,8 +1,8 @@
 //! Running other programs, with errors that name them.
 
-use std::path::{Path, PathBuf};
+use std::fmt;
+use std::path::Path;
 use std::process::{Command, ExitStatus};
-use std::{env, fmt};
 
 use anyhow::{Context, Result, bail};
 
@@ -78,11 +78,4 @@ fn describe(command: &Command) -> String {
         words.push("...".into());
     }
     words.join(" ")
-}
-
-/// Finds a program on `PATH`.
-pub fn which(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?)
-        .map(|directory| directory.join(name))
-        .find(|path| path.is_file())
 }

@@ -7,7 +7,21 @@ use std::error::Error;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+/// Documentation is built without LLVM, and links nothing.
+fn use_stored_modules() -> Result<()> {
+    let out = std::path::PathBuf::from(std::env::var("OUT_DIR")?);
+    for file in ["dialects.rs", "operands.rs"] {
+        std::fs::copy(format!("generated/{file}"), out.join(file)).map_err(|error| {
+            format!("cannot read generated/{file}: {error}. Run `cargo xtask docs`")
+        })?;
+    }
+    Ok(())
+}
+
 fn main() -> Result<()> {
+    if std::env::var_os("CARGO_CFG_MLIR_DOCS").is_some() {
+        return use_stored_modules();
+    }
     let llvm = llvm::Llvm::find()?;
     dialects::generate(&llvm)?;
     println!("cargo:rerun-if-changed=native");

@@ -37,7 +37,14 @@ mod view;
 
 pub use half::{bf16, f16};
 /// The C API, for use with the `as_raw` and `from_raw` functions.
+#[cfg(not(mlir_docs))]
 pub use mlir_sys as sys;
+/// The C API, for use with the `as_raw` and `from_raw` functions. It is the crate `mlir-sys`.
+#[cfg(mlir_docs)]
+#[allow(warnings, unsafe_op_in_unsafe_fn)]
+pub mod sys {
+    include!("../generated/bindings.rs");
+}
 pub use num_bigint::BigInt;
 pub use num_complex::Complex;
 

@@ -104,7 +104,9 @@ pub use {half, mlir_core, ndarray, num_complex};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/getting-started.md")]
 #[doc = include_str!("../../../docs/kernels.md")]
 #[doc = include_str!("../../../docs/models.md")]
 #[doc = include_str!("../../../docs/saving.md")]
+#[doc = include_str!("../../../docs/shipping.md")]
 struct Manual;

@@ -38,7 +38,8 @@ def prepare_metadata_for_build_wheel(*args: Any, **kwargs: Any) -> str:
 
 
 def build_sdist(*args: Any, **kwargs: Any) -> str:
-    raise SystemExit("mlir-py has no sdist: install from a checkout, or use `cargo xtask wheel`.")
+    _require_cargo()
+    return maturin.build_sdist(*args, **kwargs)
 
 
 def build_editable(*args: Any, **kwargs: Any) -> str:

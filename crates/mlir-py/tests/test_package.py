@@ -16,6 +16,13 @@ def test_the_library_exports_the_c_api_and_nothing_of_llvm():
     assert [name for name in exported if name.startswith("mlirCore")] == []
 
 
+def test_the_library_needs_no_symbol_that_was_new_in_debian_12():
+    command = ["nm", "--dynamic", "--undefined-only", mlir.get_c_api_path()]
+    needed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "malloc@" in needed
+    assert "arc4random" not in needed and "condition_variable4wait" not in needed
+
+
 def test_building_ir_does_not_import_numpy(run_python):
     script = "import sys, mlir.dialects.scf, mlir.passmanager; print('numpy' in sys.modules)"
     assert run_python(script) == "False\n"
@@ -23,7 +30,8 @@ def test_building_ir_does_not_import_numpy(run_python):
 
 def test_the_manuals_examples_run():
     root = Path(__file__).parents[3]
-    pages = ["README.md", "docs/python.md", "docs/saving.md", "docs/inputs.md"]
+    pages = ["getting-started", "inputs", "python", "python-kernels", "saving", "shipping"]
+    pages = ["README.md", *(f"docs/{page}.md" for page in pages)]
     manual = "".join((root / page).read_text() for page in pages)
     examples = re.findall(r"```python\n(.*?)```", manual, flags=re.DOTALL)
     assert examples

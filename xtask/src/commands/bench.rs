@@ -2,18 +2,10 @@ use std::ffi::OsString;
 
 use anyhow::{Result, bail};
 
-use super::command::Command;
 use crate::built::{Built, JSON_MESSAGES};
 use crate::process::CommandExt;
 use crate::python::Python;
 use crate::workspace::Workspace;
-
-pub const COMMAND: Command = Command {
-    name: "bench",
-    arguments: "[NAME] [BENCHMARK ARGUMENTS]",
-    summary: "Run one benchmark, or all of them",
-    run,
-};
 
 /// Targets of `benches`. Each has a feature of its name, which keeps its peers out of other builds.
 pub const CARGO_BENCHMARKS: &[&str] = &["ir", "calls", "kernels"];
@@ -57,7 +49,7 @@ fn python(workspace: &Workspace, script: &str, peers: &str, args: &[OsString]) -
         .run()
 }
 
-fn run(args: &[OsString]) -> Result<()> {
+pub fn run(args: &[OsString]) -> Result<()> {
     let others = OTHER_BENCHMARKS.iter().map(|(name, _)| name);
     let all: Vec<&str> = CARGO_BENCHMARKS.iter().chain(others).copied().collect();
     let (names, args) = match args.split_first() {

@@ -1,25 +1,10 @@
-use std::ffi::OsString;
-
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
-use super::command::Command;
 use crate::toolchain::LINKS;
 use crate::workspace::Workspace;
 
-pub const COMMAND: Command = Command {
-    name: "env",
-    arguments: "[--json]",
-    summary: "Print the .cargo/config.toml for a crate outside the checkout, or its variables as JSON",
-    run,
-};
-
-fn run(args: &[OsString]) -> Result<()> {
-    let json = match args {
-        [] => false,
-        [flag] if flag == "--json" => true,
-        _ => return Err(COMMAND.reject(args)),
-    };
+pub fn run(json: bool) -> Result<()> {
     let workspace = Workspace::set_up()?;
     let mut variables = Map::new();
     // The links' targets, which outlive the checkout.

@@ -1,28 +1,13 @@
-use std::ffi::OsString;
-
 use anyhow::{Result, bail};
 
 use super::bench::CARGO_BENCHMARKS;
-use super::command::Command;
 use crate::api;
 use crate::built::{Built, JSON_MESSAGES};
 use crate::process::CommandExt;
 use crate::python::{self, Python};
 use crate::workspace::Workspace;
 
-pub const COMMAND: Command = Command {
-    name: "lint",
-    arguments: "[--benches]",
-    summary: "Check format, lints and the public API; --benches adds the benchmarks and fuzz targets",
-    run,
-};
-
-fn run(args: &[OsString]) -> Result<()> {
-    let benches = match args {
-        [] => false,
-        [flag] if flag == "--benches" => true,
-        _ => return Err(COMMAND.reject(args)),
-    };
+pub fn run(benches: bool) -> Result<()> {
     let workspace = Workspace::set_up()?;
     // Every check runs, so that one pass shows all there is to fix.
     let mut outcomes = vec![

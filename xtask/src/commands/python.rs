@@ -2,20 +2,12 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 
-use super::command::Command;
 use crate::built::{Built, JSON_MESSAGES};
 use crate::process::CommandExt;
 use crate::python::{self, Python};
 use crate::workspace::Workspace;
 
-pub const COMMAND: Command = Command {
-    name: "python",
-    arguments: "[--release] [PYTHON ARGUMENTS]",
-    summary: "Build the `mlir` package into target/python, and run Python with it if given arguments",
-    run,
-};
-
-fn run(args: &[OsString]) -> Result<()> {
+pub fn run(args: &[OsString]) -> Result<()> {
     let release = args.first().is_some_and(|first| first == "--release");
     let args = &args[usize::from(release)..];
     let workspace = Workspace::set_up()?;

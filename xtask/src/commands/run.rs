@@ -4,18 +4,10 @@ use std::process;
 
 use anyhow::{Context, Result};
 
-use super::command::Command;
 use crate::built::{Built, JSON_MESSAGES};
 use crate::workspace::Workspace;
 
-pub const COMMAND: Command = Command {
-    name: "run",
-    arguments: "FILE.mlir [--entry NAME] ARG... [-o OUT.npy]...",
-    summary: "Compile a kernel and call it, with mlir-run",
-    run,
-};
-
-fn run(args: &[OsString]) -> Result<()> {
+pub fn run(args: &[OsString]) -> Result<()> {
     let mut build = Workspace::set_up()?.cargo("build");
     build.args(["--release", "-p", "mlir-exec", "--features", "cli"]);
     build.args(["--bin", "mlir-run", JSON_MESSAGES]);

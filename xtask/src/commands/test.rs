@@ -2,19 +2,11 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 
-use super::command::Command;
 use crate::process::CommandExt;
 use crate::python::{self, Python};
 use crate::workspace::Workspace;
 
-pub const COMMAND: Command = Command {
-    name: "test",
-    arguments: "[CARGO ARGUMENTS]",
-    summary: "Run all the tests, or with arguments only Rust's",
-    run,
-};
-
-fn run(args: &[OsString]) -> Result<()> {
+pub fn run(args: &[OsString]) -> Result<()> {
     let workspace = Workspace::set_up()?;
     workspace.cargo_on_all("test").args(args).run()?;
     if args.is_empty() && workspace.has_package(python::PACKAGE) {

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
+use which::which;
 
 use crate::built::Built;
-use crate::process::{CommandExt, Failed, which};
+use crate::process::{CommandExt, Failed};
 use crate::python::{self, Python};
 use crate::workspace::{self, Workspace};
 
@@ -85,7 +86,7 @@ impl Soak {
 
 pub(super) fn require(program: &str, package: &str) -> Result<()> {
     ensure!(
-        which(program).is_some(),
+        which(program).is_ok(),
         "`{program}` is not on PATH: install the package {package}"
     );
     Ok(())

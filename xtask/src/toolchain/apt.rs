@@ -7,10 +7,11 @@ use std::process::Command;
 use std::{fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
+use which::which;
 
 use super::found::{MAJOR, ways_to_install};
 use super::lock::Lock;
-use crate::process::{CommandExt, which};
+use crate::process::CommandExt;
 
 /// `@` stands for LLVM's major version.
 const PACKAGES: &[&str] = &[
@@ -38,7 +39,7 @@ const WITHOUT_HOOKS: &str = "#clear APT::Update::Pre-Invoke;\n\
 pub fn require_client() -> Result<()> {
     for program in ["apt-get", "apt-cache", "dpkg-deb"] {
         ensure!(
-            which(program).is_some(),
+            which(program).is_ok(),
             "found no LLVM {MAJOR} with MLIR, and no {program} to get one with\n\n{}",
             ways_to_install()
         );

@@ -20,8 +20,7 @@ pub fn ways_to_install() -> String {
         "To install LLVM {MAJOR} with MLIR yourself, use one of:\n    \
          sudo apt-get install llvm-{MAJOR}-dev libmlir-{MAJOR}-dev mlir-{MAJOR}-tools \
          libpolly-{MAJOR}-dev clang-{MAJOR} libzstd-dev zlib1g-dev\n    \
-         brew install llvm@{MAJOR}\n    \
-         conda install -c conda-forge mlir={MAJOR} llvmdev={MAJOR} clangdev={MAJOR}\n\
+         brew install llvm@{MAJOR}\n\
          and, if it is not then found:\n    \
          cargo xtask llvm --prefix DIRECTORY"
     )

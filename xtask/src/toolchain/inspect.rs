@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use which::which;
 
 use super::found::{MAJOR, Toolchain, entries, file_name};
 use super::links::{CLANG, LIBCLANG, Link};
-use crate::process::{CommandExt, which};
+use crate::process::CommandExt;
 
 /// Checks `prefix`. Given a `checkout`, a prefix without clang may borrow the user's or the system's.
 pub fn inspect(prefix: &Path, checkout: Option<&Path>) -> Result<Toolchain> {
@@ -56,7 +57,7 @@ pub fn inspect(prefix: &Path, checkout: Option<&Path>) -> Result<Toolchain> {
     let clang = Some(prefix.join("bin/clang"))
         .filter(|clang| clang.is_file())
         .or_else(|| borrowed(&CLANG))
-        .or_else(|| checkout.and_then(|_| which("clang")))
+        .or_else(|| checkout.and_then(|_| which("clang").ok()))
         .context("it lacks clang: install that, or set CLANG_PATH to the program")?;
     Ok(Toolchain {
         prefix,
@@ -76,7 +77,9 @@ fn has_libclang(directory: &Path) -> bool {
 }
 
 fn system_libclang() -> Option<PathBuf> {
-    let clang = which("clang").and_then(|clang| clang.canonicalize().ok());
+    let clang = which("clang")
+        .ok()
+        .and_then(|clang| clang.canonicalize().ok());
     let beside_clang = clang.and_then(|clang| Some(clang.parent()?.parent()?.join("lib")));
     let others = [
         "/usr/lib64",

@@ -14,8 +14,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, anyhow};
+use which::which;
 
-use crate::process::{CommandExt, which};
+use crate::process::CommandExt;
 pub use found::Toolchain;
 use found::{MAJOR, ways_to_install};
 use inspect::inspect;
@@ -81,7 +82,9 @@ fn search(root: &Path) -> Result<Toolchain> {
 fn usual_places() -> Vec<PathBuf> {
     let mut places = Vec::from_iter(env::var_os("CONDA_PREFIX").map(PathBuf::from));
     for name in [&format!("llvm-config-{MAJOR}"), "llvm-config"] {
-        let prefix = which(name).and_then(|tool| Command::new(tool).arg("--prefix").read().ok());
+        let prefix = which(name)
+            .ok()
+            .and_then(|tool| Command::new(tool).arg("--prefix").read().ok());
         places.extend(prefix.map(PathBuf::from));
     }
     let homebrews = ["/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew"];

@@ -79,14 +79,19 @@ fn env_prints_paths_that_outlive_the_checkout() {
 fn mistakes_are_named_before_any_download() {
     let sandbox = Sandbox::new();
     for (args, message) in [
-        (&["tset"][..], "no command `tset`"),
+        (&["tset"][..], "'test'"),
         (&["bench", "kernel"], "choose from ir, calls, kernels"),
-        (&["llvm", "--prefix"], "usage: cargo xtask llvm"),
-        (&["soak", "fuz"], "choose from handles, dialects"),
-        (&["soak", "--seconds", "0"], "usage: cargo xtask soak"),
-        (&["env", "--toml"], "cannot use `--toml`"),
+        (&["llvm", "--prefix"], "a value is required"),
+        (&["soak", "fuz"], "handles, dialects"),
+        (&["soak", "--seconds", "0"], "--seconds"),
+        (&["env", "--toml"], "--toml"),
     ] {
-        fails_saying(&mut sandbox.xtask(args), &[message]);
+        let output = sandbox.xtask(args).output().unwrap();
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            !output.status.success() && complaint.contains(message),
+            "{complaint}"
+        );
     }
     assert!(!sandbox.path("cache").exists());
 }

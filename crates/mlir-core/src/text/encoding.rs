@@ -1,6 +1,7 @@
 //! Source files as editors save them.
 
 use crate::{Error, ErrorKind, Result};
+use encoding_rs::{Encoding, UTF_8};
 use std::borrow::Cow;
 
 /// How the files start that are most often given by mistake.
@@ -37,31 +38,22 @@ pub fn decode_source(source: &[u8]) -> Result<Cow<'_, [u8]>> {
     {
         return Err(not_mlir(&format!("it is {format}")));
     }
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = bytes.as_chunks();
-        let text =
-            char::decode_utf16(pairs.iter().map(|&pair| unit(pair))).collect::<Result<String, _>>();
-        match text {
-            Ok(text) if odd.is_empty() && !text.contains('\0') => Ok(Cow::Owned(text.into_bytes())),
-            Ok(_) if !odd.is_empty() => {
-                Err(not_mlir("it ends in the middle of a UTF-16 character"))
-            }
-            _ => Err(not_mlir(BINARY)),
+    match Encoding::for_bom(source) {
+        Some((encoding, mark)) if encoding == UTF_8 => Ok(source[mark..].into()),
+        Some((encoding, mark)) => encoding
+            .decode_without_bom_handling_and_without_replacement(&source[mark..])
+            .map(|text| text.into_owned().into_bytes().into())
+            .ok_or_else(|| {
+                not_mlir("it is marked as UTF-16, but is cut short or is not valid as such")
+            }),
+        None if !is_bytecode(source) && source.iter().take(1024).any(|&byte| byte == 0) => {
+            Err(not_mlir(
+                "it holds NUL bytes, so it is binary data, or UTF-16 without a byte order mark; save text as UTF-8",
+            ))
         }
-    };
-    match source {
-        _ if is_bytecode(source) => Ok(Cow::Borrowed(source)),
-        [0xef, 0xbb, 0xbf, text @ ..] => Ok(Cow::Borrowed(text)),
-        [0xff, 0xfe, text @ ..] => utf16(text, u16::from_le_bytes),
-        [0xfe, 0xff, text @ ..] => utf16(text, u16::from_be_bytes),
-        [1..=127, 0, ..] => utf16(source, u16::from_le_bytes),
-        [0, 1..=127, ..] => utf16(source, u16::from_be_bytes),
-        _ if source.iter().take(1024).any(|&byte| byte == 0) => Err(not_mlir(BINARY)),
-        _ => Ok(Cow::Borrowed(source)),
+        None => Ok(source.into()),
     }
 }
-
-const BINARY: &str = "it holds NUL bytes or other binary data";
 
 fn not_mlir(cause: &str) -> Error {
     Error::new(

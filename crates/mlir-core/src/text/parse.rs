@@ -16,8 +16,8 @@ const FAILED: &str = "the source could not be parsed";
 impl Context {
     /// Parses text or bytecode into a verified module, which becomes a root.
     ///
-    /// Top-level ops that are not one module are put in one. Text may be UTF-8 or UTF-16, with or
-    /// without a byte order mark. An empty source is an empty module.
+    /// Top-level ops that are not one module are put in one. Text is UTF-8, or UTF-16 with a byte
+    /// order mark. An empty source is an empty module.
     pub fn parse_module(&mut self, source: impl AsRef<[u8]>) -> Result<OpId> {
         self.parse_module_named(source, UNNAMED)
     }

@@ -62,6 +62,29 @@ pub(super) fn pass_names(text: &str) -> impl Iterator<Item = &str> {
     elements(text).into_iter().map(|element| element.name)
 }
 
+/// Leaves out each `llvm-use-default-visibility` that names no visibility. It would change nothing,
+/// and MLIR reads unset memory when it prints one.
+pub(super) fn without_unprintable(text: &str) -> String {
+    let (mut kept, mut end) = (String::new(), 0);
+    for Element { name, options, .. } in elements(text) {
+        if name == "llvm-use-default-visibility" && options.trim().is_empty() {
+            let start = name.as_ptr().addr() - text.as_ptr().addr();
+            let rest = text[start + name.len()..].trim_start();
+            let rest = (rest
+                .strip_prefix('{')
+                .and_then(|braces| braces.split_once('}')))
+            .map_or(rest, |(_, rest)| rest);
+            let next = rest.trim_start().strip_prefix(',');
+            kept += &text[end..start];
+            if next.is_none() {
+                kept.truncate(kept.trim_end().trim_end_matches(',').len());
+            }
+            end = text.len() - next.unwrap_or(rest).len();
+        }
+    }
+    kept + &text[end..]
+}
+
 /// Refuses a named pipeline whose passes are for another op. MLIR checks this only of single passes.
 pub(super) fn check_named_pipelines(text: &str, outer: &str) -> Result<()> {
     for Element {

@@ -1,5 +1,6 @@
 //! MLIR's own lists of passes, built anew for each run.
 
+use super::anchors::without_unprintable;
 use crate::context::global::register_passes;
 use crate::ffi::{self, string_ref};
 use crate::text::nesting::with_room_for;
@@ -25,6 +26,7 @@ impl Drop for NativePipeline {
 /// # Safety
 /// The pipeline must be live.
 pub(super) unsafe fn add_text(pipeline: sys::MlirOpPassManager, text: &str) -> Result<()> {
+    let text = &without_unprintable(text);
     let (terminated, mut added) = ([text.as_bytes(), &[0]].concat(), false);
     let text = &terminated[..text.len()];
     let mut add = |write, data| {

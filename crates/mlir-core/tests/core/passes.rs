@@ -234,3 +234,20 @@ fn an_irdl_dialect_verifies_its_ops() {
         "i32",
     );
 }
+
+#[test]
+fn a_pass_whose_default_option_has_no_name_can_be_printed() {
+    for (passes, printed) in [
+        ("PASS", ""),
+        ("cse, PASS{ } ,PASS", "cse"),
+        ("PASS,builtin.module(PASS),cse", "builtin.module(),cse"),
+        ("PASS{visibility=hidden}", "PASS{visibility=hidden}"),
+    ] {
+        let spell =
+            |text| format!("builtin.module({text})").replace("PASS", "llvm-use-default-visibility");
+        assert_eq!(
+            PassManager::parse(&spell(passes)).unwrap().to_string(),
+            spell(printed)
+        );
+    }
+}

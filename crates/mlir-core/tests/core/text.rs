@@ -23,8 +23,6 @@ fn a_source_parses_the_same_however_it_was_saved() {
         format!("\u{feff}{}", source.replace('\n', "\r\n")).into_bytes(),
         utf16("\u{feff}", u16::to_le_bytes),
         utf16("\u{feff}", u16::to_be_bytes),
-        utf16("", u16::to_le_bytes),
-        utf16("", u16::to_be_bytes),
         source.replace('\n', "\r").into_bytes(),
         [
             b"// Caf\xe9 in Latin-1\n",
@@ -61,13 +59,14 @@ fn bad_sources_name_the_cause_and_leave_nothing() {
         "note: see existing symbol",
     );
     let zeroed = format!("{FUNCTION}{}\0\0", "\n".repeat(2000));
-    let wrong: [(&[u8], _); 9] = [
+    let wrong: [(&[u8], _); 10] = [
         (b"\x93NUMPY\x01\x00", "a NumPy array"),
         (b"BC\xc0\xde\x35\x14", "LLVM bitcode"),
         (b"; ModuleID = 'a.c'", "LLVM IR"),
         (b"\x7fELF\x02\x01", "ELF"),
         (b"\xff\xfe\0\0m\0\0\0", "UTF-32"),
-        (b"\xff\xfem\0o", "middle of a UTF-16"),
+        (b"\xff\xfem\0o", "UTF-16, but is cut short"),
+        (b"m\0o\0", "UTF-16 without a byte order mark"),
         (b"\x01\x02\0\x03", "binary data"),
         (zeroed.as_bytes(), "line 2005: it holds a NUL"),
         (

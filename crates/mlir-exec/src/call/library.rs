@@ -1,55 +1,67 @@
 //! Shared libraries, and the symbols of this process.
 
 use std::collections::HashMap;
-use std::ffi::{CStr, CString, OsString, c_int, c_void};
+use std::ffi::{CStr, OsStr, OsString, c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
+use libloading::os::unix::{Library, RTLD_NOW};
+
 use crate::engine::mlirExecRunLoadHook;
 use crate::{Error, ErrorKind, Result};
 
 /// A loaded library. It is never unloaded, since it may have started threads or handed out memory.
-#[derive(Clone, Copy)]
-struct Handle(*mut c_void);
-
-// SAFETY: the dynamic loader does its own locking.
-unsafe impl Send for Handle {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Handle {}
+struct Handle {
+    library: ManuallyDrop<Library>,
+    /// It is the same each time that one library is opened.
+    id: usize,
+}
 
 impl Handle {
+    fn new(library: Library) -> Self {
+        let raw = library.into_raw();
+        // SAFETY: the pointer has just come from a library.
+        let library = ManuallyDrop::new(unsafe { Library::from_raw(raw) });
+        Self {
+            library,
+            id: raw.addr(),
+        }
+    }
+
     /// # Safety
     /// Loading runs the library's initializers.
-    unsafe fn open(name: &CStr, flags: c_int) -> Result<Self, String> {
+    unsafe fn open(name: impl AsRef<OsStr>, flags: c_int) -> Result<Self, String> {
         // SAFETY: the caller vouches for the library.
-        let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | flags) };
-        if handle.is_null() {
-            // SAFETY: after a failure the loader has a message for this thread.
-            return Err(unsafe { CStr::from_ptr(libc::dlerror()) }
-                .to_string_lossy()
-                .into_owned());
-        }
-        Ok(Self(handle))
+        let opened = unsafe { Library::open(Some(name), RTLD_NOW | flags) };
+        opened.map(Self::new).map_err(|error| error.to_string())
+    }
+
+    fn if_loaded(name: &OsStr) -> Option<Self> {
+        // SAFETY: with this flag nothing is loaded, and so nothing runs.
+        unsafe { Self::open(name, libc::RTLD_NOLOAD) }.ok()
     }
 
     /// Looks in the library, and in those that it needs.
-    fn lookup(self, name: &str) -> Option<usize> {
-        let name = CString::new(name).ok()?;
-        // SAFETY: the handle stays valid for ever.
-        let address = unsafe { libc::dlsym(self.0, name.as_ptr()) };
+    fn lookup(&self, name: &str) -> Option<usize> {
+        // SAFETY: every symbol is an address.
+        let address = *unsafe { self.library.get::<*mut c_void>(name.as_bytes()) }.ok()?;
         (!address.is_null()).then(|| address.expose_provenance())
     }
 
     /// Looks in the library alone.
-    fn own(self, name: &str) -> Option<usize> {
+    fn own(&self, name: &str) -> Option<usize> {
+        let address = self.lookup(name)?;
         // SAFETY: the loader takes any address, and names a file that it has loaded.
-        self.lookup(name).filter(|&address| unsafe {
+        let file = unsafe {
             let mut place: libc::Dl_info = std::mem::zeroed();
-            libc::dladdr(std::ptr::with_exposed_provenance(address), &mut place) != 0
-                && libc::dlopen(place.dli_fname, libc::RTLD_NOW | libc::RTLD_NOLOAD) == self.0
-        })
+            let is_known =
+                libc::dladdr(std::ptr::with_exposed_provenance(address), &mut place) != 0;
+            is_known.then(|| CStr::from_ptr(place.dli_fname))?
+        };
+        (Self::if_loaded(OsStr::from_bytes(file.to_bytes()))?.id == self.id).then_some(address)
     }
 }
 
@@ -57,7 +69,7 @@ impl Handle {
 ///
 /// It answers a name that it has seen with the old library. So each new file at one path gets a
 /// new spelling of it, with one more `./`.
-fn name_for_loader(path: &Path) -> Result<CString, String> {
+fn name_for_loader(path: &Path) -> Result<OsString, String> {
     type Version = ((u64, u64), (i64, i64, u64));
     static LOADED: Mutex<Option<HashMap<PathBuf, Vec<Version>>>> = Mutex::new(None);
     let mut name = path.as_os_str().to_owned();
@@ -86,22 +98,15 @@ fn name_for_loader(path: &Path) -> Result<CString, String> {
         if versions[..count - 1]
             .iter()
             .any(|known| known.0 == version.0)
-            && is_loaded(&name)
+            && Handle::if_loaded(&name).is_some()
         {
             return Err("it was changed in place while an earlier version was loaded; replace the file instead".into());
         }
     }
-    let name = CString::new(name.as_bytes())
-        .ok()
-        .filter(|name| !name.is_empty());
-    name.ok_or("that is not a file name".into())
-}
-
-fn is_loaded(name: &OsString) -> bool {
-    // SAFETY: with this flag nothing is loaded, and so nothing runs.
-    CString::new(name.as_bytes()).is_ok_and(|name| unsafe {
-        !libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD).is_null()
-    })
+    let is_a_name = !name.is_empty() && !name.as_bytes().contains(&0);
+    is_a_name
+        .then_some(name)
+        .ok_or("that is not a file name".into())
 }
 
 /// The libraries that one program or engine names, in order.
@@ -131,7 +136,7 @@ impl Libraries {
     /// # Safety
     /// Loading runs the libraries' initializers.
     pub unsafe fn open(paths: &[impl AsRef<Path>]) -> Result<Self> {
-        let (mut libraries, mut names) = (Self::default(), Vec::<CString>::new());
+        let (mut libraries, mut names) = (Self::default(), Vec::<OsString>::new());
         for path in paths.iter().map(AsRef::as_ref) {
             let failed = |cause: String| {
                 Error::new(
@@ -141,7 +146,7 @@ impl Libraries {
             };
             let name = name_for_loader(path).map_err(failed)?;
             // SAFETY: the caller vouches for the libraries.
-            let open = |name: &CStr, flags| unsafe { Handle::open(name, flags) };
+            let open = |name: &OsStr, flags| unsafe { Handle::open(name, flags) };
             // The whole process sees a global library, so that is only for one that a later one needs.
             let handle = open(&name, libc::RTLD_LOCAL).or_else(|_| {
                 names
@@ -180,10 +185,8 @@ impl Libraries {
         static SYSTEM: LazyLock<Vec<Handle>> = LazyLock::new(|| {
             // SAFETY: these are the system's own libraries.
             let open = |name| unsafe { Handle::open(name, 0) }.ok();
-            let called = [c"libm.so.6", c"libgcc_s.so.1"]
-                .into_iter()
-                .filter_map(open);
-            [Handle(libc::RTLD_DEFAULT)]
+            let called = ["libm.so.6", "libgcc_s.so.1"].into_iter().filter_map(open);
+            [Handle::new(Library::this())]
                 .into_iter()
                 .chain(called)
                 .collect()

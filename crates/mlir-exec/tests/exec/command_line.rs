@@ -34,7 +34,7 @@ fn run(folder: &Path, file: impl AsRef<Path>, arguments: &str) -> Run {
 fn npy(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header = format!(
         "{:117}\n",
-        format!("{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}, }}")
+        format!("{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}}}")
     );
     [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), data].concat()
 }
@@ -124,7 +124,7 @@ fn npy_files_load_in_any_order_and_save_whole() {
         assert!(saved.ok && saved.out.is_empty(), "{}", saved.err);
         assert_eq!(
             std::fs::read(folder.join("out.npy")).unwrap(),
-            npy("<f4", "False", "(3, 2, )", &little(by_columns))
+            npy("<f4", "False", "(3, 2)", &little(by_columns))
         );
     }
     std::fs::write(
@@ -214,7 +214,7 @@ fn a_parse_error_points_at_its_place() {
     assert!(
         !failed.ok
             && failed.err.starts_with("bad.mlir:2:2: error: ")
-            && failed.err.ends_with("\n\t%é = 1\n\t^\n"),
+            && failed.err.ends_with("\n2 |     %é = 1\n  |     ^\n"),
         "{}",
         failed.err
     );
@@ -357,7 +357,8 @@ fn the_manuals_commands_run() {
     std::fs::write(folder.path().join("x.npy"), thousand).unwrap();
     for page in [
         "README.md",
-        "docs/kernels.md",
+        "docs/getting-started.md",
+        "docs/command-line.md",
         "docs/performance.md",
         "docs/saving.md",
     ] {

@@ -23,7 +23,7 @@ fn gdb_shows_the_source(folder: &Path, command: &[&str]) {
     gdb.current_dir(folder)
         .args(["-nx", "-batch"])
         .env("RAYON_NUM_THREADS", "1");
-    let steps = "set breakpoint pending on;handle SIGWINCH stop;tbreak layer.mlir:3;run;step;bt;delete;continue;bt";
+    let steps = "set breakpoint pending on;handle SIGWINCH stop;tbreak 'layer.linalg.exp.line3';run;bt;delete;continue;bt";
     steps
         .split(';')
         .for_each(|step| _ = gdb.args(["-ex", step]));

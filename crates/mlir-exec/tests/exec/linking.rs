@@ -160,3 +160,15 @@ fn objects_export_only_their_own_functions_and_free_their_temporaries() {
         );
     }
 }
+
+#[test]
+fn other_users_of_llvm_sys_can_register_targets() {
+    // Registering is not safe beside other threads that compile.
+    in_own_process(&[], || {
+        assert_eq!(
+            unsafe { llvm_sys::target::LLVM_InitializeNativeTarget() },
+            0
+        );
+        compile("func.func @nothing() { return }");
+    });
+}

@@ -1,10 +1,11 @@
 //! Errors as a compiler shows them.
 
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use mlir_exec::mlir_core::{Diagnostic, Severity, decode_source};
 use mlir_exec::{BoxError, Error};
 
-/// How much of a long line is shown on each side of the caret.
-const CONTEXT: usize = 100;
+/// How much of a long line is looked at on each side of the caret. One may hold all of a model's weights.
+const CONTEXT: usize = 1000;
 
 /// The text for standard error. `source` is the content of the file `name`.
 pub fn render(error: &BoxError, name: &str, source: &[u8]) -> String {
@@ -40,16 +41,15 @@ fn render_one(diagnostic: &Diagnostic, name: &str, text: &[u8]) -> String {
     let Some(line) = line.filter(|_| position.file == name && !text.starts_with(b"ML\xefR")) else {
         return heading;
     };
-    // Columns count bytes, and the caret must line up with characters and tabs.
     let (before, after) =
         line.split_at((position.column as usize).saturating_sub(1).min(line.len()));
     let before = String::from_utf8_lossy(&before[before.len().saturating_sub(CONTEXT)..]);
     let after = String::from_utf8_lossy(&after[..after.len().min(CONTEXT)]);
-    let indent: String = before
-        .chars()
-        .map(|character| if character == '\t' { '\t' } else { ' ' })
-        .collect();
-    format!("{heading}{before}{}\n{indent}^\n", after.trim_end())
+    let snippet = Snippet::source(format!("{before}{}", after.trim_end()))
+        .line_start(position.line as usize)
+        .annotation(AnnotationKind::Primary.span(before.len()..before.len()));
+    let excerpt = Renderer::plain().render(&[Group::with_level(Level::ERROR).element(snippet)]);
+    format!("{heading}{excerpt}\n")
 }
 
 /// Says what to do when a kernel faults, before the process ends as it would have.

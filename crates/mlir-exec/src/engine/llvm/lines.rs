@@ -10,6 +10,7 @@ use llvm_sys::debuginfo::*;
 use llvm_sys::prelude::*;
 
 use super::{Global, Module};
+use crate::ir::GENERATED;
 use crate::report::Label;
 
 const NOTHING: *const std::ffi::c_char = c"".as_ptr();
@@ -70,6 +71,8 @@ impl Module {
         file: &str,
         functions: impl Iterator<Item = (Global<'m>, String, u32)>,
     ) {
+        // LLVM refuses a file without a name.
+        let file = if file.is_empty() { GENERATED } else { file };
         const VERSION: &str = "Debug Info Version";
         // SAFETY: every node is made for this module, each string comes with its length, and the
         // builder is ours.

@@ -163,6 +163,29 @@ fn two_libraries_take_and_return_every_kind_of_value() {
 }
 
 #[test]
+fn the_manuals_program_prints_what_it_says() {
+    let page = std::fs::read_to_string(in_crate("../../docs/shipping.md")).unwrap();
+    let block = |start: &str| {
+        page.split(start)
+            .nth(1)
+            .unwrap()
+            .split("```")
+            .next()
+            .unwrap()
+    };
+    let (folder, source) = (
+        tempfile::tempdir().unwrap(),
+        in_crate("../../examples/embedded/src/kernels.mlir"),
+    );
+    Compiler::new()
+        .write_library(source.as_path(), folder.path().join("libdemo.so"))
+        .unwrap();
+    std::fs::write(folder.path().join("main.c"), block("```c\n")).unwrap();
+    let printed = Machine::this().run(folder.path(), Path::new("main.c"), &["libdemo.so"]);
+    assert_eq!(printed, block("$ ./a.out\n"));
+}
+
+#[test]
 fn a_library_carries_its_weights() {
     Machine::this().runs_a_model();
 }

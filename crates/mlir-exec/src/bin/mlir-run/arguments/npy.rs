@@ -3,6 +3,7 @@
 use std::io::{BufRead, Read, Seek, SeekFrom, Write};
 
 use mlir_exec::{DynBuffer, DynValue, ElementType, ForeignArray};
+use ndarray_npy::npy::header;
 use py_literal::Value;
 
 use super::dtypes;
@@ -145,22 +146,12 @@ pub fn write(file: &mut dyn Write, value: &DynValue) -> Result<()> {
     };
     let element = array.element();
     let dtype = dtypes::name(element).ok_or("NumPy has no such dtype")?;
-    let shape = array.shape().iter().map(|size| format!("{size}, "));
-    let mut header = format!(
-        "{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({}), }}",
-        shape.collect::<String>()
-    );
-    // With the ten bytes before it and a newline, the header fills whole cache lines.
-    header += &" ".repeat(63 - (10 + header.len()) % 64);
-    header.push('\n');
-    file.write_all(
-        &[
-            b"\x93NUMPY\x01\x00",
-            &u16::try_from(header.len())?.to_le_bytes()[..],
-            header.as_bytes(),
-        ]
-        .concat(),
-    )?;
+    let header = header::Header {
+        type_descriptor: Value::String(dtype),
+        layout: header::Layout::Standard,
+        shape: array.shape().to_vec(),
+    };
+    header.write(&mut *file)?;
     let length = array.shape().iter().product::<usize>() * element.size();
     // SAFETY: a row-major array's elements are the bytes from its first one on.
     Ok(file.write_all(unsafe { std::slice::from_raw_parts(array.as_ptr(), length) })?)
