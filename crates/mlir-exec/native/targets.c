@@ -1,5 +1,5 @@
-// llvm-sys compiles these only if it can run llvm-config, so this crate turns them off. Cargo then
-// turns them off for the whole application, whose other crates, such as inkwell, still call them.
+// llvm-sys declares these, but compiles them only if it finds llvm-config by a variable of its own.
+// An application's other crates, such as inkwell, call them.
 
 #include "llvm-c/Target.h"
 
