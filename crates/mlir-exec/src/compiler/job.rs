@@ -20,8 +20,8 @@ use crate::prepare::{Step, adopt_functions, linked_name, make_safe, may_embed_sc
 use crate::report::Label;
 use crate::signatures::Access;
 use crate::source::{Bytes, Loaded};
-use crate::{Options, Report, Result, Target, Timings, graph, loops, lower, memory, plan};
 use crate::target::Watchers;
+use crate::{Options, Report, Result, Target, Timings, graph, loops, lower, memory, plan};
 
 pub(super) struct Job<'a> {
     compiler: &'a Compiler,

@@ -9,9 +9,9 @@ mod callbacks;
 mod checked;
 #[cfg(feature = "cli")]
 mod command_line;
-mod dialects;
 #[cfg(feature = "cli")]
 mod debuggers;
+mod dialects;
 mod donations;
 mod engine;
 mod failures;
