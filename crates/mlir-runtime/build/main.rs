@@ -83,11 +83,16 @@ fn compile(out: &Path, target: &str) -> Result<()> {
     cargo.args(["rustc", "--quiet", "--release", "--target", target]);
     cargo.args(["--target-dir", "target", "--", "-Ccodegen-units=1"]);
     cargo.arg(format!("--emit=obj={}", folder.join(&name).display()));
-    // Neither this build's processor, sanitizers and lints nor its folder's lock suit that one.
+    // Neither this build's processor, profile and lints nor its folder's lock suit that one.
     cargo
         .env("CARGO_ENCODED_RUSTFLAGS", "")
         .env_remove("RUSTC_WORKSPACE_WRAPPER");
     cargo.env("CARGO_BUILD_BUILD_DIR", folder.join("target"));
+    for (name, _) in env::vars_os() {
+        if name.to_string_lossy().starts_with("CARGO_PROFILE_") {
+            cargo.env_remove(name);
+        }
+    }
     let outcome = cargo.output()?;
     if !outcome.status.success() {
         return Err(String::from_utf8_lossy(&outcome.stderr).into());
