@@ -162,6 +162,10 @@ impl Runtime {
                 section.delete |= [&b".debug"[..], b".rela.debug"]
                     .iter()
                     .any(|start| section.name.starts_with(start));
+                // Each function has a section, whose name need not repeat the function's.
+                if let Some(end) = section.name.windows(2).position(|pair| pair == b"._") {
+                    section.name.to_mut().truncate(end);
+                }
             }
             for symbol in builder
                 .symbols
