@@ -145,22 +145,10 @@ impl<'e> Traversal<'_, 'e> {
 
     /// Runs `body` over the vector loop, cutting a long run where its stores reach a cache line.
     fn aligned(&self, frame: &Frame<'e>, vector: usize, body: &dyn Fn(Span<'e>)) {
-        let ((start, end), width) = (self.spans[vector], self.plan.width);
-        let long = (end - start).gt(8 * i64::from(width.main) - 1);
-        let store = (long.known() != Some(0) && !self.plan.is_one_vector)
-            .then(|| frame.at(vector, start).first_store());
-        let Some((address, element)) = store.flatten() else {
-            return body((start, end));
-        };
-        let bytes = (i64::from(width.main) * element.bytes()).min(64);
-        let cut = start + ((-address.as_integer() & (bytes - 1)) / element.bytes());
-        // One copy of the code serves both parts.
-        let first = (long & cut.gt(start)).select(start.same(0), 1);
-        let cut = first.eq(0).select(cut, start);
-        start.emitter.each((first, start.same(2)), 1, |part| {
-            let is_head = part.eq(0);
-            body((is_head.select(start, cut), is_head.select(cut, end)));
-        });
+        let span = self.spans[vector];
+        let store =
+            || (!self.plan.is_one_vector).then(|| frame.at(vector, span.0).first_store())?;
+        self.plan.width.aligned(span, &store, body);
     }
 
     /// Runs the reduction loops, if any, for the elements that `frame` is at.

@@ -320,7 +320,12 @@ impl Emitter<'_> {
             }
             _ => Expr::from(0),
         };
-        self.build_part(&zero, Some(ty), &mut Built::new())
+        self.constant(zero, ty)
+    }
+
+    /// A number as a constant of this type.
+    pub fn constant(&mut self, number: Expr, ty: Type) -> Result<ValueId> {
+        self.build_part(&number, Some(ty), &mut Built::new())
     }
 
     /// Builds operands of one type, and gives them with that type.

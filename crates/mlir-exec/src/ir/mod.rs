@@ -112,6 +112,11 @@ pub(crate) fn dialect(op: Op<'_>) -> &str {
     op.name().split('.').next().unwrap_or_default()
 }
 
+/// `op`, and then all the ops inside it.
+pub(crate) fn with_contents(op: Op<'_>) -> impl Iterator<Item = Op<'_>> {
+    [op].into_iter().chain(op.descendants())
+}
+
 /// The name of the function that a `func.call` or a direct `llvm.call` calls.
 pub(crate) fn callee(op: Op<'_>) -> Option<&str> {
     matches!(op.name(), "func.call" | "llvm.call")

@@ -6,6 +6,7 @@
 mod aliases;
 mod bufferize;
 mod donations;
+mod restructure;
 mod rewrite;
 
 pub(crate) use bufferize::bufferize;
@@ -41,6 +42,14 @@ pub(crate) fn form_kernels(
         }
     }
     run_needed(module.ctx, module.id, NORMALIZE)?;
+    if module
+        .root()?
+        .descendants()
+        .any(|op| op.name() == "scf.for")
+    {
+        restructure::restructure(module, options, report)?;
+        run_needed(module.ctx, module.id, NORMALIZE)?;
+    }
     let mut refused = rewrite::rewrite(module, options, kernels, report)?;
     // Complex products stay whole for as long as possible, so that contractions are recognized.
     let holds_complex = |(_, refusal): &(_, _)| matches!(refusal, Refusal::Holds(name) if name.starts_with("complex."));

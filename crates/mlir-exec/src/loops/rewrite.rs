@@ -96,7 +96,7 @@ impl Rewriter<'_, '_> {
                         continue;
                     }
                 }
-                Some(Err(refusal)) if op.name() != "scf.for" => {
+                Some(Err(refusal)) if op.attribute(read::LEFT_PLAIN).is_none() => {
                     self.refused
                         .push((Origin::of(self.module.ctx, op), refusal));
                     inner.extend(blocks_of(op));
@@ -125,7 +125,7 @@ impl Rewriter<'_, '_> {
                 .defining_op()
                 .is_some_and(|op| op.name() == "memref.alloc" && block(op) == home);
             let is_ours = |user: Op<'_>| {
-                series.ops.contains(&user.id())
+                ([user].into_iter().chain(user.ancestors())).any(|op| series.ops.contains(&op.id()))
                     || matches!(user.name(), "memref.dealloc" | "memref.dim")
             };
             if is_fresh && value.is_used() && value.uses().all(|used| is_ours(used.user)) {

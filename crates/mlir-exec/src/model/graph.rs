@@ -2,7 +2,7 @@
 
 use std::ops::Index;
 
-use super::{Access, BufferId, Opcode, Operation, ScalarId, Size, Ty};
+use super::{Access, BufferId, Combiner, Opcode, Operation, ScalarId, Size, Ty};
 
 pub(crate) type NodeId = usize;
 
@@ -38,6 +38,7 @@ pub(crate) enum Kind {
         operands: Vec<NodeId>,
         body: Block,
         results: Vec<NodeId>,
+        /// Whether no iteration touches memory that another writes.
         parallel: bool,
     },
     /// `before` yields the condition first.
@@ -125,6 +126,22 @@ impl Graph {
         }
     }
 
+    /// The dividend and the divisor, if `id` divides an index by a small constant.
+    pub fn quotient(&self, id: NodeId) -> Option<(NodeId, i64)> {
+        let Kind::Apply(operation, operands) = &self[id].kind else {
+            return None;
+        };
+        let divisor = match (operation.opcode, &self[*operands.get(1)?].kind) {
+            (
+                Opcode::DivUI | Opcode::DivSI | Opcode::FloorDivSI,
+                &Kind::Int(divisor @ 2..=1024),
+            ) => divisor,
+            (Opcode::ShrUI | Opcode::ShrSI, &Kind::Int(bits @ 1..=10)) => 1 << bits,
+            _ => return None,
+        };
+        (self[id].ty == Ty::I64).then_some((operands[0], divisor))
+    }
+
     /// How often each node is used by `roots` and by what they need.
     pub fn uses(&self, roots: impl IntoIterator<Item = NodeId>) -> Vec<u32> {
         let mut uses = vec![0; self.nodes.len()];
@@ -179,6 +196,39 @@ impl Graph {
             copied[id] = Some(self.intern(ty, kind));
         }
         copied[id].expect("a root is needed")
+    }
+
+    /// Whether a `for` body holds no loop, and each iteration touches a new element of an array.
+    pub fn runs_along_array(&self, body: &Block) -> bool {
+        let counts = |&index: &NodeId| {
+            let terms = [Opcode::AddI, Opcode::SubI]
+                .into_iter()
+                .find_map(|sum| self.operands_of(index, sum));
+            terms.unwrap_or(&[index]).contains(&body.parameters[0])
+        };
+        let advances = |&id: &NodeId| match &self[id].kind {
+            Kind::Load(_, indices) => indices.iter().any(counts),
+            Kind::Store(_, operands) => operands[1..].iter().any(counts),
+            _ => false,
+        };
+        let is_loop = |id: NodeId| matches!(self[id].kind, Kind::For { .. } | Kind::While { .. });
+        body.nodes.iter().any(advances)
+            && !self
+                .needed(self.statements(&body.nodes))
+                .into_iter()
+                .any(is_loop)
+    }
+
+    /// A combiner for each value that a `for` body carries, if each is a plain reduction.
+    pub fn carried_combiners(&self, body: &Block) -> Option<Vec<Combiner>> {
+        let uses = self.uses(
+            self.statements(&body.nodes)
+                .chain(body.yields.iter().copied()),
+        );
+        let carried = body.parameters[1..].iter().zip(&body.yields);
+        carried
+            .map(|(&current, &value)| Combiner::find(self, &uses, current, value))
+            .collect()
     }
 
     /// Like [`Self::push`], but equal reads share a node.

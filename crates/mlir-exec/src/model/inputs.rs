@@ -26,7 +26,7 @@ impl Inputs {
         self.add_nodes(nest, nest.live());
         (nest.writes()).for_each(|access| note(&mut self.buffers, access.buffer));
         nest.extents.iter().for_each(|extent| self.add_size(extent));
-        nest.epilogue.iter().for_each(|epilogue| self.add(epilogue));
+        (nest.epilogue.iter().chain(&nest.in_order)).for_each(|other| self.add(other));
     }
 
     pub fn add_nodes(&mut self, nest: &Nest, nodes: impl IntoIterator<Item = NodeId>) {

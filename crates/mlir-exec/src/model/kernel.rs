@@ -105,7 +105,7 @@ impl Inputs {
             };
             (buffers.iter_mut()).for_each(|buffer| renumber(&self.buffers, buffer));
         }
-        (nest.epilogue.iter_mut()).for_each(|epilogue| self.renumber(epilogue));
+        (nest.epilogue.iter_mut().chain(&mut nest.in_order)).for_each(|other| self.renumber(other));
     }
 
     fn renumber_size(&self, size: &mut Size) {

@@ -1,7 +1,6 @@
 //! A plain description of loop nests over buffers, which knows nothing of MLIR.
 
 mod contraction;
-mod dependence;
 mod factors;
 mod fuse;
 mod graph;
@@ -9,6 +8,7 @@ mod inputs;
 mod kernel;
 mod nest;
 mod opcode;
+mod polynomial;
 mod rebuild;
 mod search;
 
@@ -20,6 +20,7 @@ pub(crate) use inputs::Inputs;
 pub(crate) use kernel::Kernel;
 pub(crate) use nest::{Access, Accumulator, Combiner, Doubt, Index, Nest, Output};
 pub(crate) use opcode::{Opcode, Operation};
+pub(crate) use polynomial::{Polynomial, may_all_hold};
 pub(crate) use rebuild::Builder;
 pub(crate) use search::Search;
 

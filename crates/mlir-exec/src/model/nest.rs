@@ -198,6 +198,8 @@ pub(crate) struct Nest {
     pub epilogue: Option<Box<Nest>>,
     /// A nest with doubts is never fused.
     pub doubts: Vec<Doubt>,
+    /// What to run if a doubt proves true, where that is not this nest's own loops in their order.
+    pub in_order: Option<Box<Nest>>,
 }
 
 impl Nest {

@@ -14,7 +14,7 @@ const UNKNOWN_TRIPS: i64 = 128;
 enum Spread {
     /// By a step from each lane to the next, if that is known. It is zero for a uniform value.
     Linear(Option<i64>),
-    /// By one, but at the edges of a stencil.
+    /// By one or not at all, as at the edges of a stencil or in upsampling.
     Clamped,
     Any,
 }
@@ -91,7 +91,10 @@ impl<'a> Trial<'a> {
                     1.0
                 });
                 let is_index = node.ty == Ty::I64 && !is_uniform;
-                let index = || self.index(operation.opcode, ids, &operands);
+                let index = || match self.nest.graph.quotient(id) {
+                    Some(_) if operands[0] == COUNTING => Some(Spread::Clamped),
+                    _ => self.index(operation.opcode, ids, &operands),
+                };
                 is_index.then(index).flatten().unwrap_or(result)
             }
             Kind::Load(buffer, _) => (self.access(*buffer, &operands), result).1,
@@ -192,7 +195,7 @@ impl<'a> Trial<'a> {
         let may_vectorize = self.lanes == 1
             && self.constant(operands[2]) == Some(1)
             && graph[operands[2]].ty == Ty::I64
-            && (parallel || graph.independent(body, &planner.kernel.operands))
+            && parallel
             && (graph.carried_combiners(body)).is_some_and(|all| planner.may_reorder(&all));
         let mut vectorized = may_vectorize.then(|| self.clone());
         self.block(body, Some(UNIFORM), trips.max(1.0));
@@ -273,12 +276,12 @@ impl Planner<'_> {
         } else {
             nest.body.clone()
         };
-        self.cycles(nest, &nodes) * plan.vector.map_or(lanes, |_| 1)
+        self.cycles(nest, &nodes, &plan.inner) * plan.vector.map_or(lanes, |_| 1)
             + (1 + bytes / 48 + 4 * i64::from(plan.staged.is_some()))
     }
 
     /// Roughly the cycles that one register's worth of `nodes` takes.
-    fn cycles(&self, nest: &Nest, nodes: &[NodeId]) -> Formula {
+    fn cycles(&self, nest: &Nest, nodes: &[NodeId], inner: &[(NodeId, Width)]) -> Formula {
         let fixed = |id: NodeId| match &nest.graph[id].kind {
             Kind::Int(value) => Some((*value).into()),
             Kind::Scalar(scalar) => Some(Term::Scalar(*scalar).into()),
@@ -286,7 +289,7 @@ impl Planner<'_> {
             _ => None,
         };
         let (mut halves, mut nested) = (0, Formula::from(0));
-        for kind in nodes.iter().map(|&id| &nest.graph[id].kind) {
+        for (id, kind) in nodes.iter().map(|&id| (id, &nest.graph[id].kind)) {
             let trips = match kind {
                 Kind::For { operands, .. } => (fixed(operands[0]).zip(fixed(operands[1])))
                     .map_or(UNKNOWN_TRIPS.into(), |(start, end)| {
@@ -295,8 +298,13 @@ impl Planner<'_> {
                 Kind::While { .. } => UNKNOWN_TRIPS.into(),
                 _ => 1.into(),
             };
+            let lanes = inner.iter().find(|inner| inner.0 == id);
+            let trips = lanes.map_or(trips.clone(), |(_, width)| {
+                trips / i64::from(width.tail) + 4
+            });
             for block in kind.blocks() {
-                nested = (nested + (self.cycles(nest, &block.nodes) + 1) * &trips).min(1 << 24);
+                nested =
+                    (nested + (self.cycles(nest, &block.nodes, inner) + 1) * &trips).min(1 << 24);
             }
             halves += match kind {
                 Kind::Apply(operation, _) => match operation.opcode {

@@ -114,7 +114,10 @@ pub(crate) fn candidates(kernel: &Kernel, target: &Target) -> Vec<Choice> {
         let (mut apart, overlaps) = (nest.clone(), !planner.is_apart(nest));
         apart.doubts.clear();
         apart.collapse(0, &kernel.operands);
-        let in_order = planner.choice(overlaps, "its operands overlap", Schedule::InOrder);
+        let mut in_order = planner.choice(overlaps, "its operands overlap", Schedule::InOrder);
+        if let Some(source) = apart.in_order.take() {
+            in_order.kernel = kernel.with_nests(vec![*source]);
+        }
         return [
             vec![in_order],
             candidates(&kernel.with_nests(vec![apart]), target),

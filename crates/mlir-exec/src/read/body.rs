@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use mlir_core::{AttributeKind, Context, Op, Value, ValueId};
 
 use super::{
-    Read, Reader, Refusal, Source, attribute, constant_integer, element_type, integer, operand,
-    refuse,
+    Counted, Dependences, Read, Reader, Refusal, Source, attribute, constant_integer, element_type,
+    integer, operand, refuse,
 };
 use crate::ir::is_check;
 use crate::model::{Access, Block, BufferId, Graph, Kind, NodeId, Opcode, Operation, Ty};
@@ -19,6 +19,8 @@ pub(super) struct Body<'r> {
     pub reader: &'r mut Reader,
     pub ctx: &'r Context,
     pub graph: Graph,
+    /// Whether the nest runs in order if any of its buffers overlap.
+    pub is_guarded: bool,
     root: Op<'r>,
     nodes: HashMap<ValueId, NodeId>,
     depth: usize,
@@ -43,6 +45,7 @@ impl<'r> Body<'r> {
             reader,
             ctx,
             graph: Graph::default(),
+            is_guarded: false,
             root,
             nodes: HashMap::new(),
             depth: 0,
@@ -150,7 +153,7 @@ impl<'r> Body<'r> {
         self.reader.buffer(self.ctx, value)
     }
 
-    fn operation(&mut self, op: Op<'_>) -> Read<NodeId> {
+    pub fn operation(&mut self, op: Op<'_>) -> Read<NodeId> {
         let kind = match op.name() {
             "arith.constant" | "complex.constant" => self.constant(op)?,
             "linalg.index" => {
@@ -229,9 +232,18 @@ impl<'r> Body<'r> {
         Ok(Kind::Apply(operation, operands))
     }
 
+    /// Whether the iterations of an inner loop may run together.
+    pub fn is_independent(&self, op: Op<'_>) -> bool {
+        let found = Counted::of(op).and_then(|inner| Dependences::of(inner).ok());
+        found.is_some_and(|found| found.is_empty() || self.is_guarded && found.carried.is_empty())
+    }
+
     fn control(&mut self, op: Op<'_>) -> Read<Kind> {
         if op.attribute("unsignedCmp").is_some() {
             return refuse("its body holds a loop with unsigned bounds");
+        }
+        if op.attribute(super::LEFT_PLAIN).is_some() {
+            return refuse("its inner loops are left to LLVM");
         }
         let operands = self.nodes(op.operands())?;
         Ok(match op.name() {
@@ -239,7 +251,7 @@ impl<'r> Body<'r> {
                 operands,
                 body: self.block(op, 0)?,
                 results: self.bound(op.results())?,
-                parallel: false,
+                parallel: self.is_independent(op),
             },
             "scf.while" => Kind::While {
                 operands,

@@ -1,11 +1,17 @@
 //! Reads `scf` loops.
 
-use mlir_core::{Context, Op, Type};
+use mlir_core::{Context, Op};
 
 use super::body::{Body, first_block};
-use super::raise::raise;
-use super::{Read, Reader, constant_integer, operand, refuse};
-use crate::model::{Access, Accumulator, Block, Kind, Nest, NodeId, Opcode, Output, Size};
+use super::raise::{raise, straighten};
+use super::{Counted, Dependences, Read, Reader, constant_integer, operand, refuse};
+use crate::ir::is_loop;
+use crate::model::{
+    Access, Accumulator, Block, Doubt, Kind, Nest, NodeId, Opcode, Output, Search, Size,
+};
+
+/// Marks an `scf.for` that is not to become a kernel.
+pub(crate) const LEFT_PLAIN: &str = "exec.plain";
 
 /// A sequential loop with a known count below this is left to LLVM.
 const FEWEST_TRIPS: i64 = 64;
@@ -13,11 +19,11 @@ const FEWEST_TRIPS: i64 = 64;
 pub(super) fn parallel(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<Nest> {
     let rank = first_block(op, 0)?.arguments().count();
     let mut body = Body::new(reader, ctx, op)?;
-    let extents = counters(&mut body, op, rank)?;
+    let extents = counters(&mut body, op, rank, 0)?;
     let current = body.bound(op.results())?;
     let mut block = body.operations(first_block(op, 0)?)?;
     body.reduce(op, &mut block, &current)?;
-    match raised(&body, &extents, &block) {
+    match raised(&body, &extents, &block).filter(|nest| nest.doubts.is_empty()) {
         Some(nest) => Ok(nest),
         None => finish(body, op, extents, block, &current),
     }
@@ -35,40 +41,73 @@ fn raised(body: &Body<'_>, extents: &[Size], block: &Block) -> Option<Nest> {
 
 /// An `scf.for` whose iterations prove to be independent, or to be a reduction.
 pub(super) fn sequential(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<Nest> {
-    let is_loop = |op: Op<'_>| matches!(op.name(), "scf.for" | "scf.while" | "scf.parallel");
-    // Inside another loop, the cost of starting it counts, and LLVM does well on simple ones.
-    let worthwhile = !op.ancestors().any(is_loop)
-        || op
-            .descendants()
-            .any(|op| is_loop(op) || op.name().starts_with("math."));
-    if !worthwhile
-        || operand(op, 0)?.ty() != Type::index(ctx)
-        || op.attribute("unsignedCmp").is_some()
-    {
+    let Some(outer) = Counted::of(op).filter(|_| op.attribute(LEFT_PLAIN).is_none()) else {
         return refuse("it is left to LLVM");
-    }
-    let mut body = Body::new(reader, ctx, op)?;
-    let extents = counters(&mut body, op, 1)?;
-    let source = first_block(op, 0)?;
-    let parameters = body.nodes(source.arguments().take(1))?;
-    let current = body.bound(source.arguments().skip(1))?;
-    let block = Block {
-        parameters,
-        ..body.operations(source)?
     };
-    let short = extents[0].known().is_some_and(|trips| trips < FEWEST_TRIPS)
-        && !op.descendants().any(is_loop);
-    if let Some(nest) = raised(&body, &extents, &block).filter(|_| !short) {
-        return Ok(nest);
+    let found = Dependences::of(outer)?;
+    let mut body = Body::new(reader, ctx, op)?;
+    body.is_guarded = true;
+    let (mut extents, mut nodes) = (counters(&mut body, op, 1, 0)?, Vec::new());
+    let mut source = first_block(op, 0)?;
+    let current = body.bound(source.arguments().skip(1))?;
+    while let Some(inner) = only_loop(source, op).filter(|&inner| body.is_independent(inner)) {
+        for other in source.ops().take_while(|&other| other != inner) {
+            nodes.push(body.operation(other)?);
+        }
+        extents.extend(counters(&mut body, inner, 1, extents.len())?);
+        source = first_block(inner, 0)?;
     }
-    if short || !body.graph.independent(&block, &body.reader.operands) {
-        return refuse("it is left to LLVM");
+    let mut block = body.operations(source)?;
+    block.nodes.splice(0..0, nodes);
+    if extents[0].known().is_some_and(|trips| trips < FEWEST_TRIPS) && !has_loops(op) {
+        return refuse("it is short");
     }
-    finish(body, op, extents, block, &current)
+    let (raised, has_results) = (raised(&body, &extents, &block), !current.is_empty());
+    let mut doubts = Vec::new();
+    for pair in &found.doubts {
+        doubts.push(
+            match [pair[0], pair[1]].map(|buffer| body.reader.buffer(ctx, buffer)) {
+                [Ok(a), Ok(b)] if a == b => Doubt::Itself(a),
+                [a, b] => Doubt::Pair {
+                    buffers: [a?, b?],
+                    in_step: false,
+                },
+            },
+        );
+    }
+    let as_written = finish(body, op, extents, block, &current)?;
+    match (raised, found.describe()) {
+        (Some(mut nest), _) => {
+            nest.in_order = (!nest.doubts.is_empty()).then(|| as_written.into());
+            Ok(nest)
+        }
+        (_, Some(dependence)) => refuse(dependence),
+        _ if has_results && !doubts.is_empty() => refuse("its arrays may overlap"),
+        _ => Ok(Nest {
+            doubts,
+            ..as_written
+        }),
+    }
 }
 
-/// Defines each counter from its loop's position, and returns the loops' extents.
-fn counters(body: &mut Body<'_>, op: Op<'_>, rank: usize) -> Read<Vec<Size>> {
+pub(crate) fn has_loops(op: Op<'_>) -> bool {
+    op.descendants().any(is_loop)
+}
+
+/// The loop that ends `block`, if all else there only computes, and its bounds are fixed in `root`.
+fn only_loop<'c>(block: mlir_core::Block<'c>, root: Op<'_>) -> Option<Op<'c>> {
+    let end = block.terminator().filter(|end| end.operand_count() == 0)?;
+    let inner = Counted::of(end.previous()?)?;
+    let computes = |op: Op<'_>| {
+        op.name() == "arith.constant" || Opcode::named(op.name()).is_some_and(|op| !op.may_trap())
+    };
+    let mut others = block.ops().take_while(|&op| op != inner.op);
+    (inner.op.result_count() == 0 && inner.is_fixed_in(root) && others.all(computes))
+        .then_some(inner.op)
+}
+
+/// Defines each counter from its loop's position, and returns the loops' extents. `outer` loops come first.
+fn counters(body: &mut Body<'_>, op: Op<'_>, rank: usize, outer: usize) -> Read<Vec<Size>> {
     let mut extents = Vec::new();
     for (dim, counter) in first_block(op, 0)?.arguments().take(rank).enumerate() {
         let [start, end, step] = [
@@ -77,7 +116,7 @@ fn counters(body: &mut Body<'_>, op: Op<'_>, rank: usize) -> Read<Vec<Size>> {
             operand(op, 2 * rank + dim)?,
         ];
         let known = [start, end, step].map(|bound| constant_integer(body.ctx, bound));
-        let mut id = body.define(counter, Kind::Position(dim))?;
+        let mut id = body.define(counter, Kind::Position(outer + dim))?;
         for (opcode, bound, needed) in [
             (Opcode::MulI, step, known[2] != Some(1)),
             (Opcode::AddI, start, known[0] != Some(0)),
@@ -107,7 +146,7 @@ fn finish(
     block: Block,
     current: &[NodeId],
 ) -> Read<Nest> {
-    let initial = body.nodes(op.operands().skip(3 * extents.len()))?;
+    let initial = body.nodes(op.operands().skip(op.operand_count() - op.result_count()))?;
     let mut outputs = Vec::new();
     for (index, result) in op.results().enumerate() {
         let access = Access {
@@ -131,8 +170,11 @@ fn finish(
         outputs,
         ..Nest::default()
     };
-    if nest.combiners().is_none() {
-        return refuse("its reduction is not one operation with an identity");
+    let is_sequential = op.name() == "scf.for";
+    let straight = straighten(&nest).filter(|_| is_sequential && !current.is_empty());
+    let nest = straight.unwrap_or(nest);
+    if nest.combiners().is_none() && !(is_sequential && Search::recognize(&nest).is_some()) {
+        return refuse("what it carries is not a reduction by one operation with an identity");
     }
     Ok(nest)
 }

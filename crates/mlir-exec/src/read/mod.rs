@@ -1,11 +1,14 @@
 //! Reads operations into nests, or says why it cannot.
 
 mod body;
+mod dependence;
 pub(crate) mod effects;
 mod loops;
 mod raise;
+mod reduction;
 mod structured;
 pub(crate) mod tensors;
+mod touches;
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -17,10 +20,17 @@ use mlir_core::{
 
 use crate::ir::{ENTRY, is_check};
 use crate::model::{Buffer, BufferId, Nest, Operands, Role, ScalarId, Size, Ty};
+pub(crate) use dependence::{Dependences, INDEPENDENT, Meeting, Side, may_precede};
 use effects::is_view;
+pub(crate) use loops::{LEFT_PLAIN, has_loops};
+pub(crate) use reduction::Reduction;
+pub(crate) use touches::{Counted, Subscript, Touch, is_inside, subscript, touches};
 
 /// How MLIR marks a size or stride that is not in the type.
 const DYNAMIC: i64 = i64::MIN;
+
+/// Marks a view that was made so that different indices are different elements.
+pub(crate) const SEPARATE: &str = "exec.separate";
 
 /// Why an operation does not become a kernel.
 #[derive(Debug)]
@@ -149,6 +159,13 @@ pub(crate) fn element_type(ctx: &Context, ty: Type) -> Read<Ty> {
     })
 }
 
+/// The size of an element of `buffer`, or a guess.
+pub(crate) fn element_bytes(buffer: Value<'_>) -> i64 {
+    let (ctx, ty) = (buffer.context(), buffer.ty());
+    let element = ty.element(ctx).ok().flatten().unwrap_or(ty);
+    element_type(ctx, element).map_or(8, Ty::bytes)
+}
+
 /// Whether `value` only selects and rearranges the elements of an argument or of a dense buffer.
 fn is_part_of_array(ctx: &Context, value: Value<'_>) -> bool {
     let is_dense = match value.ty().kind(ctx) {
@@ -159,6 +176,9 @@ fn is_part_of_array(ctx: &Context, value: Value<'_>) -> bool {
     };
     let keeps_elements = |op: Op<'_>| is_view(op.name()) && op.name() != "memref.reinterpret_cast";
     is_dense
+        || value
+            .defining_op()
+            .is_some_and(|op| op.attribute(SEPARATE).is_some())
         || match value.owner() {
             ValueOwner::Result(op, _) => {
                 keeps_elements(op)
@@ -178,6 +198,38 @@ fn is_entry(block: mlir_core::Block<'_>) -> bool {
         .first_block()
         .is_some_and(|first| first.id() == block.id());
     is_first && block.owner().attribute(ENTRY).is_some()
+}
+
+/// The memory that `value` views, and whether nothing else can be that memory.
+fn origin(mut value: Value<'_>) -> (Origin, bool) {
+    while let Some(source) = value
+        .defining_op()
+        .filter(|op| is_view(op.name()))
+        .and_then(|op| op.operands().next())
+    {
+        value = source;
+    }
+    match value.owner() {
+        ValueOwner::Result(op, _) if op.name() == "memref.get_global" => {
+            (Origin::Global(op.attribute("name")), true)
+        }
+        ValueOwner::Result(op, _) => (
+            Origin::Value(value.id()),
+            matches!(op.name(), "memref.alloc" | "memref.alloca"),
+        ),
+        ValueOwner::Argument(block, _) => (Origin::Value(value.id()), is_entry(block)),
+    }
+}
+
+pub(crate) fn may_overlap(a: Value<'_>, b: Value<'_>) -> bool {
+    let (a, b) = (origin(a), origin(b));
+    a.0 == b.0 || !(a.1 && b.1)
+}
+
+/// Whether different indices of a memref are known to be different elements.
+pub(crate) fn is_separate(buffer: Value<'_>) -> bool {
+    let layout = buffer.ty().strides_and_offset(buffer.context());
+    layout.is_ok_and(|layout| !layout.0.contains(&0)) && is_part_of_array(buffer.context(), buffer)
 }
 
 impl Reader {
@@ -277,7 +329,7 @@ impl Reader {
         };
         let shape = shape.iter().enumerate().map(size).collect::<Read<_>>()?;
         let (origin, distinct) = self.origin(value);
-        let separate = dense || (!strides.contains(&Some(0)) && is_part_of_array(ctx, value));
+        let separate = dense || is_separate(value);
         let element = element_type(ctx, element)?;
         self.operands.buffers.push(Buffer {
             element,
@@ -313,24 +365,8 @@ impl Reader {
     }
 
     /// The number of the memory that `value` views, and whether nothing else can be that memory.
-    fn origin(&mut self, mut value: Value<'_>) -> (usize, bool) {
-        while let Some(source) = value
-            .defining_op()
-            .filter(|op| is_view(op.name()))
-            .and_then(|op| op.operands().next())
-        {
-            value = source;
-        }
-        let (origin, distinct) = match value.owner() {
-            ValueOwner::Result(op, _) if op.name() == "memref.get_global" => {
-                (Origin::Global(op.attribute("name")), true)
-            }
-            ValueOwner::Result(op, _) => (
-                Origin::Value(value.id()),
-                matches!(op.name(), "memref.alloc" | "memref.alloca"),
-            ),
-            ValueOwner::Argument(block, _) => (Origin::Value(value.id()), is_entry(block)),
-        };
+    fn origin(&mut self, value: Value<'_>) -> (usize, bool) {
+        let (origin, distinct) = origin(value);
         let number = self
             .origins
             .iter()

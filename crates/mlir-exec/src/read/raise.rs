@@ -8,7 +8,7 @@ use crate::model::{
     Ty,
 };
 
-/// `nest` with its inner loops as loops of its own, if it has one store and gains by that.
+/// `nest` with its inner loops as loops of its own, if it has one store.
 pub(super) fn raise(nest: &Nest, operands: &Operands) -> Option<Nest> {
     let mut raised = Nest {
         extents: nest.extents.clone(),
@@ -18,23 +18,16 @@ pub(super) fn raise(nest: &Nest, operands: &Operands) -> Option<Nest> {
     let output = raised.descend(&nest.body)?;
     raised.outputs.push(output);
     let raised = settle(raised, operands).ok()?;
-    let gains = if raised.is_reduction() {
-        raised.combiners().is_some()
-    } else {
-        transposes(&raised, operands)
-    };
-    (gains && raised.doubts.is_empty()).then_some(raised)
+    (!raised.is_reduction() || raised.combiners().is_some()).then_some(raised)
 }
 
-fn transposes(nest: &Nest, operands: &Operands) -> bool {
-    let unit = |access: &Access| {
-        nest.loops()
-            .find(|&level| access.likely_stride(level, operands) == 1)
-    };
-    unit(&nest.outputs[0].access).is_some_and(|written| {
-        nest.reads()
-            .any(|(_, read)| read.uses(written) && unit(read).is_some_and(|level| level != written))
-    })
+/// `nest` with reads for its loads, if it has no other statement and their indices are affine.
+pub(super) fn straighten(nest: &Nest) -> Option<Nest> {
+    let mut straight = nest.clone();
+    straight
+        .read_loads(&nest.body)?
+        .is_empty()
+        .then_some(straight)
 }
 
 /// `id` as a weighted sum of loop positions.

@@ -190,7 +190,12 @@ pub(super) fn settle(mut nest: Nest, operands: &Operands) -> Read<Nest> {
                 [(level, 1)] => extents[level].known(),
                 _ => None,
             };
-            index.partial &= !(index.constant == 0 && covered.is_some() && covered == size.known());
+            let counts_up_to_size = || {
+                let bounds = [Size::Known(0), size.clone(), Size::Known(1)];
+                matches!(index.terms[..], [(level, 1)] if extents[level] == Size::Trips(bounds.into()))
+            };
+            let covers = (covered.is_some() && covered == size.known()) || counts_up_to_size();
+            index.partial &= !(index.constant == 0 && covers);
         }
     });
     nest.drop_needless_accumulators();

@@ -146,7 +146,7 @@ impl Emitter {
             let back = self.edge(&next, &state);
             let hint = match () {
                 () if is_unrolled => ", !llvm.loop !5",
-                () if self.is_bounded && height <= SPARED_LOOPS => ", !llvm.loop !1",
+                () if self.is_bounded.get() && height <= SPARED_LOOPS => ", !llvm.loop !1",
                 () => ", !llvm.loop !0",
             };
             self.fork(next[initial.len()].lt(end), [head, exit], hint);
@@ -154,6 +154,14 @@ impl Emitter {
         });
         entry.0.pop();
         self.merge(exit, [&entry, &back])
+    }
+
+    /// Writes `loops`, of which the innermost end soon if `is_bounded`.
+    pub fn bounded<T>(&self, is_bounded: bool, loops: impl FnOnce() -> T) -> T {
+        let outer = self.is_bounded.replace(self.is_bounded.get() || is_bounded);
+        let result = loops();
+        self.is_bounded.set(outer);
+        result
     }
 
     /// A loop over `start..end`.

@@ -63,7 +63,7 @@ pub(super) struct Emitter {
     function: RefCell<Function>,
     finished: RefCell<Functions>,
     /// Whether arrays bound the length of every loop, so that the innermost ones end soon.
-    is_bounded: bool,
+    is_bounded: Cell<bool>,
     /// How deep the loops nest that were written since the loop around them began.
     height: Cell<u32>,
     can_fail: Cell<bool>,
@@ -105,7 +105,7 @@ impl Emitter {
             constants: RefCell::default(),
             function: RefCell::default(),
             finished: RefCell::default(),
-            is_bounded,
+            is_bounded: is_bounded.into(),
             height: Cell::new(0),
             can_fail: Cell::new(false),
         }

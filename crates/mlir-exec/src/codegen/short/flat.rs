@@ -4,9 +4,8 @@
 //! row is moved to that row's lanes.
 
 use super::{Rows, bind_all};
-use crate::codegen::Codegen;
 use crate::codegen::emit::Value;
-use crate::codegen::vectorize::{Frame, Lanes, Span};
+use crate::codegen::vectorize::{Frame, Lanes, Span, permute};
 use crate::model::Ty;
 
 impl<'e> Rows<'e> {
@@ -51,38 +50,4 @@ impl<'e> Rows<'e> {
             vector(whole, Lanes::first(elements - whole, self.lanes), &place)
         });
     }
-}
-
-/// Lane `i` of the result is lane `picks[i]` of `value`, which fits one x86 register.
-fn permute<'e>(codegen: &Codegen<'e>, value: Value<'e>, picks: Value<'e>) -> Value<'e> {
-    let (emitter, lanes, words) = (codegen.emitter, picks.lanes, codegen.target.lanes(Ty::I32));
-    let bits = if value.ty.is_int() {
-        value.ty
-    } else {
-        value.ty.as_bits()
-    };
-    let (wide, picks) = if lanes == words {
-        (Ty::I32, picks)
-    } else {
-        let halves = emitter.ints(Ty::I32, (0..words).map(|word| i64::from(word % 2)));
-        (
-            Ty::I64,
-            picks.shuffle(picks, (0..words).map(|word| word / 2)) * 2 + halves,
-        )
-    };
-    let source = value
-        .splat(lanes)
-        .bitcast(bits)
-        .resize(wide)
-        .reinterpret(Ty::I32, words);
-    let name = if words == 16 {
-        "llvm.x86.avx512.permvar.si.512"
-    } else {
-        "llvm.x86.avx2.permd"
-    };
-    let moved = emitter.call(name, &[source, picks], Ty::I32, words);
-    moved
-        .reinterpret(wide, lanes)
-        .resize(bits)
-        .bitcast(value.ty)
 }

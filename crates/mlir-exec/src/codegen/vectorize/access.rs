@@ -3,10 +3,13 @@
 use super::operations::{from_stored, stored_type, to_stored};
 use super::{Datum, Frame, Lanes};
 use crate::codegen::emit::Value;
-use crate::model::{Access, BufferId, Kind, NodeId, Ty};
+use crate::model::{Access, Block, BufferId, Kind, NodeId, Ty};
 
 /// The largest step that is loaded as whole vectors and then thinned.
 const DENSE_STEP: i64 = 4;
+
+/// A longer computation of an index is not repeated to align a store.
+const MOST_INDEX_OPERATIONS: usize = 64;
 
 /// How far ahead of a masked access its memory is asked for.
 pub(in crate::codegen) const PREFETCH_BYTES: i64 = 1024;
@@ -230,38 +233,45 @@ impl<'e> Frame<'e> {
     }
 
     /// The address and type of the first store in a frame of one lane, if finding it is harmless.
-    pub fn first_store(mut self) -> Option<(Value<'e>, Ty)> {
-        let graph = &self.nest.graph;
+    pub fn first_store(self) -> Option<(Value<'e>, Ty)> {
         if let Some(output) = self.nest.outputs.first() {
             return Some((
                 self.address(&output.access),
                 self.element(output.access.buffer),
             ));
         }
-        let is_harmless = |id: NodeId| match &graph[id].kind {
-            Kind::Apply(operation, _) => !operation.opcode.may_trap(),
-            kind => kind.is_expression() && *kind != Kind::Bound,
-        };
-        let (buffer, indices) = self
-            .nest
-            .body
-            .iter()
-            .find_map(|&id| match &graph[id].kind {
-                Kind::Store(buffer, operands) => Some((*buffer, &operands[1..])),
-                _ => None,
-            })?;
+        let nodes = &self.nest.body;
+        self.first_store_among(nodes)
+    }
+
+    /// The same for an inner loop, whose counter is at `start`.
+    pub(super) fn first_store_in(&self, body: &Block, start: Value<'e>) -> Option<(Value<'e>, Ty)> {
+        let mut frame = self.clone();
+        frame.bind(body.parameters[0], Datum::Real(start));
+        frame.first_store_among(&body.nodes)
+    }
+
+    fn first_store_among(mut self, nodes: &[NodeId]) -> Option<(Value<'e>, Ty)> {
+        let graph = &self.nest.graph;
+        let (buffer, indices) = nodes.iter().find_map(|&id| match &graph[id].kind {
+            Kind::Store(buffer, operands) => Some((*buffer, &operands[1..])),
+            _ => None,
+        })?;
+        let mut pending = indices.to_vec();
+        for _ in 0..MOST_INDEX_OPERATIONS {
+            pending.retain(|&id| self.values[id].is_none());
+            match pending.pop().map(|id| &graph[id].kind) {
+                Some(Kind::Apply(operation, _)) if operation.opcode.may_trap() => return None,
+                Some(kind) if kind.is_expression() && *kind != Kind::Bound => {
+                    pending.extend(kind.operands())
+                }
+                Some(_) => return None,
+                None => break,
+            }
+        }
         // An inner loop dwarfs the cost of the store.
-        let loops = self
-            .nest
-            .body
-            .iter()
-            .any(|&id| !graph[id].kind.blocks().is_empty());
-        (!loops
-            && graph
-                .needed(indices.iter().copied())
-                .into_iter()
-                .all(is_harmless))
-        .then(|| {
+        let loops = nodes.iter().any(|&id| !graph[id].kind.blocks().is_empty());
+        (!loops && pending.is_empty()).then(|| {
             let (offset, element) = (self.indexed(buffer, indices).real(), self.element(buffer));
             (self.view(buffer).base.offset(element, offset), element)
         })

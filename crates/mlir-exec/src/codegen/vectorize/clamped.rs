@@ -63,6 +63,9 @@ impl<'e> Frame<'e> {
     }
 
     pub(super) fn run_load(&mut self, buffer: BufferId, indices: &[NodeId]) -> Datum<'e> {
+        if let Some(loaded) = self.load_repeated(buffer, indices) {
+            return loaded;
+        }
         let load = |frame: &mut Self| {
             let offset = frame.indexed(buffer, indices);
             frame.load_at(buffer, offset)

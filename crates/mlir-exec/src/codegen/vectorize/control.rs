@@ -28,7 +28,14 @@ impl<'e> Frame<'e> {
                     body,
                     results,
                     ..
-                } => (&results[..], self.run_for(id, operands, body)),
+                } => {
+                    let (emitter, is_bounded) =
+                        (self.codegen.emitter, self.nest.graph.runs_along_array(body));
+                    (
+                        &results[..],
+                        emitter.bounded(is_bounded, || self.run_for(id, operands, body)),
+                    )
+                }
                 Kind::While {
                     operands,
                     before,
@@ -121,8 +128,17 @@ impl<'e> Frame<'e> {
         let combiners = self.nest.graph.carried_combiners(body);
         let combiners = combiners.expect("only a reorderable loop is vectorized");
         // From zero, so that no step past the end wraps around.
+        let span = (start.same(0), end.max(start) - start);
+        if initial.is_empty() {
+            width.aligned(span, &|| self.first_store_in(body, start), &|span| {
+                width.each(span, &|at, lanes| {
+                    drop(step_once(Datum::counting_from(start + at), lanes, &[]))
+                })
+            });
+            return Vec::new();
+        }
         let state = width.fold(
-            (start.same(0), end.max(start) - start),
+            span,
             &self.empty_sums(&combiners, width),
             &|at, lanes, carried| step_once(Datum::counting_from(start + at), lanes, carried),
         );

@@ -87,6 +87,28 @@ impl Width {
         state
     }
 
+    /// Runs `body` over `start..end`. A long run is cut where its first `store` reaches a cache line.
+    pub(in crate::codegen) fn aligned<'e>(
+        self,
+        (start, end): Span<'e>,
+        store: &dyn Fn() -> Option<(Value<'e>, Ty)>,
+        body: &dyn Fn(Span<'e>),
+    ) {
+        let long = (end - start).gt(8 * i64::from(self.main) - 1);
+        let Some((address, element)) = (long.known() != Some(0)).then(store).flatten() else {
+            return body((start, end));
+        };
+        let bytes = (i64::from(self.main) * element.bytes()).min(64);
+        let cut = start + ((-address.as_integer() & (bytes - 1)) / element.bytes());
+        // One copy of the code serves both parts.
+        let first = (long & cut.gt(start)).select(start.same(0), 1);
+        let cut = first.eq(0).select(cut, start);
+        start.emitter.each((first, start.same(2)), 1, |part| {
+            let is_head = part.eq(0);
+            body((is_head.select(start, cut), is_head.select(cut, end)));
+        });
+    }
+
     /// A loop over `span` that carries nothing.
     pub(in crate::codegen) fn each<'e>(self, span: Span<'e>, body: &dyn Fn(Value<'e>, Lanes<'e>)) {
         self.fold(span, &[], &|at, lanes, _| {

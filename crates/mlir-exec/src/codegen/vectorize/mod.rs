@@ -10,6 +10,7 @@ mod datum;
 mod division;
 mod lanes;
 mod operations;
+mod repeated;
 
 use std::rc::Rc;
 
@@ -17,6 +18,7 @@ pub(super) use access::{PREFETCH_BYTES, Staged, View, load, store};
 pub(super) use datum::Datum;
 pub(super) use lanes::{Lanes, Span};
 pub(super) use operations::round;
+pub(super) use repeated::permute;
 
 use super::Codegen;
 use super::emit::Value;

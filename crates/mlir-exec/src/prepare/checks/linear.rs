@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use mlir_core::{AffineExprKind, Context, Op, OpId, Type, Value, ValueId, ValueOwner};
 
 use crate::ir::{Expr, constant, is_check};
+use crate::read::{Subscript, subscript};
 
 /// More than any array that takes memory can hold, and small enough that a few such never overflow.
 pub(super) const FARTHEST: i64 = 1 << 56;
@@ -160,12 +161,51 @@ impl Loops {
                 .try_for_each(|&op| nest.enter(op))?;
             Some(Span {
                 outermost: nest.outermost.id(),
-                extremes: nest.linear(index)?.extremes(access.context(), &nest.last),
+                extremes: match stand_in(index, array, axis, &nest.size(array, axis)?) {
+                    Some(fixed) => [fixed.clone(), fixed],
+                    None => nest.extremes(index, false)?,
+                },
                 size: nest.size(array, axis)?,
                 never_runs: Expr::any(nest.empty),
             })
         })
     }
+}
+
+/// For an index that is clamped to `size`, that of `axis`: a fixed one that is in bounds exactly if it is.
+fn stand_in(index: Value<'_>, array: Value<'_>, axis: usize, size: &Expr) -> Option<Expr> {
+    fn limited<'c>(value: Value<'c>, name: &str) -> Vec<[Value<'c>; 2]> {
+        let op = value.defining_op().filter(|op| op.name() == name);
+        let pair = op.and_then(|op| op.operand(0).ok().zip(op.operand(1).ok()));
+        pair.map_or(Vec::new(), |(a, b)| vec![[a, b], [b, a]])
+    }
+    let ctx = index.context();
+    let is_size = |count: Subscript| match Vec::from_iter(count.terms())[..] {
+        [(&[atom], 1)] => (ctx.value(atom).ok().and_then(Value::defining_op)).is_some_and(|op| {
+            op.name().ends_with(".dim")
+                && op.operand(0).ok() == Some(array)
+                && op.operand(1).ok().and_then(constant) == Some(axis as i64)
+        }),
+        _ => count
+            .known()
+            .zip(size.known())
+            .is_some_and(|(count, size)| (1..=size).contains(&count)),
+    };
+    let is_last = |&[_, limit]: &[Value<'_>; 2]| is_size(subscript(limit) + 1);
+    let is_first = |&[_, limit]: &[Value<'_>; 2]| constant(limit) == Some(0);
+    let [lowered, raised, wrapped] =
+        ["arith.minsi", "arith.maxsi", "arith.remui"].map(|name| limited(index, name));
+    if (lowered.into_iter().filter(is_last))
+        .any(|[inner, _]| limited(inner, "arith.maxsi").iter().any(is_first))
+    {
+        return Some(size - 1);
+    }
+    ((raised.into_iter().filter(is_first))
+        .any(|[inner, _]| limited(inner, "arith.minsi").iter().any(is_last))
+        || wrapped
+            .first()
+            .is_some_and(|&[_, divisor]| is_size(subscript(divisor))))
+    .then(|| 0.into())
 }
 
 /// Loops whose bounds are all known before the outermost.
@@ -278,6 +318,50 @@ impl Nest<'_> {
     fn step(&mut self) -> Option<()> {
         self.steps += 1;
         (self.steps < MOST_STEPS).then_some(())
+    }
+
+    /// The least and the greatest of an index that is linear, or is such a one divided or with limits.
+    fn extremes(&mut self, index: Value<'_>, is_limited: bool) -> Option<[Expr; 2]> {
+        if let Some(linear) = self.linear(index) {
+            // A limit could hide that a steep index has wrapped around.
+            let is_gentle = |slope: &(usize, Expr)| {
+                slope
+                    .1
+                    .known()
+                    .is_some_and(|slope| slope.unsigned_abs() <= 64)
+            };
+            return (!is_limited || linear.slopes.iter().all(is_gentle))
+                .then(|| linear.extremes(index.context(), &self.last));
+        }
+        let op = index.defining_op()?;
+        match (op.name(), op.operand(1).ok().and_then(constant)) {
+            ("arith.minsi" | "arith.maxsi", _) => {}
+            ("arith.divsi", Some(divisor @ 1..=64)) => {
+                return Some(
+                    self.extremes(op.operand(0).ok()?, true)?
+                        .map(|end| end / divisor),
+                );
+            }
+            // A negative index becomes a huge one, which a limit would hide.
+            ("arith.divui", Some(divisor @ 1..=64)) if !is_limited => {
+                return Some(
+                    self.extremes(op.operand(0).ok()?, true)?
+                        .map(|end| end.div_unsigned(divisor)),
+                );
+            }
+            _ => return None,
+        }
+        [[0, 1], [1, 0]].into_iter().find_map(|[varying, fixed]| {
+            let limit = self.linear(op.operand(fixed).ok()?)?.into_fixed()?;
+            let ends = self.extremes(op.operand(varying).ok()?, true)?;
+            Some(ends.map(|end| {
+                if op.name() == "arith.minsi" {
+                    end.min(&limit)
+                } else {
+                    end.max(&limit)
+                }
+            }))
+        })
     }
 
     /// A 64-bit integer, as an `index`.

@@ -13,7 +13,7 @@ use mlir_core::{Attribute, AttributeKind, Op, sys};
 
 use super::steps::{self, Step};
 use crate::ir::donations::DONATED;
-use crate::ir::{Emitter, Expr, Module, Subject, is_public_function, run_needed};
+use crate::ir::{Emitter, Expr, Module, Subject, is_public_function, run_needed, with_contents};
 use crate::signatures::ExternalAccess;
 use crate::source::{Bytes, symbols_used_by};
 use crate::{Result, Source};
@@ -67,7 +67,7 @@ fn drop_promises(module: &mut Module<'_>) -> Result<()> {
     ];
     let called = symbols_used_by(module.root()?)?;
     let called: HashSet<_> = called.into_iter().map(str::to_owned).collect();
-    for id in module.find(|_| true)? {
+    for id in Vec::from_iter(with_contents(module.root()?).map(Op::id)) {
         let op = module.ctx.op(id)?;
         // Only a call from the host checks a layout.
         let is_entry =

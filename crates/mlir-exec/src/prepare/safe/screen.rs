@@ -162,8 +162,7 @@ pub(super) fn screen(module: Op<'_>, callbacks: &[&str], access: ExternalAccess<
         callbacks,
         recorder: Recorder::new(module, access),
     };
-    let mut ops = module.descendants().filter(|&op| op != module);
-    ops.try_for_each(|op| {
+    module.descendants().try_for_each(|op| {
         screen.objection(op).map_or(Ok(()), |reason| {
             let message = format!("'{}' cannot be compiled safely: {reason}", op.name());
             Err(error_at(op, message))

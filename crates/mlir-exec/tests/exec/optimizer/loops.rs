@@ -311,6 +311,9 @@ fn clamped_and_wrapped_indices() {
         "%k = arith.maxsi %left, %c0 : index",
         "%up = arith.minsi %n, %right : index  %k = arith.subi %up, %c1 : index",
         "%k = arith.remui %right, %n : index",
+        "%k = arith.divui %j, %c3 : index",
+        "%k = arith.shrsi %j, %c1 : index",
+        "%up = arith.addi %j, %c1 : index  %k = arith.divsi %up, %c3 : index",
         "%up = arith.minsi %right, %n : index  %k = arith.remsi %up, %n : index",
         "%down = arith.subi %n, %right : index  %k = arith.maxsi %down, %c0 : index",
     ] {
@@ -386,6 +389,7 @@ fn outputs_larger_than_the_cache() {
            %x = arith.index_cast %place : index to i64
            memref.store %x, %from[%i, %j] : !m
          }
+         memref.store %zero, %from[%c1, %c0] : !m
          linalg.transpose ins(%from : !m) outs(%to : !m) permutation = [1, 0]
          %hash = scf.for %i = %c0 to %side step %c1 iter_args(%outer = %zero) -> i64 {
            %next = scf.for %j = %c0 to %side step %c1 iter_args(%inner = %outer) -> i64 {

@@ -5,6 +5,7 @@ mod differential;
 mod kernels;
 mod loops;
 mod math;
+mod nests;
 mod programs;
 
 use mlir_exec::{Compiler, Kernel};

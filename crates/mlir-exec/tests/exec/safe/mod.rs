@@ -193,6 +193,7 @@ fn parallel_loops_keep_their_results_and_their_threads() {
 #[test]
 fn callbacks_and_constants_are_allowed() {
     let source = "
+        module attributes {llvm.module_asm = [\"no assembler takes this\"]} {
         memref.global constant @table : memref<2xi32> = dense<[3, 4]>
         func.func private @negate(memref<2xi32>)
         func.func @f(%m: memref<2xi32> {llvm.align = 4096}) attributes {llvm.emit_c_interface} {
@@ -200,7 +201,7 @@ fn callbacks_and_constants_are_allowed() {
           memref.copy %table, %m : memref<2xi32> to memref<2xi32>
           call @negate(%m) : (memref<2xi32>) -> ()
           return
-        }";
+        }}";
     let compiler = Compiler::new().callback("negate", |mut m: ArrayViewMut1<i32>| m *= -1);
     let (program, mut m) = (compiler.compile_safe(source).unwrap(), array![0, 0]);
     program.kernel("f").unwrap().call((&mut m,)).unwrap();
