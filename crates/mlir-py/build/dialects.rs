@@ -122,6 +122,41 @@ fn with_shortcuts(mut generated: String) -> String {
         }
     }
     generated
+        .replace("    _ods_context = _ods_get_default_loc_context(loc)\n", "")
+        .replace("=_ods_context", "=_ods_get_default_loc_context(loc)")
+        .replace(
+            "super().__init__(self.OPERATION_NAME",
+            "_ods_ir.OpView.__init__(self, self.OPERATION_NAME",
+        )
+        .split_inclusive("\n@_ods_cext.register_operation(")
+        .map(with_direct_result)
+        .collect()
+}
+
+/// For the class and the builder of an op with one result. The builder runs `__init__` itself,
+/// because calling the class would put the arguments into a dictionary twice.
+fn with_direct_result(op: &str) -> String {
+    const GETTER: &str = "  @builtins.property\n  def result(self) -> ";
+    let direct_builder = || {
+        let (before, call) = op.rsplit_once("\n  return ")?;
+        let (call, after) = call.split_once('\n')?;
+        let (class, arguments) = call.strip_suffix(".result")?.split_once('(')?;
+        Some(format!(
+            "{before}\n  _ods_op = _ods_ir.OpView.__new__({class})\n  {class}.__init__(_ods_op, {arguments}\n  return _ods_op.result\n{after}"
+        ))
+    };
+    let Some(op) = direct_builder() else {
+        return op.to_owned();
+    };
+    let native_getter = || {
+        let (before, rest) = op.split_once(GETTER)?;
+        let after = rest
+            .split_once('\n')?
+            .1
+            .strip_prefix("    return self._result(0)\n")?;
+        Some(format!("{before}  result = _ods_ir.OpView.result\n{after}"))
+    };
+    native_getter().unwrap_or(op)
 }
 
 /// Adds an `__all__` without the names that the public module defines itself, so that type

@@ -35,6 +35,22 @@ fn call<'py>(function: &Any<'py>, arguments: &Bound<'py, PyTuple>) -> PyResult<A
     unsafe { Bound::from_owned_ptr_or_err(function.py(), result) }
 }
 
+/// As `function.invoke((argument,))`, without making a tuple.
+#[inline(never)]
+pub fn call_with<'py>(function: &Any<'py>, argument: &Any<'py>) -> PyResult<Any<'py>> {
+    type Declared = unsafe extern "C" fn(Object, ...) -> Object;
+    type Unwinding = unsafe extern "C-unwind" fn(Object, ...) -> Object;
+    let declared: Declared = std::hint::black_box(ffi::PyObject_CallFunctionObjArgs);
+    // SAFETY: as in `call`.
+    let unwinding = unsafe { std::mem::transmute::<Declared, Unwinding>(declared) };
+    let stop = StopThread;
+    // SAFETY: both objects are live, null ends the list, and the GIL is held.
+    let result = unsafe { unwinding(function.as_ptr(), argument.as_ptr(), Object::default()) };
+    std::mem::forget(stop);
+    // SAFETY: the result is a new reference, or null with an exception set.
+    unsafe { Bound::from_owned_ptr_or_err(function.py(), result) }
+}
+
 /// What this crate uses in place of PyO3's `call1` and `call_method1`.
 pub trait Invoke<'py> {
     fn invoke(&self, arguments: impl IntoPyObject<'py, Target = PyTuple>) -> PyResult<Any<'py>>;

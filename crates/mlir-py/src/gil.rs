@@ -27,7 +27,7 @@ impl<T> GilCell<T> {
     }
 
     /// `access` must run no Python code, so it may not drop the last reference to an object.
-    #[inline]
+    #[inline(always)]
     pub fn with<R>(&self, _: Python<'_>, access: impl FnOnce(&mut T) -> R) -> R {
         access(&mut self.0.borrow_mut())
     }

@@ -1,9 +1,10 @@
 """Floats of 8 bits or fewer, beside ml_dtypes."""
 
 import ml_dtypes
-import mlir.jit
 import numpy as np
 import pytest
+
+import mlir.jit
 from mlir._dtypes import EIGHT_BITS, numpy_dtype
 
 

@@ -1,7 +1,7 @@
 //! Walks that may edit what they walk.
 
 use crate::error::guard;
-use crate::{Context, ErrorKind, Op, OpId, Result, StaleCause};
+use crate::{Context, ErrorKind, OpId, Result, StaleCause};
 
 /// Whether a walk visits an op before or after what is inside it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,11 +67,16 @@ impl Walker {
             match (ctx.op(id), step) {
                 (Ok(_), Step::Visit(_)) => return Ok(Some(id)),
                 (Ok(op), Step::Enter(_)) => {
-                    let children: Vec<_> = op.children().map(Op::id).collect();
-                    children
-                        .into_iter()
-                        .rev()
-                        .for_each(|child| self.schedule(child));
+                    let children: Vec<_> = op
+                        .children()
+                        .map(|child| (child.id(), child.region_count()))
+                        .collect();
+                    for (child, regions) in children.into_iter().rev() {
+                        match regions {
+                            0 => self.pending.push(Step::Visit(child)),
+                            _ => self.schedule(child),
+                        }
+                    }
                 }
                 (Err(error), _) if matches!(error.kind(), ErrorKind::Stale(cause) if cause != StaleCause::Pass) =>
                     {}
@@ -90,7 +95,7 @@ impl Walker {
 }
 
 impl Context {
-    /// Visits an op and all inside it, as a [`Walker`] does. To only read, [`Op::descendants`] is faster.
+    /// Visits an op and all inside it, as a [`Walker`] does. To only read, [`Op::descendants`](crate::Op::descendants) is faster.
     pub fn walk(
         &mut self,
         root: OpId,

@@ -1,6 +1,7 @@
 """Runs IR that you have lowered to the LLVM dialect, through ctypes. See also `mlir.jit`."""
 
 import ctypes
+import io
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -48,6 +49,10 @@ class ExecutionEngine:
         self._engine = _native.Engine(module.operation, opt_level, shared_libs, enable_pic)
         self._calls: dict[str, PackedCall] = {}
         self._callbacks: list[object] = []
+        self._symbols: dict[str, int] = {}
+        module.operation.write_bytecode(source := io.BytesIO())
+        self._recipe = (source.getvalue(), opt_level, list(shared_libs), enable_pic)
+        self._copy: _native.NativeEngine | None = None
 
     def invoke(self, name: str, *ctypes_args: Any) -> None:
         """Call a function that has `llvm.emit_c_interface`, with a pointer to each argument.
@@ -92,6 +97,9 @@ class ExecutionEngine:
             raise ValueError(f"the address for {name} is null")
         self._engine.register(name, address)
         self._callbacks.append(callback)
+        if self._copy is not None and name not in self._symbols:
+            self._copy.register(name, address)
+        self._symbols[name] = address
 
     def initialize(self) -> None:
         """Link the code and run its global constructors. The first call does this too."""
@@ -102,7 +110,11 @@ class ExecutionEngine:
 
     @property
     def _CAPIPtr(self) -> object:
-        return _native.opaque_capsule("ExecutionEngine", self)
+        if self._copy is None:
+            self._copy = _native.NativeEngine(*self._recipe)
+            for name, address in self._symbols.items():
+                self._copy.register(name, address)
+        return self._copy.capsule(self)
 
     @staticmethod
     def _CAPICreate(capsule: object, /) -> "ExecutionEngine":

@@ -88,6 +88,7 @@ class FrozenRewritePatternSet:
 
     def __init__(self, context: ir.Context, patterns: Iterable[Any], pdl: Any = None) -> None:
         self._context, self._patterns, self._pdl = context, list(patterns), pdl
+        self._copy: _native.NativePatterns | None = None
 
     def _apply(self, target: _Op | ir.Module, config: GreedyRewriteConfig | None) -> bool:
         if target.context is not self._context:
@@ -96,6 +97,10 @@ class FrozenRewritePatternSet:
 
     @property
     def _CAPIPtr(self) -> object:
+        if self._copy is None and self._pdl is not None:
+            self._copy = _native.NativePatterns.of(self._pdl[0])
+        if self._copy is not None:
+            return self._copy.capsule(self)
         return _native.opaque_capsule("FrozenRewritePatternSet", self)
 
     @staticmethod

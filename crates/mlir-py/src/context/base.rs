@@ -81,6 +81,11 @@ impl BaseContext {
         }
     }
 
+    /// Whether a turn would start at once.
+    pub fn is_idle(&self, py: Python<'_>) -> bool {
+        self.lock.try_turn(py).is_some()
+    }
+
     #[inline(always)]
     pub(super) fn has_diagnostics(&self) -> bool {
         self.inbox.filled.load(Ordering::Relaxed)

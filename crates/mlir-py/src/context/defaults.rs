@@ -84,6 +84,11 @@ pub fn is_current(context: &Ctx<'_>) -> bool {
     innermost(|frame| Some(frame.context.is(context))) == Some(true)
 }
 
+#[inline(always)]
+pub fn current_address() -> Option<usize> {
+    innermost(|frame| Some(frame.context.as_ptr().addr()))
+}
+
 #[pyfunction]
 pub fn current_context(py: Python<'_>) -> Option<Ctx<'_>> {
     innermost(|frame| Some(frame.context.bind(py).clone()))

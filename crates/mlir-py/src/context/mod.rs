@@ -11,6 +11,7 @@ mod lock;
 mod methods;
 pub mod recent;
 mod registry;
+pub mod remembered;
 mod threads;
 mod turns;
 
@@ -26,5 +27,5 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     use defaults::*;
     crate::export!(module: BaseContext, DialectRegistry;
         enter, leave, current_context, current_location, current_insertion_point,
-        default_loc_context, set_location_source, methods::emit_error, entity::bind_base_class, capsule::opaque_capsule, threads::after_fork)
+        default_loc_context, set_location_source, methods::emit_error, entity::bind_base_class, capsule::opaque_capsule, remembered::remembered, threads::after_fork)
 }

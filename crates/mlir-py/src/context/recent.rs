@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use hashbrown::DefaultHashBuilder;
 use pyo3::prelude::*;
 
-use super::entity::Entity;
+use super::entity::{Entity, Uniqued};
 use crate::calls::Any;
 use crate::gil::GilCell;
 
@@ -38,6 +38,15 @@ pub fn find(py: Python<'_>, key: Key) -> Option<Any<'_>> {
     })
 }
 
+pub fn holds(object: &Any<'_>) -> bool {
+    let entity = object
+        .cast::<Uniqued>()
+        .ok()
+        .and_then(|object| Some(object.get().0.get()?.1));
+    let is_held = |key| find(object.py(), key).is_some_and(|held| held.is(object));
+    entity.is_some_and(|entity| is_held((entity, false)) || is_held((entity, true)))
+}
+
 pub fn keep(key: Key, object: &Any<'_>) {
     let oldest = RECENT.with(object.py(), |recent| {
         recent.sets.resize_with(SETS, Default::default);
@@ -50,5 +59,6 @@ pub fn keep(key: Key, object: &Any<'_>) {
 
 /// Call when a context's `with` block ends, or when an entity may get another class.
 pub fn forget(py: Python<'_>) {
+    super::remembered::forget(py);
     drop(RECENT.with(py, |recent| std::mem::take(&mut recent.sets)));
 }

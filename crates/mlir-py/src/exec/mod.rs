@@ -3,6 +3,7 @@
 mod arrays;
 mod engine;
 mod jit;
+mod native_engine;
 mod plain_call;
 mod profile;
 
@@ -63,5 +64,5 @@ fn translate(py: Python<'_>, error: Error) -> PyErr {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    crate::export!(module: jit::BaseProgram, jit::Kernel, profile::Profile, profile::KernelProfile, engine::Engine, engine::Function;)
+    crate::export!(module: jit::BaseProgram, jit::Kernel, profile::Profile, profile::KernelProfile, engine::Engine, native_engine::NativeEngine, engine::Function;)
 }

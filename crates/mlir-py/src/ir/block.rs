@@ -373,11 +373,13 @@ impl OperationIterator {
         let (current, following) = self.block.with(py, |ctx, block| {
             let block = ctx.block(block)?;
             let still_here = |id| ctx.op(id).ok().filter(|op| op.block() == Some(block));
-            let current = match (still_here(ahead), last.and_then(still_here)) {
-                (Some(ahead), _) => Some(ahead),
-                (None, Some(last)) => last.next(),
+            if let Some(op) = still_here(ahead) {
+                return Ok((Some(ahead), op.next().map(Op::id)));
+            }
+            let current = match last.and_then(still_here) {
+                Some(last) => last.next(),
                 // With both gone from the block there is no telling where to go on.
-                (None, None) => Some(ctx.op(ahead)?),
+                None => Some(ctx.op(ahead)?),
             };
             Ok((current.map(Op::id), current.and_then(Op::next).map(Op::id)))
         })?;

@@ -110,9 +110,13 @@ fn out_of_range() -> PyErr {
 impl Slice {
     #[inline]
     pub fn whole<'py>(context: &Ctx<'py>, source: Source) -> PyResult<Any<'py>> {
-        let length = context.with(|ctx| source.length(ctx))?;
+        let length = context.with(|ctx| {
+            source
+                .length(ctx)
+                .and_then(|length| ctx.pin(source).map(|()| length))
+        })?;
         Self {
-            source: Handle::new(context, source)?,
+            source: Handle::of_pinned(context, source),
             start: 0,
             step: 1,
             length,

@@ -16,9 +16,9 @@ use super::lists::{Slice, Source, operand};
 use super::objects::{Block, OpView, Operation, OperationBase, Target, Value};
 use super::print::PrintFlags;
 use crate::argument::Argument;
-use crate::calls::{Any, Invoke};
+use crate::calls::{Any, Invoke, call_with};
 use crate::context::capsule::{self, Subject};
-use crate::context::{Ctx, Turns, defaults};
+use crate::context::{Ctx, Handle, Turns, defaults};
 use crate::gil::{self, Few};
 use crate::text::{self, Text};
 use crate::uniqued;
@@ -237,8 +237,14 @@ impl OperationBase {
             },
         );
         let mut advance = None;
-        while let Some(op) = context.with(|ctx| walker.next(ctx))? {
-            let answer = callback.invoke((Operation::wrap(context, op)?,))?;
+        while let Some(op) = context.with(|ctx| {
+            walker
+                .next(ctx)?
+                .map(|op| ctx.pin(op).map(|()| op))
+                .transpose()
+        })? {
+            let op = Operation::of_handle(context, Handle::of_pinned(context, op))?;
+            let answer = call_with(callback, &op)?;
             if advance.as_ref().is_some_and(|advance| answer.is(advance)) {
                 continue;
             }

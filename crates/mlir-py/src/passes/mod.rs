@@ -1,6 +1,7 @@
 //! Runs the pipelines that `mlir.passmanager` describes.
 
 pub mod native_copy;
+mod native_patterns;
 mod patterns;
 mod pipeline;
 
@@ -124,5 +125,5 @@ fn run_passes(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    crate::export!(module: native_copy::NativeCopy; pipeline::pipeline_text, names_pass, run_passes, patterns::apply_patterns)
+    crate::export!(module: native_copy::NativeCopy, native_patterns::NativePatterns; pipeline::pipeline_text, names_pass, run_passes, patterns::apply_patterns)
 }

@@ -101,54 +101,6 @@ impl Uniqued {
         })
     }
 
-    /// The sizes of a shaped type, which must have a rank.
-    fn _shape(&self, py: Python<'_>) -> PyResult<Vec<i64>> {
-        let (context, entity) = self.parts(py)?;
-        let shape = match entity {
-            Entity::Type(ty) => context.with(|ctx| ty.shape(ctx))?,
-            _ => None,
-        };
-        shape.ok_or_else(|| {
-            PyValueError::new_err("calling this method requires that the type has a rank.")
-        })
-    }
-
-    fn _element_type<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.read(py, |ctx, entity| match entity {
-            Entity::Type(ty) => Ok(ty.element(ctx)?.into()),
-            _ => Ok(Part::None),
-        })
-    }
-
-    fn _integer<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        if let (context, Entity::Attribute(attribute)) = self.parts(py)?
-            && let Some(small) = context.with(|ctx| attribute.small_integer(ctx))?
-        {
-            return Ok(small.into_pyobject(py)?.into_any());
-        }
-        self._part(py, 0)
-    }
-
-    fn _text<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyString>>> {
-        let (context, Entity::Attribute(attribute)) = self.parts(py)? else {
-            return Ok(None);
-        };
-        // Making a string runs no Python code: strings are not tracked by the garbage collector.
-        let text = context.with(|ctx| match attribute.kind(ctx)? {
-            AttributeKind::String(bytes) => Ok(Some(PyString::from_bytes(py, bytes))),
-            _ => Ok(None),
-        })?;
-        text.transpose()
-    }
-
-    fn _add<'py>(slf: &Bound<'py, Self>, other: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        combine(AffineOperator::Add, slf, other)
-    }
-
-    fn _mul<'py>(slf: &Bound<'py, Self>, other: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        combine(AffineOperator::Mul, slf, other)
-    }
-
     /// The number of elements of an array or of dense elements.
     fn _length<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         self.read(py, |ctx, entity| Ok(parts::length(ctx, entity)?.into()))
@@ -172,6 +124,50 @@ impl Uniqued {
         let (context, entity) = self.parts(py)?;
         wrap(context, entity)
     }
+}
+
+/// The sizes of a shaped type, which must have a rank.
+#[pyfunction]
+pub fn shape_of(py: Python<'_>, object: &Uniqued) -> PyResult<Vec<i64>> {
+    let (context, entity) = object.parts(py)?;
+    let shape = match entity {
+        Entity::Type(ty) => context.with(|ctx| ty.shape(ctx))?,
+        _ => None,
+    };
+    shape.ok_or_else(|| {
+        PyValueError::new_err("calling this method requires that the type has a rank.")
+    })
+}
+
+#[pyfunction]
+pub fn element_type_of<'py>(py: Python<'py>, object: &Uniqued) -> PyResult<Bound<'py, PyAny>> {
+    object.read(py, |ctx, entity| match entity {
+        Entity::Type(ty) => Ok(ty.element(ctx)?.into()),
+        _ => Ok(Part::None),
+    })
+}
+
+#[pyfunction]
+pub fn integer_of<'py>(py: Python<'py>, object: &Uniqued) -> PyResult<Bound<'py, PyAny>> {
+    if let (context, Entity::Attribute(attribute)) = object.parts(py)?
+        && let Some(small) = context.with(|ctx| attribute.small_integer(ctx))?
+    {
+        return Ok(small.into_pyobject(py)?.into_any());
+    }
+    object._part(py, 0)
+}
+
+#[pyfunction]
+pub fn text_of<'py>(py: Python<'py>, object: &Uniqued) -> PyResult<Option<Bound<'py, PyString>>> {
+    let (context, Entity::Attribute(attribute)) = object.parts(py)? else {
+        return Ok(None);
+    };
+    // Making a string runs no Python code: strings are not tracked by the garbage collector.
+    let text = context.with(|ctx| match attribute.kind(ctx)? {
+        AttributeKind::String(bytes) => Ok(Some(PyString::from_bytes(py, bytes))),
+        _ => Ok(None),
+    })?;
+    text.transpose()
 }
 
 /// An affine expression of two, of which one may be an integer.

@@ -24,5 +24,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     common::register(module)?;
     crate::export!(module: Uniqued, UniquedBuffer, PyTypeId;
         make::make, resource::dense_resource, bind_class, is_of_kind, set_type_caster,
-        methods::binary_expr, dense_elements, dense_of_plain_array)
+        methods::binary_expr, methods::shape_of, methods::element_type_of, methods::integer_of, methods::text_of,
+        dense_elements, dense_of_plain_array)
 }

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import ClassVar, Self, SupportsIndex, TypeVar, overload
 
 from .. import _native
-from .._native import Uniqued, binary_expr, make
+from .._native import Uniqued, make
 from .context import Context
+from .descriptors import native_constructor
 
 T = TypeVar("T")
+
+binary_expr = _native.remembered(_native.binary_expr)
 
 
 class AffineExpr(Uniqued):
@@ -26,9 +29,11 @@ class AffineExpr(Uniqued):
     def maybe_downcast(self) -> "AffineExpr":
         return self._downcast()
 
-    __add__ = Uniqued._add
+    def __add__(self, other: "AffineExpr | int", /) -> "AffineExpr":
+        return binary_expr("add", self, other)
 
-    __mul__ = Uniqued._mul
+    def __mul__(self, other: "AffineExpr | int", /) -> "AffineExpr":
+        return binary_expr("mul", self, other)
 
     def __mod__(self, other: "AffineExpr | int", /) -> "AffineExpr":
         return binary_expr("mod", self, other)
@@ -68,11 +73,11 @@ class AffineExpr(Uniqued):
     def get_ceil_div(lhs: "AffineExpr | int", rhs: "AffineExpr | int", /) -> "AffineExpr":
         return binary_expr("ceil_div", lhs, rhs)
 
-    get_constant = staticmethod(_native.constant_expr)
+    get_constant = native_constructor(_native.constant_expr)
 
-    get_dim = staticmethod(_native.dim_expr)
+    get_dim = native_constructor(_native.dim_expr)
 
-    get_symbol = staticmethod(_native.symbol_expr)
+    get_symbol = native_constructor(_native.symbol_expr)
 
     def compose(self, map: "AffineMap", /) -> "AffineExpr":
         return make("compose", self, self, map)
@@ -114,7 +119,7 @@ class _ConcreteExpr(AffineExpr):
 class AffineConstantExpr(_ConcreteExpr, kind="constant"):
     __slots__ = ()
 
-    get = staticmethod(_native.constant_expr)
+    get = native_constructor(_native.constant_expr)
 
     @property
     def value(self) -> int:
@@ -124,7 +129,7 @@ class AffineConstantExpr(_ConcreteExpr, kind="constant"):
 class AffineDimExpr(_ConcreteExpr, kind="dim"):
     __slots__ = ()
 
-    get = staticmethod(_native.dim_expr)
+    get = native_constructor(_native.dim_expr)
 
     @property
     def position(self) -> int:
@@ -134,7 +139,7 @@ class AffineDimExpr(_ConcreteExpr, kind="dim"):
 class AffineSymbolExpr(_ConcreteExpr, kind="symbol"):
     __slots__ = ()
 
-    get = staticmethod(_native.symbol_expr)
+    get = native_constructor(_native.symbol_expr)
 
     @property
     def position(self) -> int:
@@ -212,7 +217,7 @@ class AffineMap(Uniqued):
     def _CAPICreate(capsule: object, /) -> "AffineMap":
         return _native.from_capsule("AffineMap", capsule)
 
-    get = staticmethod(_native.affine_map)
+    get = native_constructor(_native.affine_map)
 
     @staticmethod
     def get_constant(value: int, context: Context | None = None) -> "AffineMap":
@@ -226,7 +231,7 @@ class AffineMap(Uniqued):
     def get_identity(n_dims: int, context: Context | None = None) -> "AffineMap":
         return AffineMap.get_minor_identity(n_dims, n_dims, context)
 
-    get_minor_identity = staticmethod(_native.minor_identity_map)
+    get_minor_identity = native_constructor(_native.minor_identity_map)
 
     @staticmethod
     def get_permutation(permutation: Sequence[int], context: Context | None = None) -> "AffineMap":

@@ -9,7 +9,7 @@ from .._native import TypeID, Uniqued, make
 from .affine import AffineMap, IntegerSet
 from .concrete import Concrete
 from .context import Context
-from .descriptors import native_property
+from .descriptors import native_constructor, native_property
 from .iterators import ArrayAttributeIterator
 from .types import F32Type, F64Type, Type
 
@@ -73,13 +73,13 @@ class ConcreteAttribute(Concrete, Attribute):
 class UnitAttr(ConcreteAttribute, name="builtin.unit"):
     __slots__ = ()
 
-    get = staticmethod(_native.unit_attribute)
+    get = native_constructor(_native.unit_attribute)
 
 
 class BoolAttr(ConcreteAttribute, name="bool"):
     __slots__ = ()
 
-    get = staticmethod(_native.bool_attribute)
+    get = native_constructor(_native.bool_attribute)
 
     @property
     def value(self) -> bool:
@@ -92,17 +92,18 @@ class BoolAttr(ConcreteAttribute, name="bool"):
 class IntegerAttr(ConcreteAttribute, name="builtin.integer"):
     __slots__ = ()
 
-    get = staticmethod(_native.integer_attribute)
+    get = native_constructor(_native.integer_attribute)
 
-    value = native_property(Uniqued._integer)
+    value = native_property(_native.integer_of)
 
-    __int__ = Uniqued._integer
+    def __int__(self) -> int:
+        return self.value
 
 
 class FloatAttr(ConcreteAttribute, name="builtin.float"):
     __slots__ = ()
 
-    get = staticmethod(_native.float_attribute)
+    get = native_constructor(_native.float_attribute)
 
     @staticmethod
     def get_unchecked(type: Type, value: float, context: Context | None = None) -> "FloatAttr":
@@ -127,13 +128,13 @@ class FloatAttr(ConcreteAttribute, name="builtin.float"):
 class StringAttr(ConcreteAttribute, name="builtin.string"):
     __slots__ = ()
 
-    get = staticmethod(_native.string_attribute)
+    get = native_constructor(_native.string_attribute)
 
     @staticmethod
     def get_typed(type: Type, value: str) -> "StringAttr":
         return make("typed_string", type, type, value)
 
-    value = native_property(Uniqued._text)
+    value = native_property(_native.text_of)
 
     @property
     def value_bytes(self) -> bytes:
@@ -184,7 +185,7 @@ class SymbolRefAttr(ConcreteAttribute, name="builtin.symbol_ref"):
 class ArrayAttr(ConcreteAttribute, name="builtin.array"):
     __slots__ = ()
 
-    get = staticmethod(_native.array_attribute)
+    get = native_constructor(_native.array_attribute)
 
     def __len__(self) -> int:
         return self._length()

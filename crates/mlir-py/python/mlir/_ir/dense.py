@@ -195,10 +195,10 @@ class DenseElementsAttr(_native.UniquedBuffer, ConcreteAttribute, name="dense"):
         `type` is the element type or the whole shaped type. A buffer's bits are taken as they
         are, so its items must have the size of that element.
         """
+        if attrs is None and type is None and shape is None:
+            if (plain := _native.dense_of_plain_array(array, signless, context)) is not None:
+                return plain
         if attrs is None and not isinstance(array, (list, tuple)):
-            if type is None and shape is None:
-                if (plain := _native.dense_of_plain_array(array, signless, context)) is not None:
-                    return plain
             return _of_buffer(array, signless, type, shape, context)
         given = signless if isinstance(signless, Type) else type
         return _of_attributes(array if attrs is None else attrs, given)

@@ -2,9 +2,12 @@
 
 import enum
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from .._native import remembered
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 
 class static_property(Generic[T]):
@@ -17,8 +20,13 @@ class static_property(Generic[T]):
 
 
 def native_property(read: Callable[[Any], T]) -> T:
-    """A property that a native method reads, with no Python frame."""
-    return property(read)  # type: ignore[return-value]
+    """A property that a native function reads, with no Python frame."""
+    return property(remembered(read))  # type: ignore[return-value]
+
+
+def native_constructor(make: Callable[P, T]) -> "staticmethod[P, T]":
+    """A built-in function is static as it is, and is found sooner than a `staticmethod`."""
+    return remembered(make)  # type: ignore[return-value]
 
 
 class Enum(enum.Enum):

@@ -11,7 +11,7 @@ from .. import _native
 from .._native import Block, Uniqued, _OperationBase, make
 from .attributes import Attribute
 from .context import Context
-from .descriptors import static_property
+from .descriptors import native_constructor, static_property
 
 
 class Location(Uniqued):
@@ -35,9 +35,9 @@ class Location(Uniqued):
     def _CAPICreate(capsule: object, /) -> "Location":
         return _native.from_capsule("Location", capsule)
 
-    unknown = staticmethod(_native.unknown_location)
+    unknown = native_constructor(_native.unknown_location)
 
-    file = staticmethod(_native.file_location)
+    file = native_constructor(_native.file_location)
 
     @staticmethod
     def name(

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from .._native import Uniqued, make, tensor_type
+from .. import _native
+from .._native import make, tensor_type
 from .affine import AffineMap
 from .attributes import Attribute
 from .context import Context
@@ -17,17 +18,17 @@ _DYNAMIC = -(2**63)
 class ShapedType(ConcreteType, name="shaped"):
     __slots__ = ()
 
-    element_type = native_property(Uniqued._element_type)
+    element_type = native_property(_native.element_type_of)
 
     @property
     def has_rank(self) -> bool:
         return self._part(1) is not None
 
-    shape = native_property(Uniqued._shape)
+    shape = native_property(_native.shape_of)
 
     @property
     def rank(self) -> int:
-        return len(self._shape())
+        return len(self.shape)
 
     @property
     def has_static_shape(self) -> bool:

@@ -6,7 +6,7 @@ from .. import _native
 from .._native import TypeID, Uniqued, make
 from .concrete import Concrete
 from .context import Context
-from .descriptors import Enum
+from .descriptors import Enum, native_constructor
 
 
 class Type(Uniqued):
@@ -80,7 +80,7 @@ class IntegerType(ConcreteType, name="builtin.integer"):
     ) -> "IntegerType":
         return make("integer_type", context, width, IntegerType.Signedness(signedness).value)
 
-    get_signless = staticmethod(_native.signless_type)
+    get_signless = native_constructor(_native.signless_type)
 
     @staticmethod
     def get_signed(width: int, context: Context | None = None) -> "IntegerType":
@@ -124,7 +124,7 @@ class _Singleton(ConcreteType):
 class IndexType(ConcreteType, name="builtin.index"):
     __slots__ = ()
 
-    get = staticmethod(_native.index_type)
+    get = native_constructor(_native.index_type)
 
 
 class NoneType(_Singleton, name="builtin.none"):
@@ -150,13 +150,13 @@ class F16Type(FloatType, _Singleton, name="builtin.f16"):
 class F32Type(FloatType, name="builtin.f32"):
     __slots__ = ()
 
-    get = staticmethod(_native.f32_type)
+    get = native_constructor(_native.f32_type)
 
 
 class F64Type(FloatType, name="builtin.f64"):
     __slots__ = ()
 
-    get = staticmethod(_native.f64_type)
+    get = native_constructor(_native.f64_type)
 
 
 class FloatTF32Type(FloatType, _Singleton, name="builtin.tf32"):
@@ -222,7 +222,7 @@ class ComplexType(ConcreteType, name="builtin.complex"):
 class TupleType(ConcreteType, name="builtin.tuple"):
     __slots__ = ()
 
-    get_tuple = staticmethod(_native.tuple_type)
+    get_tuple = native_constructor(_native.tuple_type)
 
     def get_type(self, pos: int) -> Type:
         return self._part(0)[pos]
@@ -235,7 +235,7 @@ class TupleType(ConcreteType, name="builtin.tuple"):
 class FunctionType(ConcreteType, name="builtin.function"):
     __slots__ = ()
 
-    get = staticmethod(_native.function_type)
+    get = native_constructor(_native.function_type)
 
     @property
     def inputs(self) -> list[Type]:

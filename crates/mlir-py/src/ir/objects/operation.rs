@@ -137,12 +137,12 @@ impl OpView {
     /// A view of the class registered for the op's name.
     pub fn wrap<'py>(context: &Ctx<'py>, id: OpId) -> PyResult<Any<'py>> {
         let py = context.py();
-        let operation = Operation::wrap(context, id)?;
         let known = context.with(|ctx| {
             let name = ctx.op(id)?.name();
             let class = CLASSES.with(py, |classes| Some(classes.get(name)?.bind(py).clone()));
-            Ok(class.ok_or_else(|| name.to_owned()))
+            ctx.pin(id).map(|()| class.ok_or_else(|| name.to_owned()))
         })?;
+        let operation = Operation::of_handle(context, Handle::of_pinned(context, id))?;
         Self::of_class(
             &known.or_else(|name| look_up_class(py, name))?,
             operation.into_super(),
