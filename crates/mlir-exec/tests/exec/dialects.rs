@@ -136,3 +136,28 @@ fn arrays_are_compared_by_the_runner_utility() {
         [2, -1]
     );
 }
+
+#[cfg(feature = "cli")]
+#[test]
+fn a_sparse_tensor_is_printed() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let source = "!s = tensor<4xf32, #sparse_tensor.encoding<{map = (i) -> (i : compressed)}>>
+        func.func @f() {
+          %dense = arith.constant sparse<[[1], [3]], [5.0, 7.0]> : tensor<4xf32>
+          %s = sparse_tensor.convert %dense : tensor<4xf32> to !s
+          sparse_tensor.print %s : !s
+          return
+        }";
+    std::fs::write(&file, source).unwrap();
+    let mut run = std::process::Command::new(env!("CARGO_BIN_EXE_mlir-run"));
+    let output = run
+        .env("MLIR_CACHE_MB", "0")
+        .arg(file.path())
+        .output()
+        .unwrap();
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert!(
+        text.contains("crd[0] : ( 1, 3 )") && text.contains("values : ( 5, 7 )"),
+        "{output:?}"
+    );
+}
