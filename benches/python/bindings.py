@@ -1,7 +1,7 @@
 """Times the Python layer beside upstream's bindings, as jaxlib ships them, and Numba's dispatcher.
 
 Rounds alternate between the two sides, and each side's best round counts. It fails if a peer is
-faster at something that the native module does whole.
+faster at any step.
 """
 
 import importlib
@@ -18,13 +18,11 @@ import mlir.jit
 from mlir import ir
 
 ROUNDS, REPEATS = 15, 5000
-NATIVE = {
+STEPS = {
     "arith.addi": "arith.addi(x, x)",
     "Operation.create": "ir.Operation.create('arith.addi', [i32], [x, x]).result",
     "Read an op": "op.name, op.result.type, len(op.operands)",
     "Call a kernel": "add(array, array, out)",
-}
-IN_PYTHON = {
     "IntegerAttr.get": "ir.IntegerAttr.get(i32, 1)",
     "RankedTensorType.get": "ir.RankedTensorType.get([2, 3], i32)",
     "ShapedType.shape": "tensor.shape",
@@ -69,11 +67,11 @@ def main() -> int:
     ]
     slower = []
     print("| Step | Ours, ns | Peer, ns | Our speed |\n|---|---|---|---|")
-    for name, statement in (NATIVE | IN_PYTHON).items():
+    for name, statement in STEPS.items():
         rounds = [[nanoseconds(*side, statement) for side in sides] for _ in range(ROUNDS)]
         ours, peer = map(min, zip(*rounds, strict=True))
         print(f"| {name} | {ours:.0f} | {peer:.0f} | {peer / ours:.2f}× |")
-        if name in NATIVE and ours > peer:
+        if ours > peer:
             slower.append(name)
     if slower:
         print(f"slower than the peer: {', '.join(slower)}", file=sys.stderr)

@@ -27,7 +27,8 @@ def test_rounding_is_that_of_ml_dtypes(name):
 
 @pytest.mark.parametrize("name", [f"f8{name}" for name in EIGHT_BITS])
 def test_arrays_and_numbers_are_passed(name):
-    scale = mlir.jit.compile(f"""func.func @f(%x: tensor<?x{name}>, %by: {name}) -> tensor<?x{name}> {{
+    scale = mlir.jit.compile(f"""
+    func.func @f(%x: tensor<?x{name}>, %by: {name}) -> tensor<?x{name}> {{
       %zero = arith.constant 0 : index
       %size = tensor.dim %x, %zero : tensor<?x{name}>
       %all = tensor.splat %by[%size] : tensor<?x{name}>

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from .._native import remembered
 
@@ -26,7 +26,7 @@ def native_property(read: Callable[[Any], T]) -> T:
 
 def native_constructor(make: Callable[P, T]) -> "staticmethod[P, T]":
     """A built-in function is static as it is, and is found sooner than a `staticmethod`."""
-    return remembered(make)  # type: ignore[return-value]
+    return cast("staticmethod[P, T]", remembered(make))
 
 
 class Enum(enum.Enum):

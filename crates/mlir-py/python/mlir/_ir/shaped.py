@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from .. import _native
-from .._native import make, tensor_type
+from .._native import make
 from .affine import AffineMap
 from .attributes import Attribute
 from .context import Context
-from .descriptors import native_property
+from .descriptors import native_constructor, native_property
 from .location import Location
 from .types import ConcreteType, Type
 
@@ -110,7 +110,7 @@ class VectorType(ShapedType, name="builtin.vector"):
 class RankedTensorType(ShapedType, name="builtin.tensor"):
     __slots__ = ()
 
-    get = staticmethod(tensor_type)
+    get = native_constructor(_native.tensor_type)
 
     @staticmethod
     def get_unchecked(
