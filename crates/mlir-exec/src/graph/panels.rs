@@ -139,7 +139,7 @@ impl Program {
                 .last()
                 .map_or(Some(1), |&level| nest.extents[level].known()),
             vectors: Some((columns + lanes - 1) / lanes),
-            packed_vectors: None,
+            widths: 1..=8,
             steps: Some(depths.iter().product::<i64>() / steps_per_lane),
             multiplies_bytes,
         };

@@ -31,7 +31,7 @@ impl Arrangement {
 
     pub fn to_attribute(&self, ctx: &Context) -> Attribute {
         let bytes = postcard::to_stdvec(self).expect("every list has a known length");
-        Attribute::string(ctx, &const_hex::encode(bytes))
+        Attribute::string(ctx, const_hex::encode(bytes))
     }
 
     pub fn of_global(op: Op<'_>) -> Option<Self> {

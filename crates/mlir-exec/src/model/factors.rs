@@ -1,6 +1,7 @@
 //! Recognizes a nest as a sum of products of numbers, and sizes the register tile for one.
 
 use std::cmp::Reverse;
+use std::ops::RangeInclusive;
 
 use super::{Kind, Nest, NodeId, Opcode, Operands, Ty};
 use crate::Target;
@@ -96,8 +97,8 @@ pub(crate) struct TileNeeds {
     pub rows: Option<i64>,
     /// The registers that a row of the whole output would fill.
     pub vectors: Option<i64>,
-    /// The registers in a row of the tile, if the right factor is packed for that many already.
-    pub packed_vectors: Option<i64>,
+    /// How many registers a row of the tile may have.
+    pub widths: RangeInclusive<i64>,
     pub steps: Option<i64>,
     pub multiplies_bytes: bool,
 }
@@ -132,13 +133,15 @@ impl TileShape {
             } else {
                 1.0
             };
-            count(needs.rows, tile.rows) * count(needs.vectors, tile.vectors) * step * spills
+            // Unknown sizes are most often multiples of a small power of two.
+            let is_awkward = needs.vectors.is_none() && tile.vectors > 2;
+            let risk = if is_awkward { 1.1 } else { 1.0 };
+            count(needs.rows, tile.rows) * count(needs.vectors, tile.vectors) * step * spills * risk
         };
-        let widths = needs
-            .packed_vectors
-            .map_or(1..=8, |vectors| vectors..=vectors);
-        let shapes =
-            widths.flat_map(|vectors| (1..=most_rows).map(move |rows| Self { rows, vectors }));
+        let shapes = needs
+            .widths
+            .clone()
+            .flat_map(|vectors| (1..=most_rows).map(move |rows| Self { rows, vectors }));
         let best = shapes
             .filter(fits)
             .min_by(|a, b| cycles(a).total_cmp(&cycles(b)));

@@ -101,12 +101,15 @@ impl Planner<'_> {
         let mut choices = product.reductions();
         choices.extend(product.in_panels());
         if !self.kernel.standalone {
-            let tiled = self
-                .packing_panels(nest, shape)
-                .filter(|_| self.is_moderate(nest, shape))
-                .map(Schedule::Tiled);
-            choices.extend(tiled.map(|schedule| self.choice(true.into(), "", schedule)));
             choices.extend(product.in_blocks());
+            if let Some(tiled) = self.packing_panels(nest, shape) {
+                let blocked = choices.last_mut().expect("a product can be in blocks");
+                (blocked.guard, blocked.condition) = (
+                    !self.is_moderate(nest, shape, &tiled),
+                    "it is very large or thin",
+                );
+                choices.push(self.choice(true.into(), "", Schedule::Tiled(tiled)));
+            }
         }
         choices
     }

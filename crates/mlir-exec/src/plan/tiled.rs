@@ -1,6 +1,6 @@
 //! Products whose sums stay in registers from the first step to the last.
 
-use super::vectors::worth_staging;
+use super::vectors::{STAGED_COLUMNS, worth_staging};
 use super::{Formula, Planner, Width};
 use crate::model::{
     Access, Contraction, Kind, Nest, NodeId, Operand, Role, TileNeeds, TileShape, Ty,
@@ -8,6 +8,8 @@ use crate::model::{
 
 /// With fewer rows than this, the right factor is better read in place.
 const FEWEST_ROWS: i64 = 25;
+/// A product with no longer side takes less time than cache blocks need to start.
+const SMALL_SIDE: i64 = 40;
 /// A larger left factor would be read from memory again for each panel.
 const MOST_LEFT_BYTES: i64 = 8 << 20;
 /// A packed panel serves at least this many tiles, unless there are fewer.
@@ -90,26 +92,26 @@ impl Planner<'_> {
         })
     }
 
-    /// Whether a product is known to be of moderate size, which packing panels in each call suits.
-    pub(super) fn is_moderate(&self, nest: &Nest, shape: &Contraction) -> bool {
-        let (left, operands) = (&nest.graph[shape.left], &self.kernel.operands);
-        let [rows, steps] =
-            [&shape.m, &shape.k].map(|loops| self.total(nest, loops.iter().copied()).known());
-        let (columns, lanes) = (
-            self.extent(nest, shape.column_loop()).known(),
-            i64::from(self.target.lanes(left.ty)),
-        );
+    /// Whether the sizes of a product suit `tiled`, which packs panels in each call and has no cache blocks.
+    pub(super) fn is_moderate(&self, nest: &Nest, shape: &Contraction, tiled: &Tiled) -> Formula {
+        let (bytes, operands) = (nest.graph[shape.left].ty.bytes(), &self.kernel.operands);
+        let [rows, columns, steps] =
+            [&shape.m, &shape.n, &shape.k].map(|loops| self.total(nest, loops.iter().copied()));
         let is_near = |access: &Access| {
             (shape.k.iter()).any(|&level| access.likely_stride(level, operands) == 1)
         };
-        let fits_cache =
-            |steps| (1..=self.target.level2_bytes / (2 * lanes * left.ty.bytes())).contains(&steps);
-        matches!(&left.kind, Kind::Read(access) if is_near(access))
-            && columns.is_none_or(|columns| columns >= lanes)
-            && rows.is_none_or(|rows| rows >= FEWEST_ROWS)
-            && rows.unwrap_or(1).saturating_mul(steps.unwrap_or(1)) <= MOST_LEFT_BYTES / left.ty.bytes()
-            // Only a batch of products, as in attention, is likely to have sums that are short.
-            && steps.map_or(columns.is_some() && !shape.batch.is_empty(), fits_cache)
+        let fills = |size: Formula, unit: i64, least: i64| {
+            !(size.round_up(unit) * 7).gt(size.round_up(least) * 8)
+        };
+        let is_small = !rows.max(&columns).max(&steps).gt(SMALL_SIDE);
+        let repays = !rows.lt(FEWEST_ROWS)
+            & !(&rows * &steps).gt(MOST_LEFT_BYTES / bytes)
+            & !(&steps * (tiled.width() * bytes)).gt(self.target.level2_bytes * 5 / 8)
+            & fills(self.extent(nest, shape.row_loop()), tiled.tile.rows, 1)
+            & fills(columns, tiled.width(), tiled.lanes.into());
+        // A convolution of unknown sizes compiles sooner in parts.
+        let is_plain = shape.k.len() == 1 || steps.known().is_some();
+        (is_small | repays) & is_plain & steps.gt(0) & read(nest, &tiled.left).is_some_and(is_near)
     }
 
     /// The schedule that packs each panel as it comes to it, if the product can have that.
@@ -183,7 +185,10 @@ impl Planner<'_> {
                 .last()
                 .map_or(Some(1), |&level| self.extent(nest, level).known()),
             vectors: self.extent(nest, column).div_ceil(i64::from(lanes)).known(),
-            packed_vectors: packed_width.map(|width| width / i64::from(lanes)),
+            widths: match packed_width.map(|width| width / i64::from(lanes)) {
+                Some(vectors) => vectors..=vectors,
+                None => 1..=(STAGED_COLUMNS / i64::from(lanes)).min(8),
+            },
             steps: depth.known(),
             multiplies_bytes,
         };

@@ -3,12 +3,13 @@
 //! A model is nearly all such digits. MLIR would copy them twice and decode them twice, so it only
 //! gets the rest, and is lent the decoded weights as resources.
 
-use std::io::{self, BufRead, Read};
+use std::io::{BufRead, Read};
 use std::sync::Arc;
 
 use mlir_core::{Attribute, AttributeKind, Context, OpId, TypeKind};
 
 use crate::ir::find;
+use crate::{Error, Result};
 
 const OPENING: &[u8] = b"dense<\"";
 /// The digits are decoded this many at a time. A literal with fewer stays in the text.
@@ -22,10 +23,19 @@ pub(crate) struct Literal {
     pub data: Arc<Vec<u8>>,
 }
 
+/// Makes room for `more`, or says that there is none.
+fn reserve(bytes: &mut Vec<u8>, more: usize) -> Result<()> {
+    if bytes.try_reserve(more).is_err() {
+        mlir_core::check_memory(2 * bytes.len() + more)?;
+        bytes.reserve_exact(more);
+    }
+    Ok(())
+}
+
 /// Appends the bytes that `digits` spell, unless they would not be spelled that way again.
-fn decode(digits: &[u8], data: &mut Vec<u8>) -> io::Result<bool> {
+fn decode(digits: &[u8], data: &mut Vec<u8>) -> Result<bool> {
     let start = data.len();
-    data.try_reserve(digits.len() / 2)?;
+    reserve(data, digits.len() / 2)?;
     data.resize(start + digits.len() / 2, 0);
     let is_upper = digits.iter().fold(0, |most, &digit| digit.max(most)) <= b'F';
     let is_decoded = is_upper && const_hex::decode_to_slice(digits, &mut data[start..]).is_ok();
@@ -34,16 +44,28 @@ fn decode(digits: &[u8], data: &mut Vec<u8>) -> io::Result<bool> {
 }
 
 /// The text without the digits of its large literals, and those.
-pub(super) fn split(mut source: impl BufRead) -> io::Result<(Vec<u8>, Vec<Literal>)> {
+pub(super) fn split(mut source: impl BufRead, name: &str) -> Result<(Vec<u8>, Vec<Literal>)> {
+    let unreadable = |cause| Error::io("read", name.as_ref(), cause);
     let (mut text, mut literals, mut digits) = (Vec::new(), Vec::new(), Vec::new());
     loop {
-        text.try_reserve(CHUNK as usize)?;
-        if source.by_ref().take(CHUNK).read_until(b'"', &mut text)? == 0 {
+        reserve(&mut text, CHUNK as usize)?;
+        if source
+            .by_ref()
+            .take(CHUNK)
+            .read_until(b'"', &mut text)
+            .map_err(unreadable)?
+            == 0
+        {
             text.shrink_to_fit();
             return Ok((text, literals));
         }
         if !text.ends_with(OPENING)
-            || source.by_ref().take(2).read_to_end(&mut text)? < 2
+            || source
+                .by_ref()
+                .take(2)
+                .read_to_end(&mut text)
+                .map_err(unreadable)?
+                < 2
             || !text.ends_with(b"0x")
         {
             continue;
@@ -51,7 +73,11 @@ pub(super) fn split(mut source: impl BufRead) -> io::Result<(Vec<u8>, Vec<Litera
         let mut data = Vec::new();
         let is_literal = loop {
             digits.clear();
-            source.by_ref().take(CHUNK).read_until(b'"', &mut digits)?;
+            source
+                .by_ref()
+                .take(CHUNK)
+                .read_until(b'"', &mut digits)
+                .map_err(unreadable)?;
             match digits.split_last() {
                 Some((b'"', last)) => break !data.is_empty() && decode(last, &mut data)?,
                 Some(_) if decode(&digits, &mut data)? => {}

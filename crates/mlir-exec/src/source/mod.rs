@@ -86,8 +86,7 @@ impl<'a> Source<'a> {
 
 impl Bytes {
     pub fn read(source: impl BufRead, name: &str, allows_unregistered: bool) -> Result<Self> {
-        let (bytes, literals) =
-            literals::split(source).map_err(|cause| Error::io("read", name.as_ref(), cause))?;
+        let (bytes, literals) = literals::split(source, name)?;
         Ok(Self {
             bytes,
             literals,

@@ -108,11 +108,11 @@ impl Emitter {
     /// that should look for an interrupt, since a call would push the sums out of their registers.
     pub fn fold_rolled<'e>(
         &'e self,
-        count: Value<'e>,
+        (start, end): (Value<'e>, Value<'e>),
         initial: &[Value<'e>],
         body: impl FnOnce(Value<'e>, &[Value<'e>]) -> Values<'e>,
     ) -> Values<'e> {
-        self.fold_up_to(0, [count.same(0), count, count.same(1)], initial, body)
+        self.fold_up_to(0, [start, end, end.same(1)], initial, body)
     }
 
     fn fold_up_to<'e>(
