@@ -175,17 +175,17 @@ fn each_schedule_agrees_with_the_interpreter_wherever_it_is_legal() {
     let cases: [(String, &str, &[&[usize]]); 13] = [
         (
             benchmark("matmul_f32"),
-            "blocked dots panels",
+            "blocked dots panels tiled",
             &[&[13, 19], &[19, 70], &[13, 70]],
         ),
         (
             benchmark("matmul_bt_f32"),
-            "blocked dots panels",
+            "blocked dots panels tiled",
             &[&[7, 37], &[21, 37], &[7, 21]],
         ),
         (
             benchmark("batch_matmul_f32"),
-            "blocked dots panels",
+            "blocked dots panels tiled",
             &[&[3, 7, 9], &[3, 9, 5], &[3, 7, 5]],
         ),
         (
@@ -255,6 +255,7 @@ fn each_schedule_agrees_with_the_interpreter_wherever_it_is_legal() {
         "squares",
         "staged",
         "tasks",
+        "tiled",
     ];
     assert_eq!(seen.take(), BTreeSet::from(all));
 }
@@ -339,7 +340,7 @@ fn plans_match_their_snapshots() {
 fn each_processor_gets_its_own_instructions() {
     let sized = |name, size| benchmark(name).replace('?', size);
     let (product, narrow, saxpy) = (
-        sized("matmul_f32", "128"),
+        sized("matmul_f32", "192"),
         sized("matmul_i8", "128"),
         benchmark("saxpy_f32"),
     );
@@ -371,12 +372,12 @@ fn each_processor_gets_its_own_instructions() {
 
 #[test]
 fn equal_layers_share_all_their_code_and_other_sizes_share_its_pieces() {
-    let count = |widths: &[usize]| {
+    let count = |ty: &str, widths: &[usize]| {
         let layer = |(index, pair): (usize, &[usize])| {
             let (x, w, y) = (
-                format!("memref<64x{}xf32>", pair[0]),
-                format!("memref<{}x{}xf32>", pair[0], pair[1]),
-                format!("memref<64x{}xf32>", pair[1]),
+                format!("memref<64x{}x{ty}>", pair[0]),
+                format!("memref<{}x{}x{ty}>", pair[0], pair[1]),
+                format!("memref<64x{}x{ty}>", pair[1]),
             );
             format!(
                 "func.func @layer{index}(%x: {x}, %w: {w}, %y: {y}) {{ linalg.matmul ins(%x, %w : {x}, {w}) outs(%y : {y})  return }}\n"
@@ -393,14 +394,11 @@ fn equal_layers_share_all_their_code_and_other_sizes_share_its_pieces() {
         });
         (planned.take(), pieces)
     };
-    assert_eq!(
-        [
-            count(&[256; 2]),
-            count(&[256; 9]),
-            count(&[256, 320, 384, 448])
-        ],
-        [(1, 2), (1, 2), (3, 2)]
-    );
+    let counts =
+        |ty| [&[256; 2][..], &[256; 9], &[256, 320, 384, 448]].map(|widths| count(ty, widths));
+    assert_eq!(counts("i32"), [(1, 2), (1, 2), (3, 2)]);
+    // A tile of floats is shaped to its product's sizes.
+    assert_eq!(counts("f32"), [(1, 1), (1, 1), (3, 3)]);
 }
 
 #[test]

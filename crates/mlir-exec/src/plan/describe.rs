@@ -158,7 +158,7 @@ fn tiled(plan: &Tiled) -> String {
         Some(_) => "panels that are packed in each call",
     };
     format!(
-        "a product with a {}x{} register tile over {packing}",
+        "contraction with a {}x{} register tile over {packing}",
         plan.tile.rows,
         plan.width()
     )
