@@ -10,6 +10,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// Documentation is built without LLVM, and links nothing.
 fn use_stored_modules() -> Result<()> {
     let out = std::path::PathBuf::from(std::env::var("OUT_DIR")?);
+    println!("cargo::rerun-if-changed=generated");
     for file in ["dialects.rs", "operands.rs"] {
         std::fs::copy(format!("generated/{file}"), out.join(file)).map_err(|error| {
             format!("cannot read generated/{file}: {error}. Run `cargo xtask docs`")
