@@ -70,12 +70,19 @@ pub(super) fn without_unprintable(text: &str) -> String {
         if name == "llvm-use-default-visibility" && options.trim().is_empty() {
             let start = name.as_ptr().addr() - text.as_ptr().addr();
             let rest = text[start + name.len()..].trim_start();
-            let rest = (rest
+            let mut rest = (rest
                 .strip_prefix('{')
                 .and_then(|braces| braces.split_once('}')))
             .map_or(rest, |(_, rest)| rest);
-            let next = rest.trim_start().strip_prefix(',');
             kept += &text[end..start];
+            // MLIR refuses an anchor with nothing in it, so that goes too.
+            while let Some(before) = kept.trim_end().strip_suffix('(')
+                && let Some(after) = rest.trim_start().strip_prefix(')')
+            {
+                kept.truncate(before.rfind([',', '(']).map_or(0, |at| at + 1));
+                rest = after;
+            }
+            let next = rest.trim_start().strip_prefix(',');
             if next.is_none() {
                 kept.truncate(kept.trim_end().trim_end_matches(',').len());
             }

@@ -240,7 +240,7 @@ fn a_pass_whose_default_option_has_no_name_can_be_printed() {
     for (passes, printed) in [
         ("PASS", ""),
         ("cse, PASS{ } ,PASS", "cse"),
-        ("PASS,builtin.module(PASS),cse", "builtin.module(),cse"),
+        ("PASS,builtin.module(PASS),cse", "cse"),
         ("PASS{visibility=hidden}", "PASS{visibility=hidden}"),
     ] {
         let spell =
