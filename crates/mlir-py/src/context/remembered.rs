@@ -18,6 +18,7 @@ use super::{BaseContext, defaults};
 use crate::calls::Any;
 use crate::gil::GilCell;
 
+const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 const MOST_WORDS: usize = 32;
 const MOST_ANSWERS: usize = 4096;
 
@@ -72,7 +73,7 @@ impl Question {
     pub fn push(&mut self, word: usize) -> Option<()> {
         self.words.get_mut(self.length)?.write(word);
         self.length += 1;
-        self.hash = (self.hash ^ word as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        self.hash = (self.hash ^ word as u64).wrapping_mul(MIXER);
         self.hash ^= self.hash >> 32;
         Some(())
     }
@@ -101,10 +102,11 @@ impl Question {
         })
     }
 
-    /// Notes the question, and says whether it was asked before.
+    /// Notes the question, and says whether it was asked before. `contents` tells apart the arguments
+    /// that have had one address in turn.
     #[inline]
-    pub fn is_repeated(&self, py: Python<'_>) -> bool {
-        let tag = (self.hash >> 48) as u16;
+    pub fn is_repeated(&self, py: Python<'_>, contents: u64) -> bool {
+        let tag = ((self.hash ^ contents.wrapping_mul(MIXER)) >> 48) as u16;
         MEMORY.with(py, |memory| {
             std::mem::replace(&mut memory.asked[self.hash as usize % MOST_ANSWERS], tag) == tag
         })
@@ -229,18 +231,20 @@ unsafe extern "C" fn call(
         return for_one_caller(answer).into_ptr();
     }
     // They are held from now on, since the function may run code that changes a list.
-    let held = is_asked
-        .filter(|()| question.is_repeated(py))
-        .and_then(|()| {
-            let addresses = question.words()[2..].iter().filter(|&&word| word % 2 == 0);
-            // SAFETY: `describe` has just found these objects.
-            let objects: Vec<_> = addresses
-                .map(|&address| unsafe {
-                    Any::from_borrowed_ptr(py, std::ptr::with_exposed_provenance_mut(address))
-                })
-                .collect();
-            objects.iter().all(is_lasting).then_some(objects)
+    let held = is_asked.and_then(|()| {
+        let addresses = question.words()[2..].iter().filter(|&&word| word % 2 == 0);
+        // SAFETY: `describe` has just found these objects, and no Python code has run since.
+        let objects = addresses.map(|&address| unsafe {
+            Borrowed::from_ptr(py, std::ptr::with_exposed_provenance_mut(address))
         });
+        let constants = objects.clone().filter(|object| is_constant(object));
+        let contents = constants.fold(0, |all: u64, object| {
+            all.rotate_left(7) ^ object.hash().unwrap_or(0) as u64
+        });
+        let is_worthy =
+            question.is_repeated(py, contents) && objects.clone().all(|object| is_lasting(&object));
+        is_worthy.then(|| objects.map(Borrowed::to_owned).collect::<Vec<_>>())
+    });
     // SAFETY: `remembered` has checked that this is a built-in function with this convention.
     let made = unsafe {
         let inner = std::mem::transmute::<Option<ffi::PyCFunction>, ffi::PyCFunctionFastWithKeywords>(

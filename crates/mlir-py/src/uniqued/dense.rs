@@ -90,7 +90,7 @@ pub fn dense_of_plain_array<'py>(
         .transpose()?;
     if let Some(made) = made
         .as_ref()
-        .filter(|_| is_asked && is_unchanged && question.is_repeated(py))
+        .filter(|_| is_asked && is_unchanged && question.is_repeated(py, 0))
     {
         question.remember(made, Vec::new());
     }

@@ -175,7 +175,7 @@ fn reshape(emit: &mut Emitter<'_>, op: &Subject, shapes: &Shapes) -> Result<()> 
     }
     let is_given = |size: &Expr| size.known() != Some(-1);
     let rest = Expr::product(emit.sizes(source)?)
-        / Expr::product(sizes.iter().cloned().filter(is_given)).max(1);
+        / Expr::product(sizes.iter().filter(|&size| is_given(size)).cloned()).max(1);
     let sizes: Vec<_> = sizes
         .iter()
         .map(|size| if is_given(size) { size } else { &rest }.clone())
