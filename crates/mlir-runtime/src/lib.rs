@@ -12,8 +12,7 @@
 #[doc(hidden)]
 pub mod abi;
 mod arithmetic;
-#[doc(hidden)]
-pub mod call;
+mod call;
 mod error;
 mod fault;
 pub mod float8;
@@ -29,8 +28,7 @@ mod print;
 mod product;
 #[doc(hidden)]
 pub mod profile;
-#[doc(hidden)]
-pub mod signature;
+mod signature;
 #[doc(hidden)]
 pub mod sparse;
 mod stack;
@@ -50,6 +48,8 @@ pub use call::{
     Argument, Arguments, AsArgument, Buffer, DynBuffer, DynValue, Foreign, ForeignArray,
     FromResult, Number, Results, Scalar,
 };
+#[doc(hidden)]
+pub use call::{Entry, Surroundings, array_fits, memref_in};
 pub use error::{Error, Result};
 #[doc(hidden)]
 pub use fault::Fault;
@@ -58,6 +58,8 @@ pub use fault::{BoxError, ErrorKind};
 pub use float_format::{FloatFormat, Special};
 #[doc(hidden)]
 pub use memory::{Block, GlobalMemory};
+#[doc(hidden)]
+pub use signature::{Access, Container, comma_separated};
 pub use signature::{Element, ElementType, Layout, Parameter, Signature, ValueType};
 use state::CallHandle;
 #[doc(hidden)]

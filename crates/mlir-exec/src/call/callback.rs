@@ -10,7 +10,7 @@ use super::{DynBuffer, DynValue, Foreign, ForeignArray, Scalar};
 use crate::signatures::Access;
 use crate::{BoxError, Error, ErrorKind, Parameter, Result, Signature, ValueType};
 use mlir_runtime::abi::Origin;
-use mlir_runtime::call::memref_in;
+use mlir_runtime::memref_in;
 use mlir_runtime::strided::{PerAxis, byte_length};
 use mlir_runtime::{Block, CallState, Failure, report};
 

@@ -8,7 +8,7 @@ use super::callback::{Callback, ClosureParameter, ClosureTypes};
 use super::sealed::{Sealed, SealedClosure};
 use super::{DynBuffer, DynValue, Foreign, ForeignArray};
 use crate::{BoxError, Element, Error, ErrorKind, Result, ValueType};
-use mlir_runtime::call::array_fits;
+use mlir_runtime::array_fits;
 use mlir_runtime::for_all_elements;
 use mlir_runtime::strided::PerAxis;
 

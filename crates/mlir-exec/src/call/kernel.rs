@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use mlir_runtime::call::Entry;
+use mlir_runtime::Entry;
 
 use super::{Arguments, DynValue, Foreign, Program, Results};
 use crate::{Result, Signature};

@@ -7,8 +7,8 @@ use std::ptr::from_ref;
 use std::sync::Arc;
 
 use mlir_runtime::abi::{Deferred, names};
-use mlir_runtime::call::{Entry, Surroundings};
 use mlir_runtime::interrupt::InterruptCheck;
+use mlir_runtime::{Entry, Surroundings};
 use serde_bytes::ByteBuf;
 
 use super::callback::{BoundCallback, dispatch_callback};

@@ -5,7 +5,7 @@ mod writes;
 
 use std::collections::BTreeMap;
 
-pub(crate) use mlir_runtime::signature::{Access, Container, comma_separated};
+pub(crate) use mlir_runtime::{Access, Container, comma_separated};
 pub use mlir_runtime::{Element, ElementType, Layout, Parameter, Signature, ValueType};
 pub(crate) use record::{Recorder, element_type, is_contiguous, storage_type};
 pub(crate) use writes::ExternalAccess;
