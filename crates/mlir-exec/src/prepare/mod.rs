@@ -10,6 +10,7 @@ mod inline;
 mod legalize;
 mod machine;
 mod narrow_floats;
+mod reloads;
 mod safe;
 mod steps;
 mod symbols;
@@ -96,6 +97,7 @@ fn secure(module: &mut Module<'_>, options: &Options, is_last: bool) -> Result<(
     if is_last {
         run_needed(module.ctx, module.id, PASSES)?;
         legalize::before_lowering(module)?;
+        reloads::remove(module)?;
         if options.checked {
             checks::guard_elements(module)?;
         }

@@ -1,13 +1,13 @@
 //! Moves out of loops the integers and the checks that do not change in them, so that bounds and
 //! indices show what they depend on.
 
-use mlir_core::{InsertionPoint, Op, OpId, Type, TypeKind, Value, ValueId};
+use mlir_core::{InsertionPoint, Op, OpId, Type, TypeKind, Value};
 
 use super::edit::{Loop, redirect};
 use crate::Result;
 use crate::ir::{Expr, Module, constant, is_check, is_loop};
 use crate::model::Opcode;
-use crate::read::{Counted, Touch, ignores_memory, is_inside, touches};
+use crate::read::{Counted, Touch, is_inside, touches};
 
 /// Makes each load and store of a slice that a loop takes go to the array itself.
 pub(super) fn look_through_views(module: &mut Module<'_>) -> Result<()> {
@@ -31,29 +31,6 @@ pub(super) fn look_through_views(module: &mut Module<'_>) -> Result<()> {
             redirect(emit, op.id, buffer, &indices)
         },
     )
-}
-
-/// Replaces each load in a branch that repeats one before the branch. Says if there were any.
-pub(super) fn reuse_loads(module: &mut Module<'_>) -> Result<bool> {
-    fn earlier(load: Op<'_>) -> Option<ValueId> {
-        let own = Touch::of_element(load).filter(|touch| !touch.writes)?;
-        let branch = load.parent().filter(|parent| parent.name() == "scf.if")?;
-        let before = |op| std::iter::successors(Op::previous(op), |op| op.previous());
-        let writes_nothing = |op: &Op<'_>| ignores_memory(*op) || op.name() == "memref.load";
-        let loads = before(load)
-            .chain(before(branch))
-            .take_while(writes_nothing);
-        let same = loads
-            .filter_map(Touch::of_element)
-            .find(|other| other.is_same_element(&own))?;
-        Some(same.op.result(0).ok()?.id())
-    }
-    let loads = module.find(|op| earlier(op).is_some())?;
-    for &load in &loads {
-        let same = earlier(module.ctx.op(load)?).expect("it was just found");
-        module.ctx.replace_op(load, &[same])?;
-    }
-    Ok(!loads.is_empty())
 }
 
 /// Whether `op` gives an integer or a constant, and may run where the source would not run it.

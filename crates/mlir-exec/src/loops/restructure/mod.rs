@@ -41,7 +41,7 @@ pub(super) fn restructure(
     report: &mut Report,
 ) -> Result<()> {
     invariants::look_through_views(module)?;
-    if variables::promote_small_buffers(module)? | invariants::reuse_loads(module)? {
+    if variables::promote_small_buffers(module)? {
         module.run(&["cse", &SIMPLIFY])?;
     }
     invariants::hoist(module)?;

@@ -406,3 +406,26 @@ fn outputs_larger_than_the_cache() {
         &[1],
     );
 }
+
+#[test]
+fn a_search_may_be_spelled_with_variables_and_a_branch() {
+    check(
+        "%most = memref.alloca() : memref<i64>
+         %best = memref.alloca() : memref<index>
+         memref.store %zero, %most[] : memref<i64>
+         memref.store %c0, %best[] : memref<index>
+         scf.for %i = %c0 to %n step %c1 {
+           %x = memref.load %v[%i] : !v
+           %old = memref.load %most[] : memref<i64>
+           %wins = arith.cmpi sgt, %x, %old : i64
+           scf.if %wins {
+             %again = memref.load %v[%i] : !v
+             memref.store %again, %most[] : memref<i64>
+             memref.store %i, %best[] : memref<index>
+           }
+         }
+         %place = memref.load %best[] : memref<index>
+         memref.store %one, %a[%place, %c0] : !m",
+        "search vectorized",
+    );
+}
