@@ -1,5 +1,7 @@
 //! Makes several nests out of one, each with some of its stores and checks.
 
+#![expect(clippy::mutable_key_type, reason = "a handle hashes only its id")]
+
 use std::collections::HashSet;
 
 use mlir_core::{Context, InsertionPoint, Op, OpId, ValueOwner};

@@ -3,6 +3,8 @@
 //! Each chunk of its iterations gets its own copy of those arrays, and the copies are merged in
 //! order. The chunks depend only on the sizes, so the number of threads never changes a result.
 
+#![expect(clippy::mutable_key_type, reason = "a handle hashes only its id")]
+
 use mlir_core::{InsertionPoint, OpId, Type, ValueId};
 
 use super::edit::{self, Loop, counted, divide_up, work_inside};

@@ -360,7 +360,8 @@ fn program(seed: u64) -> (String, usize) {
         count: 0,
         counters: Vec::new(),
     };
-    let kinds: [(fn(&mut Writer), usize); 9] = [
+    type Kind = fn(&mut Writer);
+    let kinds: [(Kind, usize); 9] = [
         (Writer::anything, 70),
         (Writer::anything, 70),
         (Writer::product, 110),
@@ -442,11 +443,7 @@ fn interpret(source: &str, mut arrays: Arrays) -> Option<Arrays> {
     let module = ctx.parse_module(source).unwrap();
     let function = ctx.op(module).unwrap().lookup_symbol("kernel").unwrap();
     let value = |array: &ArrayD<i64>| {
-        Array::new(
-            array.shape(),
-            array.iter().map(|&x| Number::Integer(x.into())),
-        )
-        .into()
+        Array::new(array.shape(), array.iter().map(|&x| Number::Integer(x))).into()
     };
     let values: Vec<Value> = arrays.iter().map(value).collect();
     if let Err(fault) = mlir_interpreter::run(function, &values, Reductions::InOrder) {
@@ -458,7 +455,7 @@ fn interpret(source: &str, mut arrays: Arrays) -> Option<Arrays> {
             let Number::Integer(number) = number else {
                 panic!("{number} is not defined")
             };
-            *element = number as i64;
+            *element = number;
         }
     }
     Some(arrays)
