@@ -58,7 +58,7 @@ impl Program {
                 continue;
             };
             let is_product = |step: &Step| {
-                step.shared_loops == 0
+                step.is_unconstrained()
                     && self
                         .weighted(&step.nest, is_constant, target)
                         .is_some_and(|product| product.right.loops.len() == product.steps.len() + 1)
@@ -112,7 +112,7 @@ impl Program {
             .nest
             .outputs
             .first()
-            .filter(|_| step.is_elementwise() && step.shared_loops == 0)?
+            .filter(|_| step.is_elementwise() && step.is_unconstrained())?
             .access;
         let dim = output.indices.len().checked_sub(3)?;
         let outer = loops_up_to(output, dim)?;

@@ -78,10 +78,8 @@ impl Program {
         }
     }
 
-    pub fn fold_constants(&mut self) {
-        for (is_constant, (memory, _)) in
-            self.constant_memories().into_iter().zip(&mut self.memories)
-        {
+    pub fn fold_constants(&mut self, is_constant: &[bool]) {
+        for (&is_constant, (memory, _)) in is_constant.iter().zip(&mut self.memories) {
             if is_constant && *memory == Memory::Temporary {
                 *memory = Memory::Folded;
             }

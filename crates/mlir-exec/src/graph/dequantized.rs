@@ -2,11 +2,16 @@
 //!
 //! That is how ONNX's "QDQ" models spell a quantized layer. The sum is then exact, and is scaled once.
 
-use super::program::{Padding, Part, Program, Step, positions_at};
+use mlir_core::{AttributeKind, Context};
+
+use super::program::{Memory, Padding, Part, Program, Step, positions_at};
 use crate::model::{Access, BufferId, Builder, Index, Kind, Nest, NodeId, Opcode, Ty};
 
 /// A sum of this many products of differences of bytes fits 32 bits.
 const LONGEST_SUM: i64 = i32::MAX as i64 / (255 * 255);
+
+/// With scales up to this, neither a factor nor a sum overflows, in whichever order it is computed.
+const LARGEST_SCALE: f32 = 1e14;
 
 /// An elementwise nest that computes `(byte − zero_point) × scale`.
 #[derive(Clone)]
@@ -49,11 +54,7 @@ impl Scaled {
         } else {
             0..256
         };
-        let is_plain = match graph[scale].kind {
-            Kind::Float(bits) => f64::from_bits(bits).is_finite(),
-            ref other => matches!(other, Kind::Read(_)),
-        };
-        (graph[byte].ty == Ty::BYTE && range.contains(&zero_point) && is_plain).then(|| Self {
+        (graph[byte].ty == Ty::BYTE && range.contains(&zero_point)).then(|| Self {
             nest: nest.clone(),
             byte,
             extension,
@@ -81,7 +82,7 @@ impl Scaled {
 }
 
 impl Program {
-    pub fn multiply_bytes(&mut self, is_constant: &[bool]) {
+    pub fn multiply_bytes(&mut self, is_constant: &[bool], ctx: &Context) {
         // By the array that a product would read, which is the whole of a padded one.
         let mut scaled = vec![None; self.places.len()];
         for step in std::mem::take(&mut self.steps) {
@@ -90,7 +91,8 @@ impl Program {
             if step.is_elementwise()
                 && padded.is_none_or(|whole| self.zero_padding(whole).is_some())
             {
-                scaled[padded.unwrap_or(array)] = Scaled::recognize(&step.nest);
+                scaled[padded.unwrap_or(array)] = Scaled::recognize(&step.nest)
+                    .filter(|scaled| self.is_moderate(&step.nest.graph[scaled.scale].kind, ctx));
             }
             if self
                 .add_integer_product(&step, &scaled, is_constant)
@@ -100,6 +102,27 @@ impl Program {
             }
         }
         self.drop_unused_steps();
+    }
+
+    /// Whether `scale` is a constant with no NaN and no huge number, which scaling last would move.
+    fn is_moderate(&self, scale: &Kind, ctx: &Context) -> bool {
+        let fits = |scale: f32| scale.abs() <= LARGEST_SCALE;
+        let all_fit = |bytes: &[u8]| {
+            (bytes.as_chunks().0.iter()).all(|&number| fits(f32::from_ne_bytes(number)))
+        };
+        match scale {
+            Kind::Float(bits) => fits(f64::from_bits(*bits) as f32),
+            Kind::Read(read) if let Memory::Constant(scales) = self.memory(read.buffer) => {
+                match scales.kind(ctx) {
+                    Ok(AttributeKind::DenseElements(all)) => {
+                        all.bytes().is_ok_and(|bytes| all_fit(&bytes))
+                    }
+                    Ok(AttributeKind::DenseResource { bytes, .. }) => bytes.is_some_and(all_fit),
+                    _ => false,
+                }
+            }
+            _ => false,
+        }
     }
 
     fn zero_padding(&self, array: BufferId) -> Option<&Padding> {

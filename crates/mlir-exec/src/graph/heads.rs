@@ -81,7 +81,7 @@ impl Program {
         is_constant: &[bool],
         target: &Target,
     ) -> Option<Heads> {
-        (self.steps[first].shared_loops == 0).then_some(())?;
+        self.steps[first].is_unconstrained().then_some(())?;
         let opening = self.product(&self.steps[first], is_constant, target)?;
         let extents = &self.steps[first].nest.extents;
         let count = (opening.batch.iter().map(|&level| likely(&extents[level])))
@@ -95,6 +95,7 @@ impl Program {
         };
         for (number, step) in self.steps[first..].iter().take(MOST_STEPS).enumerate() {
             let nest = &step.nest;
+            step.condition.is_none().then_some(())?;
             if number > 0 {
                 let accesses = with_epilogue(nest).flat_map(Nest::accesses);
                 let dims =

@@ -30,7 +30,7 @@ mod winograd;
 use std::collections::HashSet;
 
 use calls::Caller;
-use mlir_core::{BlockId, InsertionPoint, Op, OpId, Value};
+use mlir_core::{BlockId, Context, InsertionPoint, Op, OpId, Value};
 use program::Program;
 use run::Run;
 
@@ -188,7 +188,7 @@ impl Rewriter<'_, '_> {
         let Some(mut program) = run.draft.into_program() else {
             return Ok(());
         };
-        optimize(&mut program, self.caller.options);
+        optimize(&mut program, self.caller.options, ctx);
         let launches = program.take_launches(self.caller.options.strict);
         for origin in std::mem::take(&mut program.absorbed) {
             self.report
@@ -210,7 +210,7 @@ impl Rewriter<'_, '_> {
     }
 }
 
-fn optimize(program: &mut Program, options: &Options) {
+fn optimize(program: &mut Program, options: &Options, ctx: &Context) {
     let target = &options.target;
     // An object file has nothing that would run when it is loaded.
     let constants = |program: &Program| match options.standalone {
@@ -221,7 +221,7 @@ fn optimize(program: &mut Program, options: &Options) {
     program.inline_light_steps();
     program.drop_unused_rows();
     if !options.strict && target.byte_signs().is_some() {
-        program.multiply_bytes(&constants(program));
+        program.multiply_bytes(&constants(program), ctx);
     }
     program.unroll_windows();
     program.inline_single_uses(&constants(program));
@@ -231,12 +231,12 @@ fn optimize(program: &mut Program, options: &Options) {
     }
     program.choose_layouts(&constants(program), target);
     program.elide_copies();
-    if !options.standalone {
-        program.fold_constants();
-    }
+    let fold_constants = |program: &mut Program| program.fold_constants(&constants(program));
+    fold_constants(program);
     if !options.strict {
         program.attach_epilogues(&constants(program), target);
         program.split_phases();
+        fold_constants(program);
         program.fuse_bottlenecks(&constants(program), target);
     }
     program.fill_paddings();

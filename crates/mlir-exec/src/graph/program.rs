@@ -112,6 +112,11 @@ impl Step {
         }
     }
 
+    /// Whether it always runs, and shares no loops with its neighbours.
+    pub fn is_unconstrained(&self) -> bool {
+        self.shared_loops == 0 && self.condition.is_none()
+    }
+
     /// The array that it writes, or the first of them.
     pub fn written(&self) -> BufferId {
         self.nest.buffers_written()[0]

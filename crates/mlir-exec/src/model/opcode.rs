@@ -120,3 +120,11 @@ impl From<Opcode> for Operation {
         }
     }
 }
+
+/// Predicates, as `arith` numbers them.
+impl Operation {
+    /// Of integers.
+    pub const EQUAL: i64 = 0;
+    /// Of floats, and false for NaN.
+    pub const GREATER: i64 = 2;
+}

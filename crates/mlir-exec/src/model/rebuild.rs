@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use super::graph::Node;
 use super::{
-    Access, Accumulator, Block, Graph, Index, Kind, Nest, NodeId, Opcode, Output, Size, Ty,
+    Access, Accumulator, Block, Graph, Index, Kind, Nest, NodeId, Opcode, Operation, Output, Size,
+    Ty,
 };
 
 /// A graph in the making, in which equal expressions share a node.
@@ -39,6 +40,28 @@ impl Builder {
             true => value,
             false => self.push(ty, Kind::Apply(opcode.into(), vec![value])),
         }
+    }
+
+    pub fn float(&mut self, value: f64) -> NodeId {
+        self.push(Ty::F32, Kind::float(value))
+    }
+
+    pub fn compare(&mut self, opcode: Opcode, predicate: i64, operands: [NodeId; 2]) -> NodeId {
+        let operation = Operation {
+            predicate,
+            ..opcode.into()
+        };
+        self.push(Ty::BOOL, Kind::Apply(operation, operands.to_vec()))
+    }
+
+    pub fn is_not_finite(&mut self, value: NodeId) -> NodeId {
+        let nothing = self.apply(Opcode::SubF, &[value, value]);
+        self.push(Ty::BOOL, Kind::Apply(Opcode::IsNan.into(), vec![nothing]))
+    }
+
+    /// Combines `values` from left to right.
+    pub fn fold(&mut self, opcode: Opcode, values: &[NodeId]) -> NodeId {
+        (values[1..].iter()).fold(values[0], |all, &one| self.apply(opcode, &[all, one]))
     }
 
     /// The value of `index`.
@@ -110,14 +133,31 @@ impl Builder {
     }
 
     /// The nest that adds up `term`.
-    pub fn sum(mut self, extents: Vec<Size>, access: Access, term: NodeId) -> Nest {
+    pub fn sum(self, extents: Vec<Size>, access: Access, term: NodeId) -> Nest {
+        let add = if self.graph[term].ty.is_int() {
+            Opcode::AddI
+        } else {
+            Opcode::AddF
+        };
+        self.reduce(add, extents, access, term)
+    }
+
+    /// The nest that combines zero with each `term`.
+    pub fn reduce(
+        mut self,
+        combiner: Opcode,
+        extents: Vec<Size>,
+        access: Access,
+        term: NodeId,
+    ) -> Nest {
         let ty = self.graph[term].ty;
-        let (add, zero) = match ty.is_int() {
-            true => (Opcode::AddI, Kind::Int(0)),
-            false => (Opcode::AddF, Kind::float(0.0)),
+        let zero = if ty.is_int() {
+            Kind::Int(0)
+        } else {
+            Kind::float(0.0)
         };
         let (current, initial) = (self.push(ty, Kind::Bound), self.push(ty, zero));
-        let value = self.apply(add, &[current, term]);
+        let value = self.apply(combiner, &[current, term]);
         let accumulator = Some(Accumulator { current, initial });
         let mut nest = self.finish(
             extents,

@@ -198,7 +198,7 @@ fn quantized(net: &mut Network, x: &Tensor, _: &[Tensor]) -> Option<Tensor> {
 }
 
 /// A convolution of bytes that are turned into floats first.
-fn dequantized(net: &mut Network, x: &Tensor, _: &[Tensor]) -> Option<Tensor> {
+pub fn dequantized(net: &mut Network, x: &Tensor, _: &[Tensor]) -> Option<Tensor> {
     let ((window, channels), outputs) = (net.window(x).filter(|window| window.1 > 0)?, net.width());
     let fresh = net.argument(&x.shape, 127.0);
     let bytes = net.map(&[&fresh], "i8", "%y = arith.fptosi %x0 : f32 to i8");
@@ -219,7 +219,7 @@ fn dequantized(net: &mut Network, x: &Tensor, _: &[Tensor]) -> Option<Tensor> {
 }
 
 /// A transposed convolution.
-fn spread(net: &mut Network, x: &Tensor, _: &[Tensor]) -> Option<Tensor> {
+pub fn spread(net: &mut Network, x: &Tensor, _: &[Tensor]) -> Option<Tensor> {
     let (&[images, height, width, channels], step, side) =
         (&x.shape[..], net.pick(&[2, 2, 3]), net.pick(&[2, 3, 4]))
     else {

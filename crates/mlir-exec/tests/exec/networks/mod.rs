@@ -6,7 +6,7 @@ mod network;
 use mlir_exec::{Argument, Compiler, DynValue, Program};
 use mlir_interpreter::{Array, Number, Reductions, Value};
 use ndarray::{ArrayD, s};
-use network::{MULTIPLY_ADD, Network, Window, loops};
+use network::{MULTIPLY_ADD, Network, Tensor, Window, loops};
 
 use crate::support::{compile, compile_with};
 
@@ -172,6 +172,45 @@ fn winograd_keeps_large_and_infinite_inputs_to_their_own_windows() {
 }
 
 #[test]
+fn weights_that_are_not_finite_reach_the_zeros_that_a_rewrite_would_skip() {
+    type Layer = fn(&mut Network, &Tensor, &[Tensor]) -> Option<Tensor>;
+    for layer in [layers::spread as Layer, layers::dequantized] {
+        for seed in 0..6 {
+            let mut net = Network::new(seed);
+            net.first_weight = Some([f32::INFINITY, f32::NAN][seed as usize % 2]);
+            let image = net.argument(&[1, 8, 8, 8], 1.0);
+            let result = layer(&mut net, &image, &[]).unwrap();
+            let source = net.finish(&[result]);
+            for argument in net
+                .arguments
+                .iter_mut()
+                .skip(1)
+                .filter(|argument| argument.shape()[0] > 1)
+            {
+                *argument.first_mut().unwrap() = f32::INFINITY;
+            }
+            let [actual, expected] = [
+                call(&compile(&source), &net.arguments),
+                unoptimized(&source, &net.arguments),
+            ]
+            .map(|results| results[0].map(|x| (x.is_nan(), x.is_finite())));
+            assert!(expected.iter().any(|&(_, is_finite)| !is_finite));
+            assert_eq!(actual, expected, "{source}");
+        }
+    }
+}
+
+fn assert_runs_in_bands(source: &str, arguments: &[ArrayD<f32>]) {
+    let program = compile(source);
+    let explained = program.explain().to_string();
+    assert!(explained.contains("run on each band"), "{explained}");
+    assert!(is_close(
+        &call(&program, arguments)[0],
+        &unoptimized(source, arguments)[0]
+    ));
+}
+
+#[test]
 fn an_inverted_bottleneck_runs_in_bands() {
     let window = |size, stride, channels_last| Window {
         size,
@@ -213,16 +252,7 @@ fn an_inverted_bottleneck_runs_in_bands() {
             )
         });
         let source = net.finish(&[other.unwrap_or(projected)]);
-        let program = compile(&source);
-        assert!(
-            program.explain().to_string().contains("run on each band"),
-            "{}",
-            program.explain()
-        );
-        assert!(is_close(
-            &call(&program, &net.arguments)[0],
-            &unoptimized(&source, &net.arguments)[0]
-        ));
+        assert_runs_in_bands(&source, &net.arguments);
     }
 }
 
@@ -235,16 +265,7 @@ fn attention_runs_by_head_or_by_bands_of_rows() {
         let scores = net.map(&[&scores], "f32", "%y = math.tanh %x0 : f32");
         let result = layers::weigh(&mut net, &scores, &x);
         let source = net.finish(&[result]);
-        let program = compile(&source);
-        assert!(
-            program.explain().to_string().contains("run on each band"),
-            "{}",
-            program.explain()
-        );
-        assert!(is_close(
-            &call(&program, &net.arguments)[0],
-            &unoptimized(&source, &net.arguments)[0]
-        ));
+        assert_runs_in_bands(&source, &net.arguments);
     }
 }
 

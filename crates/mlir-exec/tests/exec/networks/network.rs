@@ -59,6 +59,8 @@ pub struct Network {
     pub arguments: Vec<ArrayD<f32>>,
     /// How many iterations its ops have.
     pub work: i64,
+    /// If set, the first element of each constant of floats.
+    pub first_weight: Option<f32>,
     parameters: Vec<String>,
     body: String,
     names: usize,
@@ -70,6 +72,7 @@ impl Network {
             rng: Rng::with_seed(seed),
             arguments: Vec::new(),
             work: 0,
+            first_weight: None,
             parameters: Vec::new(),
             body: String::new(),
             names: 0,
@@ -122,8 +125,9 @@ impl Network {
 
     /// Of `f32`s up to `scale`, or of any bytes.
     pub fn constant(&mut self, shape: &[i64], element: &'static str, scale: f32) -> Tensor {
-        let number = |_| match element {
+        let number = |at| match element {
             "i8" => vec![self.rng.u8(..)],
+            _ if let (0, Some(first)) = (at, self.first_weight) => first.to_le_bytes().into(),
             _ => (scale * (2.0 * self.rng.f32() - 1.0)).to_le_bytes().into(),
         };
         let digits =

@@ -3,74 +3,23 @@
 //! A tile of `m × m` outputs takes `(m + 2)²` products in place of `9 m²`. The transforms mix a
 //! tile's inputs, so a flag is raised if that could matter, and the direct convolution then runs too.
 
+mod contrast;
+mod transforms;
+
+use transforms::{FOUR, TWO, Transform, transformed};
+
 use super::products::Weighted;
 use super::program::{Memory, Program, Scalar, Step, likely};
 use crate::Target;
 use crate::model::{
-    Access, Accumulator, Block, BufferId, Builder, Contraction, Index, Kind, Nest, NodeId, Opcode,
-    Operation, Output, Role, Size, Ty,
+    Access, Block, BufferId, Builder, Contraction, Index, Kind, Nest, NodeId, Opcode, Operation,
+    Output, Role, Size, Ty,
 };
 
-/// The most that an input of a tile may exceed the largest in one of its windows by.
-const MOST_CONTRAST: f64 = 32.0;
 /// Roughly what one core gets from memory in a cycle.
 const BYTES_PER_CYCLE: i64 = 4;
 /// Fewer tiles in a band do not repay fetching weights that overflow the core's own cache.
 const FEWEST_TILES: i64 = 24;
-/// Predicates, as `arith` numbers them.
-const EQUAL: i64 = 0;
-const GREATER: i64 = 2;
-
-type Matrix = &'static [&'static [f64]];
-
-struct Transform {
-    inputs: Matrix,
-    weights: Matrix,
-    outputs: Matrix,
-}
-
-/// It interpolates at 0, ±1 and infinity. Each output depends on its own window alone.
-const TWO: Transform = Transform {
-    inputs: &[
-        &[1., 0., -1., 0.],
-        &[0., 1., 1., 0.],
-        &[0., -1., 1., 0.],
-        &[0., 1., 0., -1.],
-    ],
-    weights: &[
-        &[1., 0., 0.],
-        &[0.5, 0.5, 0.5],
-        &[0.5, -0.5, 0.5],
-        &[0., 0., 1.],
-    ],
-    outputs: &[&[1., 1., 1., 0.], &[0., 1., -1., -1.]],
-};
-
-/// It interpolates at 0, ±1, ±2 and infinity.
-const FOUR: Transform = Transform {
-    inputs: &[
-        &[4., 0., -5., 0., 1., 0.],
-        &[0., -4., -4., 1., 1., 0.],
-        &[0., 4., -4., -1., 1., 0.],
-        &[0., -2., -1., 2., 1., 0.],
-        &[0., 2., -1., -2., 1., 0.],
-        &[0., 4., 0., -5., 0., 1.],
-    ],
-    weights: &[
-        &[1. / 4., 0., 0.],
-        &[-1. / 6., -1. / 6., -1. / 6.],
-        &[-1. / 6., 1. / 6., -1. / 6.],
-        &[1. / 24., 1. / 12., 1. / 6.],
-        &[1. / 24., -1. / 12., 1. / 6.],
-        &[0., 0., 1.],
-    ],
-    outputs: &[
-        &[1., 1., 1., 1., 1., 0.],
-        &[0., 1., -1., 2., -2., 0.],
-        &[0., 1., 1., 4., 4., 0.],
-        &[0., 1., -1., 8., -8., 1.],
-    ],
-};
 
 /// The loops of a convolution with a 3×3 window, and neither strides nor dilations.
 struct Convolution<'n> {
@@ -93,76 +42,6 @@ struct Tiling {
     band: Option<i64>,
     /// The loops over the tiles: the images, the bands, the rows in a band and the columns.
     extents: Vec<Size>,
-}
-
-fn float(builder: &mut Builder, value: f64) -> NodeId {
-    builder.push(Ty::F32, Kind::float(value))
-}
-
-fn compare(builder: &mut Builder, opcode: Opcode, predicate: i64, operands: [NodeId; 2]) -> NodeId {
-    builder.push(
-        Ty::BOOL,
-        Kind::Apply(
-            Operation {
-                predicate,
-                ..opcode.into()
-            },
-            operands.to_vec(),
-        ),
-    )
-}
-
-fn fold(builder: &mut Builder, opcode: Opcode, values: &[NodeId]) -> NodeId {
-    values[1..]
-        .iter()
-        .fold(values[0], |all, &one| builder.apply(opcode, &[all, one]))
-}
-
-/// The sum of `values` times `factors`.
-fn combine(builder: &mut Builder, factors: &[f64], values: &[NodeId]) -> NodeId {
-    let mut terms: Vec<_> = factors
-        .iter()
-        .zip(values)
-        .filter(|term| *term.0 != 0.0)
-        .collect();
-    terms.sort_by_key(|term| *term.0 != 1.0);
-    terms[1..]
-        .iter()
-        .fold(*terms[0].1, |sum, &(&factor, &value)| match factor {
-            1.0 => builder.apply(Opcode::AddF, &[sum, value]),
-            -1.0 => builder.apply(Opcode::SubF, &[sum, value]),
-            _ => {
-                let factor = float(builder, factor);
-                builder.apply(Opcode::Fma, &[factor, value, sum])
-            }
-        })
-}
-
-/// Applies `change` to each row of a square, and then to each column.
-fn along_both(
-    builder: &mut Builder,
-    square: Vec<NodeId>,
-    change: impl Fn(&mut Builder, &[NodeId]) -> Vec<NodeId>,
-) -> Vec<NodeId> {
-    let side = square.len().isqrt();
-    (0..2).fold(square, |lines, _| {
-        let changed: Vec<_> = lines
-            .chunks(side)
-            .map(|line| change(builder, line))
-            .collect();
-        (0..changed[0].len())
-            .flat_map(|place| changed.iter().map(move |line| line[place]))
-            .collect()
-    })
-}
-
-fn transformed(builder: &mut Builder, matrix: Matrix, square: Vec<NodeId>) -> Vec<NodeId> {
-    along_both(builder, square, |builder, line| {
-        matrix
-            .iter()
-            .map(|row| combine(builder, row, line))
-            .collect()
-    })
 }
 
 /// The statement that raises `flag` where `condition` holds.
@@ -306,7 +185,7 @@ impl Tiling {
 impl Program {
     pub fn use_winograd(&mut self, is_constant: &[bool], target: &Target) {
         for mut step in std::mem::take(&mut self.steps) {
-            if step.shared_loops == 0
+            if step.is_unconstrained()
                 && let Some(convolution) = self.convolution(&step.nest, is_constant, target)
                 && let Some(tiling) = convolution.tiling(target)
             {
@@ -474,9 +353,8 @@ impl Program {
             }
         }
         // A transform turns an infinity into NaN, and spreads that over the tile.
-        let all = fold(&mut builder, Opcode::AddF, &values);
-        let nothing = builder.apply(Opcode::SubF, &[all, all]);
-        let is_spoilt = builder.push(Ty::BOOL, Kind::Apply(Opcode::IsNan.into(), vec![nothing]));
+        let all = builder.fold(Opcode::AddF, &values);
+        let is_spoilt = builder.is_not_finite(all);
         let body = vec![raise(&mut builder, flag, is_spoilt)];
         Nest {
             body,
@@ -485,75 +363,6 @@ impl Program {
                 outputs,
             )
         }
-    }
-
-    /// Raises `flag` if the rounding errors of a tile's largest input could swamp one of its outputs.
-    fn check_contrast(&mut self, convolution: &Convolution<'_>, tiling: &Tiling, flag: BufferId) {
-        let (nest, mut builder, rank) = (
-            convolution.nest,
-            Builder::default(),
-            convolution.images.len() + 2,
-        );
-        let outer: Vec<_> = convolution
-            .images
-            .iter()
-            .chain(&convolution.pixels)
-            .copied()
-            .collect();
-        let mut loops = vec![Index::default(); nest.extents.len()];
-        let mut extents = Vec::new();
-        for (new, &old) in outer.iter().chain([&convolution.channel]).enumerate() {
-            loops[old] = Index::of(new);
-            extents.push(if convolution.pixels.contains(&old) {
-                Size::Known(convolution.size(old) + 2)
-            } else {
-                nest.extents[old].clone()
-            });
-        }
-        let largest = self.add_array(Memory::Temporary, Ty::I32, extents[..rank].to_vec());
-        let input = builder.import_at(&nest.graph, convolution.product.left.node, &loops);
-        // The bits of magnitudes are in their order, and NaN is left to the test of the outputs.
-        let size = builder.apply(Opcode::AbsF, &[input]);
-        let (size, current) = (
-            builder.cast(Opcode::Bitcast, size, Ty::I32),
-            builder.push(Ty::I32, Kind::Bound),
-        );
-        let accumulator = Some(Accumulator {
-            current,
-            initial: builder.push(Ty::I32, Kind::Int(0)),
-        });
-        let value = builder.apply(Opcode::MaxSI, &[current, size]);
-        let access = Access::along(largest, 0..rank);
-        self.steps.push(Step::of(builder.finish(
-            extents,
-            vec![Output {
-                access,
-                value,
-                accumulator,
-            }],
-        )));
-
-        let (mut builder, pixel) = (Builder::default(), Access::along(largest, outer));
-        let sizes: Vec<_> = places(tiling.inputs)
-            .map(|place| self.read(&mut builder, pixel.at(&convolution.loops_at(tiling, place))))
-            .collect();
-        let windows = along_both(&mut builder, sizes, |builder, line| {
-            line.windows(3)
-                .map(|three| fold(builder, Opcode::MaxSI, three))
-                .collect()
-        });
-        let [least, most] = [Opcode::MinSI, Opcode::MaxSI].map(|opcode| {
-            let bits = fold(&mut builder, opcode, &windows);
-            builder.cast(Opcode::Bitcast, bits, Ty::F32)
-        });
-        let contrast = float(&mut builder, MOST_CONTRAST);
-        let limit = builder.apply(Opcode::MulF, &[least, contrast]);
-        let is_steep = compare(&mut builder, Opcode::CmpF, GREATER, [most, limit]);
-        let body = vec![raise(&mut builder, flag, is_steep)];
-        self.steps.push(Step::of(Nest {
-            body,
-            ..builder.finish(tiling.extents.clone(), Vec::new())
-        }));
     }
 }
 
@@ -591,22 +400,22 @@ fn multiply(convolution: &Convolution<'_>, tiling: &Tiling, [inputs, sums]: [Buf
         loops[convolution.product.column],
         loops[convolution.channel],
     ) = (Index::of(filter), Index::of(channel));
-    let mut weight = float(&mut builder, 0.0);
+    let mut weight = builder.float(0.0);
     for place in places(3) {
         let factors = [0, 1].map(|side| {
             loops[convolution.window[side]] = Index::constant(place[side]);
             let (position, none) = (
                 builder.push(Ty::I64, Kind::Position(sides[side])),
-                float(&mut builder, 0.0),
+                builder.float(0.0),
             );
             (0..)
                 .zip(tiling.transform.weights)
                 .fold(none, |otherwise, (tap, row)| {
                     let (tap, factor) = (
                         builder.push(Ty::I64, Kind::Int(tap)),
-                        float(&mut builder, row[place[side] as usize]),
+                        builder.float(row[place[side] as usize]),
                     );
-                    let is_here = compare(&mut builder, Opcode::CmpI, EQUAL, [position, tap]);
+                    let is_here = builder.compare(Opcode::CmpI, Operation::EQUAL, [position, tap]);
                     builder.apply(Opcode::Select, &[is_here, factor, otherwise])
                 })
         });
