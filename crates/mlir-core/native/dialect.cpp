@@ -12,6 +12,8 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "mlir/Transforms/InliningUtils.h"
 
+#include <atomic>
+
 using namespace mlir;
 
 #include "dialect.inc"

@@ -1,5 +1,9 @@
 // Ops, types, attributes and dialects whose behaviour is forwarded to Rust.
 
+std::atomic<bool> mlirCoreHasUserRewrites{false};
+// How many of MLIR's conversions run on this thread. They leave uses of blocks that are in no op, which a hook could follow.
+thread_local unsigned mlirCoreConversions = 0;
+
 extern "C" {
 struct MlirCoreFolded {
   MlirValue value;
@@ -150,7 +154,7 @@ struct UserOp final : OperationName::Impl {
   LogicalResult foldHook(Operation *op, ArrayRef<Attribute> constants, SmallVectorImpl<OpFoldResult> &results) override {
     if (traits.constant)
       return results.push_back(op->getAttr(named.front())), success();
-    if (traits.folds && constants.size() == op->getNumOperands() && canBeViewed(op)) {
+    if (traits.folds && !mlirCoreConversions && constants.size() == op->getNumOperands() && canBeViewed(op)) {
       auto given = llvm::map_to_vector<4>(constants, [](Attribute constant) { return wrap(constant); });
       SmallVector<MlirCoreFolded, 2> folded(op->getNumResults());
       if (hooks.fold(definition, wrap(op), given.data(), folded.data())) {
@@ -167,7 +171,7 @@ struct UserOp final : OperationName::Impl {
 
     // The hook leaves its new ops, which it has verified, just before the old one.
     LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
-      if (!op->getBlock() || !canBeViewed(op))
+      if (mlirCoreConversions || !op->getBlock() || !canBeViewed(op))
         return failure();
       Operation *before = op->getPrevNode();
       SmallVector<MlirValue, 2> values(op->getNumResults());
@@ -288,6 +292,8 @@ void mlirCoreDefineOp(UserDialect *dialect, MlirStringRef name, MlirTypeID id, c
   auto op = std::make_unique<UserOp>(unwrap(name), dialect, unwrap(id), *traits, definition);
   for (MlirStringRef attribute : ArrayRef(named, count))
     op->named.push_back(StringAttr::get(dialect->getContext(), unwrap(attribute)));
+  if (traits->folds || traits->rewrites)
+    mlirCoreHasUserRewrites = true;
   detail::InterfaceMap &interfaces = op->getInterfaceMap();
   if (traits->pure || traits->hasEffects)
     interfaces.insertModels<MemoryEffectOpInterface::Model<Interfaces>>();

@@ -32,6 +32,7 @@
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/ThreadPool.h"
 
+#include <atomic>
 #include <pthread.h>
 
 using namespace mlir;

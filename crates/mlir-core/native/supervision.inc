@@ -1,5 +1,9 @@
 // What happens around each pass, however deep in a pipeline it is.
 
+// Set by `dialect.inc`, once any op has a folder or a pattern of the user's.
+extern std::atomic<bool> mlirCoreHasUserRewrites;
+extern thread_local unsigned mlirCoreConversions;
+
 namespace {
 // `sparse-reinterpret-map` forgets the source of an `alloc_tensor copy(...)` whose levels are blocked or
 // permuted: it crashes on dynamic sizes, and leaves static ones empty. The sparsifier makes such copies
@@ -38,13 +42,17 @@ class Supervision {
 public:
   Supervision(MLIRContext *context, bool canHalt)
       : context(context),
-        installs(!context->hasActionHandler() && (canHalt || context->getLoadedDialect("sparse_tensor"))) {
+        installs(!context->hasActionHandler() &&
+                 (canHalt || mlirCoreHasUserRewrites || context->getLoadedDialect("sparse_tensor"))) {
     if (installs)
       context->registerActionHandler([](function_ref<void()> transform, const tracing::Action &action) {
         if (halted && *halted)
           return;
         copySparseTensorsByLevel(action);
+        bool converts = action.getTag() == "apply-conversion";
+        mlirCoreConversions += converts;
         transform();
+        mlirCoreConversions -= converts;
       });
   }
 

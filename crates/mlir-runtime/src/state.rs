@@ -76,8 +76,41 @@ struct Entry {
 #[derive(Default)]
 struct Ledger {
     blocks: HashMap<usize, Entry, BuildHasherDefault<AddressHasher>>,
+    lent: Vec<Lent>,
     /// The first failure only.
     failure: Option<(SiteId, Failure)>,
+}
+
+/// A box that generated code holds by its address.
+struct Lent(*mut dyn Send);
+
+// SAFETY: it stands for a box of what is `Send`.
+unsafe impl Send for Lent {}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        // SAFETY: the box was never taken back, and its call has ended.
+        drop(unsafe { Box::from_raw(self.0) });
+    }
+}
+
+/// Gives `value` to generated code. If the call ends before it is taken back, it is dropped.
+pub(crate) fn lend<T: Send + 'static>(value: T) -> *mut T {
+    let raw = Box::into_raw(Box::new(value));
+    CallState::with_current(|call| call.map(|call| call.ledger().lent.push(Lent(raw))));
+    raw
+}
+
+/// # Safety
+/// `raw` came from [`lend`] in this call, and is not used again.
+pub(crate) unsafe fn take_back<T>(raw: *mut T) -> Box<T> {
+    let forget = |call: &CallState| {
+        let is_it = |lent: &mut Lent| lent.0.addr() == raw.addr();
+        (call.ledger().lent.extract_if(.., is_it)).for_each(std::mem::forget)
+    };
+    CallState::with_current(|call| call.map(forget));
+    // SAFETY: this function's contract.
+    unsafe { Box::from_raw(raw) }
 }
 
 /// Dropping it frees every block that the call still holds.
@@ -218,7 +251,7 @@ impl CallState {
     }
 
     /// Takes the block that starts at `address` away from the call.
-    pub fn claim(&self, address: usize) -> Option<Block> {
+    pub(crate) fn claim(&self, address: usize) -> Option<Block> {
         self.ledger.get()?;
         Some(self.ledger().blocks.remove(&address)?.block)
     }

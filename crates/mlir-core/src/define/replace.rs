@@ -51,6 +51,13 @@ fn is_available(value: Value<'_>, op: Op<'_>) -> bool {
             nearby.insert_many(0, operand.defining_op());
         }
     }
+    // In a graph region a later op dominates too, and may depend on this one.
+    let follows = |definition| {
+        ([op].into_iter().chain(op.ancestors())).any(|at| at.is_before(definition).unwrap_or(false))
+    };
+    if value.defining_op().is_some_and(follows) {
+        return false;
+    }
     let around = match value.defining_op() {
         Some(definition) => definition.parent(),
         None => Some(value.holder()),

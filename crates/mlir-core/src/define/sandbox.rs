@@ -119,8 +119,11 @@ impl Context {
 
     /// Lets a host whose every call needs `&mut Context` read this context's IR, and the op if one is
     /// given. The work gets a context as a hook does.
+    ///
+    /// # Safety
+    /// `work` must not use `self` or any view of it, which could then reach what the sandbox destroys.
     #[doc(hidden)]
-    pub fn in_sandbox<T>(
+    pub unsafe fn in_sandbox<T>(
         &self,
         op: Option<Op<'_>>,
         work: impl FnOnce(&mut Context, Option<OpId>) -> Result<T>,

@@ -65,6 +65,7 @@ impl Hook {
         (ctx, op): (&Context, Option<Op<'_>>),
         work: impl FnOnce(&Call<'_, '_>, Option<OpId>) -> PyResult<R>,
     ) -> Result<R> {
-        ctx.in_sandbox(op, |sandbox, op| self.edit(sandbox, |call| work(call, op)))
+        // SAFETY: Python code reaches only the sandbox, which is lent in the context's place.
+        unsafe { ctx.in_sandbox(op, |sandbox, op| self.edit(sandbox, |call| work(call, op))) }
     }
 }

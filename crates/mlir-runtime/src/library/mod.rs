@@ -105,12 +105,25 @@ impl Library {
         }
     }
 
+    /// A static library may be part of a plugin. The pool's threads and the destructors outlive its `dlclose`.
+    fn stay_loaded(&'static self) {
+        let mut found = std::mem::MaybeUninit::<libc::Dl_info>::uninit();
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        // SAFETY: `dladdr` fills in the record if it succeeds, and `dlopen` then loads nothing new.
+        unsafe {
+            if libc::dladdr(std::ptr::from_ref(self).cast(), found.as_mut_ptr()) != 0 {
+                libc::dlopen(found.assume_init().dli_fname, flags);
+            }
+        }
+    }
+
     #[cold]
     fn load(&'static self) -> Result<Vec<Entry>, String> {
         // SAFETY: the compiler wrote these bytes and their count.
         let bytes = unsafe { std::slice::from_raw_parts(self.manifest, self.manifest_bytes) };
         let manifest = Manifest::read(bytes)?;
         processor::check(&manifest.features)?;
+        self.stay_loaded();
         for (index, name) in manifest.imports.iter().enumerate() {
             let address = crate::lookup(name).ok_or(format!("mlir-runtime lacks `{name}`"))?;
             // SAFETY: each import has a place, and none of the library's code has run yet.
@@ -122,7 +135,7 @@ impl Library {
                 .map_err(|fault| format!("a global constructor failed: {}", Error::from(fault)))?;
         }
         if self.destroy.is_some() {
-            // SAFETY: the library is never unloaded.
+            // SAFETY: the library stays loaded.
             unsafe { __cxa_atexit(Self::destroy, self, null_mut()) };
         }
         let surroundings = Surroundings {

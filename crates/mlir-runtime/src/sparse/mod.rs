@@ -12,7 +12,7 @@ use ndarray::{ArrayView1, Ix1};
 use num_complex::{Complex32, Complex64};
 
 use crate::abi::{Origin, RawMemRef};
-use crate::{CallState, ErrorKind, Failure, Fault, print, report, symbols};
+use crate::{CallState, ErrorKind, Failure, Fault, print, report, state, symbols};
 use parse::{Entries, Number};
 
 fn fail(kind: ErrorKind, message: String) {
@@ -76,11 +76,7 @@ fn load(path: &Path, shape: ArrayView1<'_, u64>, element: u32) -> Result<Entries
     }
 }
 
-unsafe extern "C" fn open(
-    name: *const c_char,
-    shape: *const u64,
-    element: u32,
-) -> Option<Box<Entries>> {
+unsafe extern "C" fn open(name: *const c_char, shape: *const u64, element: u32) -> *mut Entries {
     // SAFETY: the kernel passes a string and the static shape.
     let (path, shape) = unsafe { (path(name), indices(shape)) };
     let unreadable = |cause| {
@@ -93,9 +89,8 @@ unsafe extern "C" fn open(
         )
     };
     load(&path, shape, element)
-        .map(Box::new)
         .map_err(unreadable)
-        .ok()
+        .map_or(std::ptr::null_mut(), state::lend)
 }
 
 extern "C" fn sizes(descriptor: &mut std::mem::MaybeUninit<[usize; 5]>, entries: &Entries) {
@@ -112,7 +107,10 @@ extern "C" fn count(entries: &Entries) -> usize {
     entries.values.len()
 }
 
-extern "C" fn close(_: Option<Box<Entries>>) {}
+unsafe extern "C" fn close(entries: *mut Entries) {
+    // SAFETY: the kernel passes what `open` gave it, once.
+    drop(unsafe { state::take_back(entries) });
+}
 
 /// A level is a dimension, or its quotient or remainder by a constant.
 fn level(code: u64, coordinates: &[u64]) -> Option<u64> {
@@ -128,7 +126,7 @@ fn level(code: u64, coordinates: &[u64]) -> Option<u64> {
 }
 
 /// Fills the buffers, and says whether the entries are sorted by their levels.
-unsafe extern "C" fn read<C: TryFrom<u64> + Ord + Copy, V: Element>(
+unsafe extern "C" fn read<C: TryFrom<u64> + Ord + Copy + Default, V: Element>(
     entries: &Entries,
     levels: *const u64,
     _: *const u64,
@@ -151,15 +149,15 @@ unsafe extern "C" fn read<C: TryFrom<u64> + Ord + Copy, V: Element>(
             .iter()
             .map(|&code| C::try_from(level(code, at)?).ok())
     });
+    // Generated code goes on after a failure here, so every place must be filled.
+    let mut fits = true;
     for (place, coordinate) in coordinates.iter_mut().zip(all) {
-        let Some(coordinate) = coordinate else {
-            fail(
-                ErrorKind::Range,
-                "a coordinate in the file does not fit the tensor's crdWidth".to_owned(),
-            );
-            return true;
-        };
-        *place = coordinate;
+        fits &= coordinate.is_some();
+        *place = coordinate.unwrap_or_default();
+    }
+    if !fits {
+        let message = "a coordinate in the file does not fit the tensor's crdWidth";
+        fail(ErrorKind::Range, message.to_owned());
     }
     values
         .iter_mut()
@@ -182,10 +180,10 @@ impl Writer {
     }
 }
 
-unsafe extern "C" fn create(name: *const c_char) -> Box<Writer> {
+unsafe extern "C" fn create(name: *const c_char) -> *mut Writer {
     // SAFETY: the kernel passes a string.
     let path = unsafe { path(name) };
-    Box::new(Writer {
+    state::lend(Writer {
         path,
         text: "# extended FROSTT format\n".to_owned(),
     })
@@ -220,7 +218,9 @@ unsafe extern "C" fn write_entry<V: Element>(
     );
 }
 
-extern "C" fn finish(writer: Box<Writer>) {
+unsafe extern "C" fn finish(writer: *mut Writer) {
+    // SAFETY: the kernel passes what `create` gave it, once.
+    let writer = unsafe { state::take_back(writer) };
     if writer.path.as_os_str().is_empty() {
         print::write(writer.text.as_bytes());
     } else if let Err(cause) = std::fs::write(&writer.path, &writer.text) {

@@ -280,6 +280,28 @@ fn a_failed_fold_stops_later_closures_and_the_greedy_driver() -> Result<()> {
 }
 
 #[test]
+fn a_folder_does_not_see_the_blocks_that_a_stock_conversion_has_unlinked() -> Result<()> {
+    let mut ctx = with_op(unary().fold(|op, _| {
+        let inner = op
+            .operand(0)?
+            .defining_op()
+            .filter(|inner| inner.name() == op.name());
+        Ok(inner
+            .map(|inner| inner.operand(0))
+            .transpose()?
+            .map(|value| vec![Folded::Value(value.id())]))
+    }))?;
+    let source =
+        "func.func @f(%a: i32, %i: index) -> i32 { %x = t.op %a  %y = t.op %x  return %y : i32 }";
+    let module = ctx.parse_module(source)?;
+    run(&mut ctx, module, "convert-func-to-llvm")?;
+    assert_eq!(text(&ctx, module).matches("t.op").count(), 2);
+    run(&mut ctx, module, "canonicalize")?;
+    assert!(text(&ctx, module).contains("llvm.return %arg0"));
+    Ok(())
+}
+
+#[test]
 fn a_hook_may_print_but_not_verify_or_recurse_for_ever() -> Result<()> {
     let prints = unary().verify(|op| Err(Error::callback(format!("saw {op}"))));
     assert_refused(
