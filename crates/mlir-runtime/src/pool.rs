@@ -3,6 +3,7 @@
 //! The caller works too, and waits only for pieces that another thread has begun. So a loop
 //! finishes even if no helper ever arrives, which is why nested and pooled calls cannot deadlock.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
@@ -20,6 +21,8 @@ use crate::{CallHandle, interrupt};
 const PIECE_CYCLES: u64 = 4_000;
 /// The most work to claim at once, so that a failure or an interrupt is soon seen.
 const LONGEST_PIECE_CYCLES: u64 = 200_000_000;
+/// A shorter loop inside another stays on its thread while the outer one has work left for the others.
+const NESTED_CYCLES: u64 = 4_000_000;
 /// How long a thread spins for more work before it sleeps. Waking one takes tens of microseconds.
 const SPIN: Duration = Duration::from_micros(200);
 
@@ -93,7 +96,7 @@ fn longest_piece(count: usize, cycles: u64) -> usize {
 /// The task must not unwind.
 fn run(count: usize, cycles: u64, task: &Task<'_>) {
     let total = cycles.saturating_mul(count as u64);
-    let threads = if is_small(count, cycles) {
+    let threads = if is_small(count, cycles) || total < NESTED_CYCLES && others_are_busy() {
         1
     } else {
         threads()
@@ -118,6 +121,17 @@ fn run(count: usize, cycles: u64, task: &Task<'_>) {
     }
     job.work(0);
     job.wait();
+}
+
+thread_local! {
+    /// The job that this thread is doing a piece of, if any.
+    static ENCLOSING: Cell<*const Job> = const { Cell::new(ptr::null()) };
+}
+
+fn others_are_busy() -> bool {
+    // SAFETY: `Job::work` sets it only while it borrows the job.
+    let job = unsafe { ENCLOSING.get().as_ref() };
+    job.is_some_and(|job| job.shares.iter().any(|share| !share.is_empty()))
 }
 
 /// Queues helpers on the pool that the caller is in.
@@ -161,6 +175,11 @@ impl Share {
     fn new(start: u64, end: u64) -> Self {
         let left = (start << 32 | end).into();
         Self { left }
+    }
+
+    fn is_empty(&self) -> bool {
+        let left = self.left.load(Relaxed);
+        left >> 32 == left & u64::from(u32::MAX)
     }
 
     /// Takes a quarter of what is left, so that pieces shrink and the threads finish together.
@@ -234,7 +253,7 @@ impl Job {
                 job.most_grains
             }
         };
-        let mut done = 0;
+        let (mut done, outer) = (0, ENCLOSING.replace(self));
         for (turn, share) in after.iter().chain(before).enumerate() {
             while let Some(grains) = share.claim(turn == 0, most(self)) {
                 let piece = grains.start * self.grain..(grains.end * self.grain).min(self.count);
@@ -245,6 +264,7 @@ impl Job {
                 }
             }
         }
+        ENCLOSING.set(outer);
         done > 0 && self.unfinished.fetch_sub(done, AcqRel) == done
     }
 
@@ -359,7 +379,11 @@ impl Board {
     fn post(&'static self, job: &Arc<Job>, wanted: usize) {
         *self.latest() = Some(Arc::clone(job));
         self.posts.fetch_add(1, SeqCst);
-        while let Some(workers) = self.workers.get().filter(|_| self.enlist(wanted)) {
+        let Some(workers) = self.workers.get() else {
+            return;
+        };
+        // Idle helpers leave meanwhile, so their number may never reach `wanted`.
+        for _ in (0..wanted).take_while(|_| self.enlist(wanted)) {
             workers.spawn(move || self.serve(wanted));
             // It may have been woken on this core, and must run in order to leave.
             thread::yield_now();

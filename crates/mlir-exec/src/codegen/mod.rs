@@ -17,6 +17,7 @@ mod timing;
 mod traversal;
 mod vectorize;
 mod walk;
+mod windows;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

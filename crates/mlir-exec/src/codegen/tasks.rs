@@ -4,7 +4,7 @@ use super::emit::Value;
 use super::traversal::{Traversal, fold_loops, initial_values, sum_types, write_sums};
 use super::vectorize::{Datum, Frame, Lanes, Span};
 use super::walk::walk;
-use super::{short, stage};
+use super::{short, stage, windows};
 use crate::model::{Output, Ty};
 use crate::plan::{Formula, Pass, Split, Tasks, Vectors, Width};
 
@@ -14,6 +14,9 @@ pub(super) fn run<'e>(frame: &Frame<'e>, pass: &Pass) {
         Pass::Tasks(plan, tasks) => Shared::new(frame, plan, tasks).run(),
         Pass::ShortRows(loops, rows) => share(frame, loops, &rows.cycles, |frame, span| {
             short::run(frame, rows, span)
+        }),
+        Pass::Windows(plan) => share(frame, &plan.shared, &plan.cycles, |frame, span| {
+            windows::run(frame, plan, span)
         }),
         Pass::Squares {
             batch,

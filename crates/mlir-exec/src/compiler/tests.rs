@@ -119,6 +119,7 @@ fn variations(choice: &Choice) -> Vec<Choice> {
                 (tasks.streamed.iter_mut()).for_each(|streamed| streamed.0 = true.into());
             }
             Pass::ShortRows(_, rows) => rows.cycles = 100_000.into(),
+            Pass::Windows(windows) => (windows.pixels, windows.cycles) = (2.into(), 100_000.into()),
             Pass::Squares { cycles, .. } => *cycles = 100_000.into(),
         },
         Schedule::Tiled(tiled) => {
@@ -145,6 +146,7 @@ fn kind(choice: &Choice) -> &'static str {
             Pass::Tasks(vectors, _) if vectors.staged.is_some() => "staged",
             Pass::Tasks(_, tasks) => ["tasks", "split"][usize::from(tasks.split.is_some())],
             Pass::ShortRows(_, rows) => ["regrouped", "flat"][usize::from(rows.flat)],
+            Pass::Windows(_) => "windows",
             Pass::Squares { .. } => "squares",
         },
     }
@@ -172,7 +174,7 @@ const CENTRE: &str = "func.func @kernel(%a: memref<?x?xf32>, %sums: memref<?xf32
 #[test]
 fn each_schedule_agrees_with_the_interpreter_wherever_it_is_legal() {
     // A schedule is forced on sizes that it needs, which need not be those that it is fastest on.
-    let cases: [(String, &str, &[&[usize]]); 13] = [
+    let cases: [(String, &str, &[&[usize]]); 14] = [
         (
             benchmark("matmul_f32"),
             "blocked dots panels tiled",
@@ -222,6 +224,11 @@ fn each_schedule_agrees_with_the_interpreter_wherever_it_is_legal() {
             &[&[21, 3], &[21, 3]],
         ),
         (CENTRE.into(), "chain", &[&[11, 3], &[11], &[11, 3]]),
+        (
+            benchmark("max_pool_f32"),
+            "windows",
+            &[&[2, 7, 15, 3], &[2, 3, 7, 3]],
+        ),
     ];
     let seen = RefCell::new(BTreeSet::new());
     let targets = [Some(128), None].map(|bits| Target::host().capped(bits).unwrap());
@@ -257,7 +264,8 @@ fn each_schedule_agrees_with_the_interpreter_wherever_it_is_legal() {
         "tasks",
         "tiled",
     ];
-    assert_eq!(seen.take(), BTreeSet::from(all));
+    let windows = targets[1].permutes_lanes.then_some("windows");
+    assert_eq!(seen.take(), all.into_iter().chain(windows).collect());
 }
 
 #[test]

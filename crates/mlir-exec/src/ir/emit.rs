@@ -5,7 +5,7 @@ use mlir_core::{
     ValueId,
 };
 
-use super::{Expr, Sites, Subject, describe_location, is_memref};
+use super::{Expr, Sites, Subject, describe_location, is_memref, rebuild};
 use crate::{ErrorKind, Result};
 use mlir_runtime::Site;
 use mlir_runtime::abi::names;
@@ -102,21 +102,8 @@ impl<'a> Emitter<'a> {
 
     /// Replaces `op` by one of another name and these operands, with its attributes and regions.
     pub fn rename(&mut self, op: &Subject, name: &str, operands: &[ValueId]) -> Result<()> {
-        let (view, results) = (self.ctx.op(op.id)?, self.types(&op.results)?);
-        let regions: Vec<_> = view.regions().map(|region| region.id()).collect();
-        let owned: Vec<_> = (view.attributes().into_iter())
-            .map(|(name, value)| (name.to_owned(), value))
-            .collect();
-        let attributes: Vec<_> = owned
-            .iter()
-            .map(|(name, value)| (&**name, *value))
-            .collect();
-        let spec = OpSpec::new(name).operands(operands).attributes(&attributes);
-        let new = self.create(spec.results(&results).regions(regions.len()))?;
-        for (index, region) in regions.into_iter().enumerate() {
-            self.ctx
-                .move_blocks(region, self.ctx.op(new)?.region(index)?.id())?;
-        }
+        let results = self.types(&op.results)?;
+        let new = rebuild(self.ctx, op.id, (name, operands, &results), self.at)?;
         Ok(self
             .ctx
             .replace_op(op.id, &Subject::of(self.ctx.op(new)?).results)?)

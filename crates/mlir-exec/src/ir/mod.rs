@@ -177,3 +177,25 @@ pub(crate) fn is_public_function(op: Op<'_>) -> bool {
         && !says("sym_visibility", &["private", "nested"])
         && !says("linkage", &["private", "internal"])
 }
+
+/// An op with this name, these operands and these results, which takes over the attributes and blocks of `id`.
+pub(crate) fn rebuild(
+    ctx: &mut Context,
+    id: OpId,
+    (name, operands, results): (&str, &[ValueId], &[mlir_core::Type]),
+    at: mlir_core::InsertionPoint,
+) -> Result<OpId> {
+    let op = ctx.op(id)?;
+    let (location, regions) = (op.location(), op.region_count());
+    let owned =
+        Vec::from_iter((op.attributes().into_iter()).map(|(name, value)| (name.to_owned(), value)));
+    let attributes = Vec::from_iter(owned.iter().map(|(name, value)| (name.as_str(), *value)));
+    let spec = mlir_core::OpSpec::new(name)
+        .operands(operands)
+        .attributes(&attributes);
+    let new = ctx.create_op(spec.results(results).regions(regions), location, at)?;
+    for region in 0..regions {
+        ctx.move_blocks(ctx.region_of(id, region)?, ctx.region_of(new, region)?)?;
+    }
+    Ok(new)
+}

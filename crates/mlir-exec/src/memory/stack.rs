@@ -24,25 +24,7 @@ pub(crate) fn move_large_buffers_to_heap(module: &mut Module<'_>) -> Result<()> 
     let applies = |op: Op<'_>| {
         op.name() == "memref.alloca" && op.operand_count() == 0 && op.results().all(is_large)
     };
-    module.rewrite(applies, |emit, op| {
-        let attributes: Vec<_> = emit
-            .ctx
-            .op(op.id)?
-            .attributes()
-            .into_iter()
-            .map(|(name, value)| (name.to_owned(), value))
-            .collect();
-        let attributes: Vec<_> = attributes
-            .iter()
-            .map(|(name, value)| (name.as_str(), *value))
-            .collect();
-        let buffer = emit.value(
-            OpSpec::new("memref.alloc")
-                .attributes(&attributes)
-                .results(&[emit.ty(op.results[0])?]),
-        )?;
-        emit.replace(op, [buffer.into()])
-    })
+    module.rewrite(applies, |emit, op| emit.rename(op, "memref.alloc", &[]))
 }
 
 /// Replaces each `memref.alloca_scope` by its body, since MLIR's lowering allows no loop in it.

@@ -2,6 +2,9 @@
 
 use super::{BufferId, Graph, Kind, NodeId, Opcode, Operands, Size, Ty};
 
+/// A step that is longer than any loop.
+const AT_MOST_ONCE: Size = Size::Known(1 << 62);
+
 /// A sum of loop positions times constants, plus a constant.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Index {
@@ -217,6 +220,28 @@ impl Nest {
     pub fn reduces(&self, position: usize) -> bool {
         self.accumulators()
             .any(|(output, _)| !output.access.uses(position))
+    }
+
+    /// Makes the loop `kept` empty whenever the loop `reduced` is.
+    pub fn skip_if_empty(&mut self, kept: usize, reduced: usize) {
+        let bounds = [Size::Known(0), self.extents[reduced].clone(), AT_MOST_ONCE];
+        self.extents[kept] =
+            Size::Product(vec![self.extents[kept].clone(), Size::Trips(bounds.into())]);
+    }
+
+    /// The extent that a loop had before [`Self::skip_if_empty`].
+    pub fn full_extent(&self, level: usize) -> &Size {
+        let mut extent = &self.extents[level];
+        while let Size::Product(factors) = extent
+            && let [inner, Size::Trips(bounds)] = &factors[..]
+            && bounds[2] == AT_MOST_ONCE
+            && self
+                .loops()
+                .any(|level| self.reduces(level) && self.extents[level] == bounds[1])
+        {
+            extent = inner;
+        }
+        extent
     }
 
     /// Without its unit loops, a reduction may be elementwise.

@@ -56,6 +56,10 @@ impl Choice {
                         .map(|(level, granule)| total(&[*level]).div_ceil(granule));
                     (vectors(plan), Formula::product(counts) * &tasks.cycles)
                 }
+                Pass::Windows(windows) => (
+                    format!("vectorized {} wide across several pixels", windows.lanes),
+                    total(&windows.shared) * &windows.cycles,
+                ),
                 Pass::ShortRows(loops, short) => (short_rows(short), total(loops) * &short.cycles),
                 Pass::Squares {
                     batch,

@@ -11,6 +11,7 @@ mod short_rows;
 mod tasks;
 mod tiled;
 mod vectors;
+mod windows;
 mod work;
 
 pub(crate) use bands::{Bands, Stage};
@@ -21,6 +22,7 @@ pub(crate) use short_rows::{MOST_COLUMNS, MOST_VECTORS, ShortRows};
 pub(crate) use tasks::{Pass, Split, Tasks};
 pub(crate) use tiled::Tiled;
 pub(crate) use vectors::{STAGED_COLUMNS, STAGED_ROWS, Vectors, Width, slides};
+pub(crate) use windows::{Windows, window_access};
 
 use crate::Target;
 use crate::model::{Access, BufferId, Contraction, Kernel, Nest, Size};

@@ -6,7 +6,7 @@
 use mlir_runtime::abi::PARALLEL_CYCLES;
 
 use super::vectors::{STAGED_COLUMNS, STAGED_ROWS, slides};
-use super::{Choice, Formula, Planner, Schedule, ShortRows, Vectors};
+use super::{Choice, Formula, Planner, Schedule, ShortRows, Vectors, Windows};
 use crate::model::{BufferId, Inputs, Nest, NodeId};
 
 /// A reduction is cut until there are this many pieces of work.
@@ -26,6 +26,7 @@ pub(crate) enum Pass {
     Tasks(Box<Vectors>, Tasks),
     /// The loops that are shared out end with that over the rows.
     ShortRows(Vec<usize>, ShortRows),
+    Windows(Windows),
     /// A batch of small matrices, each transposed in registers.
     Squares {
         batch: Vec<usize>,
@@ -81,6 +82,7 @@ impl Planner<'_> {
             loops.push(short.rows);
             passes.push((guard, "its rows are short", Pass::ShortRows(loops, short)));
         }
+        passes.extend(self.windows(nest, &plan));
         passes.extend(self.squares(nest, &plan));
         if let Some((guard, short)) = self.one_vector(nest, &plan) {
             passes.push((guard, "a row fits one vector", self.pass(nest, short)));

@@ -12,6 +12,8 @@ const FEWEST_ROWS: i64 = 25;
 const SMALL_SIDE: i64 = 40;
 /// A larger left factor would be read from memory again for each panel.
 const MOST_LEFT_BYTES: i64 = 8 << 20;
+/// Steps that lie a multiple of this many bytes apart share too few sets of the cache.
+const CACHE_PERIOD: i64 = 2048;
 /// A packed panel serves at least this many tiles, unless there are fewer.
 const FEWEST_TILES: i64 = 16;
 /// The tiles of a panel are shared out until there are this many tasks.
@@ -98,7 +100,10 @@ impl Planner<'_> {
         let [rows, columns, steps] =
             [&shape.m, &shape.n, &shape.k].map(|loops| self.total(nest, loops.iter().copied()));
         let is_near = |access: &Access| {
-            (shape.k.iter()).any(|&level| access.likely_stride(level, operands) == 1)
+            let is_unit = |level| access.likely_stride(level, operands) == 1;
+            let distance = self.kernel.stride(access, shape.step_loop()) * bytes;
+            let is_transposed = !(distance % CACHE_PERIOD).equals(0) & is_unit(shape.row_loop());
+            is_transposed | shape.k.iter().copied().any(is_unit)
         };
         let fills = |size: Formula, unit: i64, least: i64| {
             !(size.round_up(unit) * 7).gt(size.round_up(least) * 8)
@@ -111,7 +116,10 @@ impl Planner<'_> {
             & fills(columns, tiled.width(), tiled.lanes.into());
         // A convolution of unknown sizes compiles sooner in parts.
         let is_plain = shape.k.len() == 1 || steps.known().is_some();
-        (is_small | repays) & is_plain & steps.gt(0) & read(nest, &tiled.left).is_some_and(is_near)
+        (is_small | repays)
+            & is_plain
+            & steps.gt(0)
+            & read(nest, &tiled.left).map_or(false.into(), is_near)
     }
 
     /// The schedule that packs each panel as it comes to it, if the product can have that.

@@ -55,7 +55,7 @@ pub(crate) fn only_reads(op: Op<'_>, index: usize) -> bool {
 }
 
 /// How many of a linalg op's operands are inputs.
-pub(super) fn linalg_input_count(op: Op<'_>) -> usize {
+pub(crate) fn linalg_input_count(op: Op<'_>) -> usize {
     let segments = op
         .attribute("operandSegmentSizes")
         .and_then(|sizes| sizes.to_i64s(op.context()).ok());

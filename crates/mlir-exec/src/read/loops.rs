@@ -10,13 +10,16 @@ use crate::model::{
     Access, Accumulator, Block, Doubt, Kind, Nest, NodeId, Opcode, Output, Search, Size,
 };
 
-/// Marks an `scf.for` that is not to become a kernel.
+/// Marks a loop that is not to become a kernel. Each iteration of such an `scf.parallel` is worth a thread.
 pub(crate) const LEFT_PLAIN: &str = "exec.plain";
 
 /// A sequential loop with a known count below this is left to LLVM.
 const FEWEST_TRIPS: i64 = 64;
 
 pub(super) fn parallel(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<Nest> {
+    if op.attribute(LEFT_PLAIN).is_some() {
+        return refuse("its iterations are tasks");
+    }
     let rank = first_block(op, 0)?.arguments().count();
     let mut body = Body::new(reader, ctx, op)?;
     let extents = counters(&mut body, op, rank, 0)?;

@@ -199,12 +199,8 @@ impl Nest {
 
         // An empty reduction would still write its initial values, where these loops touch nothing.
         for level in reduced {
-            let extent = self.extents[level].clone();
-            if extent.known().is_none_or(|known| known == 0) {
-                let at_most_one =
-                    Size::Trips(Box::new([Size::Known(0), extent, Size::Known(1 << 62)]));
-                let first = &mut self.extents[*kept.first()?];
-                *first = Size::Product(vec![first.clone(), at_most_one]);
+            if self.extents[level].known().is_none_or(|known| known == 0) {
+                self.skip_if_empty(*kept.first()?, level);
             }
         }
         let accumulator = Some(Accumulator { current, initial });

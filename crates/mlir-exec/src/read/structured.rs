@@ -4,7 +4,11 @@ use mlir_core::{AffineExpr, AffineExprKind, AffineOperator, AttributeKind, Conte
 
 use super::body::{Body, first_block};
 use super::{Read, Reader, operand, refuse};
-use crate::model::{Access, Accumulator, Doubt, Graph, Index, Kind, Nest, Operands, Output, Size};
+use crate::ir::is_memref;
+use crate::model::{
+    Access, Accumulator, Doubt, Graph, Index, Kind, Nest, NodeId, Opcode, Operands, Output, Size,
+    Ty,
+};
 
 pub(super) fn copy(reader: &mut Reader, ctx: &Context, op: Op<'_>) -> Read<Nest> {
     let (from, to) = (
@@ -63,7 +67,7 @@ pub(super) fn without_extents(
     let inputs = super::effects::linalg_input_count(op);
     let block = first_block(op, 0)?;
     let mut body = Body::new(reader, ctx, op)?;
-    let (mut accesses, mut outputs) = (Vec::new(), Vec::new());
+    let (mut accesses, mut outputs, mut loads) = (Vec::new(), Vec::new(), Vec::new());
     for (number, ((value, argument), map)) in
         op.operands().zip(block.arguments()).zip(maps).enumerate()
     {
@@ -80,15 +84,18 @@ pub(super) fn without_extents(
         let AttributeKind::AffineMap(map) = map.kind(ctx)? else {
             return refuse("an indexing map is not affine");
         };
-        let indices = map
-            .results(ctx)?
-            .into_iter()
-            .map(|result| index(ctx, result))
-            .collect::<Read<_>>()?;
-        let access = Access {
-            buffer: body.reader.buffer(ctx, value)?,
-            indices,
-        };
+        let (results, buffer) = (map.results(ctx)?, body.reader.buffer(ctx, value)?);
+        let indices = Vec::from_iter(results.iter().map(|&result| index(ctx, result)));
+        if number < inputs && is_memref(value) && indices.iter().any(Result::is_err) {
+            let at = results.iter().map(|&result| computed(&mut body, result));
+            let load = Kind::Load(buffer, at.collect::<Read<_>>()?);
+            loads.push(body.define(argument, load)?);
+            let indices = indices.into_iter().map(Result::unwrap_or_default).collect();
+            accesses.push(Access { buffer, indices });
+            continue;
+        }
+        let indices = indices.into_iter().collect::<Read<_>>()?;
+        let access = Access { buffer, indices };
         let read = body.define(argument, Kind::Read(access.clone()))?;
         if number >= inputs {
             let reduces = (0..rank).any(|level| !access.uses(level));
@@ -115,7 +122,7 @@ pub(super) fn without_extents(
     let nest = Nest {
         extents: vec![Size::Known(0); rank],
         graph: body.graph,
-        body: read.nodes,
+        body: [loads, read.nodes].concat(),
         outputs,
         ..Nest::default()
     };
@@ -143,10 +150,38 @@ fn index(ctx: &Context, expression: AffineExpr) -> Read<Index> {
             {
                 pending.push((left, factor.wrapping_mul(value)));
             }
-            _ => return refuse("an indexing map is not a weighted sum of loops"),
+            _ => return refuse("the indexing map of an output is not a weighted sum of loops"),
         }
     }
     Ok(sum)
+}
+
+/// An index with `floordiv`, `ceildiv` or `mod`, as arithmetic in the body.
+fn computed(body: &mut Body<'_>, index: AffineExpr) -> Read<NodeId> {
+    let (operator, left, right) = match index.kind(body.ctx)? {
+        AffineExprKind::Dim(level) => return Ok(body.graph.push(Ty::I64, Kind::Position(level))),
+        AffineExprKind::Constant(value) => return Ok(body.graph.push(Ty::I64, Kind::Int(value))),
+        AffineExprKind::Binary(operator, left, right) => {
+            (operator, computed(body, left)?, computed(body, right)?)
+        }
+        _ => return refuse("an indexing map has a symbol"),
+    };
+    let opcode = match operator {
+        AffineOperator::Add => Opcode::AddI,
+        AffineOperator::Mul => Opcode::MulI,
+        _ if !matches!(body.graph[right].kind, Kind::Int(1..)) => {
+            return refuse("an indexing map may divide by zero");
+        }
+        AffineOperator::FloorDiv => Opcode::FloorDivSI,
+        AffineOperator::Mod if matches!(body.graph[left].kind, Kind::Position(_)) => Opcode::RemUI,
+        AffineOperator::Mod => {
+            let quotient = body.apply(Opcode::FloorDivSI, vec![left, right]);
+            let whole = body.apply(Opcode::MulI, vec![quotient, right]);
+            return Ok(body.apply(Opcode::SubI, vec![left, whole]));
+        }
+        _ => Opcode::CeilDivSI,
+    };
+    Ok(body.apply(opcode, vec![left, right]))
 }
 
 /// Takes each loop's extent from a dimension that it runs over: a known one, or else the first.

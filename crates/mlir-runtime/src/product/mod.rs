@@ -4,6 +4,7 @@
 //! runs a register tile over it for each few rows of the left factor.
 
 mod cut;
+mod long_sums;
 mod task;
 mod walk;
 
@@ -61,7 +62,11 @@ pub(crate) unsafe extern "C" fn run(product: *const Product) {
     };
     let cycles = driver.product.cycles as u64;
     let is_small = cycles < PARALLEL_CYCLES;
-    let cut = driver.cut(if is_small { 1 } else { pool::threads() as i64 });
+    let threads = if is_small { 1 } else { pool::threads() as i64 };
+    if threads > 1 && driver.has_long_sums() {
+        return driver.run_by_steps();
+    }
+    let cut = driver.cut(threads);
     let count = (cut.rows * cut.columns * driver.batch.total) as usize;
     let work = |tasks| driver.run_tasks(cut, tasks);
     if is_small || count == 1 {
@@ -126,10 +131,25 @@ impl Driver<'_> {
     }
 
     fn run_tasks(&self, cut: Cut, tasks: Range<usize>) {
+        self.with_task(div_ceil(self.panels, cut.columns), |task| {
+            for number in tasks {
+                let (batch, rows, panels) = self.share(cut, number as i64);
+                task.go_to(batch, panels);
+                // SAFETY: the driver's maker vouched for it, and the scratch has room for these panels.
+                if !unsafe { task.run(rows) } {
+                    break;
+                }
+            }
+        });
+    }
+
+    /// Runs `work` with a task that has room to pack this many panels.
+    #[inline(always)]
+    fn with_task(&self, panels: i64, work: impl FnOnce(&mut Task<'_>)) {
         #[repr(align(64))]
         struct Scratch(MaybeUninit<[u8; STACK_SCRATCH]>);
         let product = self.product;
-        let panels = div_ceil(self.panels, cut.columns) * (1 - product.right_in_place);
+        let panels = panels * (1 - product.right_in_place);
         let rows = self.rows.total.min(BLOCK_ROWS) * (1 - product.left_in_place);
         let right_bytes = panels * self.panel_bytes;
         let bytes = (right_bytes + rows * self.left_stride * product.left_bytes) as usize;
@@ -142,14 +162,7 @@ impl Driver<'_> {
             return;
         }
         let right = scratch.expose_provenance() as i64;
-        let mut task = Task::new(self, right + right_bytes, right);
-        for number in tasks {
-            let (batch, rows, panels) = self.share(cut, number as i64);
-            // SAFETY: the driver's maker vouched for it, and the scratch has room for these panels.
-            if !unsafe { task.run(batch, rows, panels) } {
-                break;
-            }
-        }
+        work(&mut Task::new(self, right + right_bytes, right));
         if bytes > STACK_SCRATCH {
             // SAFETY: the block was allocated above, and is not used again.
             unsafe { state::free(scratch) };

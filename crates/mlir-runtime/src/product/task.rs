@@ -18,8 +18,10 @@ const STREAMS: i64 = 8;
 const PREFETCH_DEPTH: i64 = 64;
 
 /// Room for the results of a tile: for each row, four registers of 64 bytes.
+pub(super) const TILE_BYTES: i64 = TILE_ROWS * 256;
+
 #[repr(align(64))]
-struct Sums(MaybeUninit<[u8; TILE_ROWS as usize * 256]>);
+struct Sums(MaybeUninit<[u8; TILE_BYTES as usize]>);
 
 pub(super) struct Task<'a> {
     driver: &'a Driver<'a>,
@@ -67,31 +69,73 @@ impl<'a> Task<'a> {
         }
     }
 
+    pub fn go_to(&mut self, batch: i64, panels: Range<i64>) {
+        (self.batch, self.panels) = (self.driver.batch.seek(&self.corner, batch), panels);
+    }
+
     /// Returns false if the call has failed.
     ///
     /// # Safety
     /// The driver is valid, no other task has these results, and the packed factors have room.
-    pub unsafe fn run(&mut self, batch: i64, rows: Range<i64>, panels: Range<i64>) -> bool {
-        let (driver, product) = (self.driver, self.driver.product);
-        (self.batch, self.panels) = (driver.batch.seek(&self.corner, batch), panels);
+    pub unsafe fn run(&mut self, rows: Range<i64>) -> bool {
         let mut offsets = [MaybeUninit::uninit(); MOST_DEPTH as usize];
         // An empty reduction must still write its initial values.
-        for steps in blocks(0..driver.steps.total.max(1), product.depth) {
-            self.steps = steps.start..steps.end.min(driver.steps.total);
-            if product.right_in_place == 0 {
-                // SAFETY: the caller's promise is passed on.
-                unsafe { self.pack_right() };
-            }
-            let left_steps = self.left_steps(&mut offsets);
+        for steps in blocks(0..self.driver.steps.total.max(1), self.driver.product.depth) {
+            // SAFETY: the caller's promise is passed on.
+            let left_steps = unsafe { self.start_block(steps.start, &mut offsets) };
             for (number, rows) in blocks(rows.clone(), BLOCK_ROWS).enumerate() {
                 // SAFETY: as above.
-                unsafe { self.multiply(rows, left_steps) };
+                unsafe { self.multiply(rows, left_steps, None) };
                 if (number > 0 || steps.start > 0) && interrupt::poll() != 0 {
                     return false;
                 }
             }
         }
         true
+    }
+
+    /// Leaves the sums of the block that starts at `step` in `sums`, one tile after another.
+    ///
+    /// # Safety
+    /// As for [`Self::run`]. The product has one panel and one block of rows, whose tiles fit `sums`.
+    pub unsafe fn compute_block(&mut self, step: i64, sums: i64) {
+        let mut offsets = [MaybeUninit::uninit(); MOST_DEPTH as usize];
+        // SAFETY: the caller's promise is passed on.
+        unsafe {
+            let left_steps = self.start_block(step, &mut offsets);
+            self.multiply(0..self.driver.rows.total, left_steps, Some(sums));
+        }
+    }
+
+    /// Adds to the output what [`Self::compute_block`] left.
+    ///
+    /// # Safety
+    /// As for that function, which has run.
+    pub unsafe fn add_block(&mut self, step: i64, sums: i64) {
+        self.steps = self.block(step);
+        for (rows, tile) in blocks(0..self.driver.rows.total, TILE_ROWS).zip(0..) {
+            // SAFETY: the caller's promise is passed on.
+            unsafe { self.finish(rows, self.panel(0).0, sums + tile * TILE_BYTES) };
+        }
+    }
+
+    fn block(&self, step: i64) -> Range<i64> {
+        step..self
+            .driver
+            .steps
+            .total
+            .min(step + self.driver.product.depth)
+    }
+
+    /// Packs the right factor for the block that starts at `step`, and gives [`Self::left_steps`].
+    #[inline(always)]
+    unsafe fn start_block(&mut self, step: i64, offsets: &mut [MaybeUninit<i64>]) -> i64 {
+        self.steps = self.block(step);
+        if self.driver.product.right_in_place == 0 {
+            // SAFETY: the caller's promise is passed on.
+            unsafe { self.pack_right() };
+        }
+        self.left_steps(offsets)
     }
 
     #[inline(always)]
@@ -238,8 +282,8 @@ impl<'a> Task<'a> {
         });
     }
 
-    /// Adds this block of the reduction to at most [`BLOCK_ROWS`] of the output.
-    unsafe fn multiply(&self, block: Range<i64>, left_steps: i64) {
+    /// Adds this block of the reduction to at most [`BLOCK_ROWS`] of the output, unless its sums are to be `kept`.
+    unsafe fn multiply(&self, block: Range<i64>, left_steps: i64, kept: Option<i64>) {
         let (driver, product) = (self.driver, self.driver.product);
         let (mut starts, count) = ([0; BLOCK_ROWS as usize], block.end - block.start);
         // SAFETY: the caller's promise is passed on.
@@ -251,7 +295,8 @@ impl<'a> Task<'a> {
         let mut sums = Sums(MaybeUninit::uninit());
         let sums = address(sums.0.as_mut_ptr());
         let (step, column) = (driver.steps.last(), driver.columns.last());
-        for rows in blocks(block.clone(), TILE_ROWS) {
+        for (rows, tile) in blocks(block.clone(), TILE_ROWS).zip(0..) {
+            let sums = kept.map_or(sums, |first| first + tile * TILE_BYTES);
             let left_rows = address(starts[(rows.start - block.start) as usize..].as_ptr());
             for panel in self.panels.clone() {
                 let (columns, packed) = self.panel(panel);
@@ -272,14 +317,15 @@ impl<'a> Task<'a> {
                     columns: columns.end - columns.start,
                     sums,
                 };
-                if product.depth > PREFETCH_DEPTH {
+                if product.depth > PREFETCH_DEPTH && kept.is_none() {
                     self.prefetch_output(&rows, &columns);
                 }
                 let part = driver.tiles[usize::from(panel + 1 == driver.panels)];
                 // SAFETY: the part takes a tile of this width, and the factors are ready for it.
-                unsafe {
-                    part(product.arguments, from_ref(&tile).cast());
-                    self.finish(rows.clone(), columns, sums);
+                unsafe { part(product.arguments, from_ref(&tile).cast()) };
+                if kept.is_none() {
+                    // SAFETY: the tile has left its sums.
+                    unsafe { self.finish(rows.clone(), columns, sums) };
                 }
             }
         }

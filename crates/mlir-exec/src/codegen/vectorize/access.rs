@@ -356,7 +356,7 @@ impl<'e> Frame<'e> {
     }
 
     /// The offset for a load or store with computed indices.
-    pub(super) fn indexed(&mut self, buffer: BufferId, indices: &[NodeId]) -> Datum<'e> {
+    pub fn indexed(&mut self, buffer: BufferId, indices: &[NodeId]) -> Datum<'e> {
         let indices = self.get_all(indices);
         let zero = Datum::Real(self.codegen.emitter.int(0));
         let terms = indices

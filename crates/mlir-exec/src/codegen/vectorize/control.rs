@@ -12,6 +12,7 @@ impl<'e> Frame<'e> {
             let (results, values) = match &node.kind {
                 _ if self.uses[id] == 0 => continue,
                 _ if self.is_clamped(id) => continue,
+                Kind::Load(..) if self.values[id].is_some() => continue,
                 Kind::Load(buffer, indices) => (&[id][..], vec![self.run_load(*buffer, indices)]),
                 Kind::Store(buffer, operands) => {
                     let (value, offset) =

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use mlir_core::{Attribute, Context, InsertionPoint, Op, OpId, OpSpec, Type, Value, ValueId};
 
 use crate::Result;
-use crate::ir::{Emitter, Expr, Module, Subject, is_loop, with_contents};
-use crate::read::{Counted, LEFT_PLAIN, Touch, ignores_memory, subscript};
+use crate::ir::{Emitter, Expr, Subject, is_loop, with_contents};
+use crate::read::{Counted, INDEPENDENT, LEFT_PLAIN, Touch, ignores_memory, subscript};
 
 /// How often a loop is taken to run if that depends on data.
 const UNKNOWN_TRIPS: i64 = 16;
@@ -140,29 +140,9 @@ pub(super) fn rebuild(
     more: &[ValueId],
     results: &[Type],
 ) -> Result<OpId> {
-    let op = ctx.op(id)?;
-    let (old, location, regions) = (Subject::of(op), op.location(), op.region_count());
-    let attributes = op.attributes().into_iter();
-    let attributes: Vec<_> = attributes
-        .map(|(name, value)| (name.to_owned(), value))
-        .collect();
-    let attributes: Vec<_> = attributes
-        .iter()
-        .map(|(name, value)| (name.as_str(), *value))
-        .collect();
-    let operands = [&old.operands, more].concat();
-    let spec = OpSpec::new(&old.name)
-        .operands(&operands)
-        .attributes(&attributes);
-    let new = ctx.create_op(
-        spec.results(results).regions(regions),
-        location,
-        InsertionPoint::Before(id),
-    )?;
-    for region in 0..regions {
-        ctx.move_blocks(ctx.region_of(id, region)?, ctx.region_of(new, region)?)?;
-    }
-    Ok(new)
+    let old = Subject::of(ctx.op(id)?);
+    let parts = (&*old.name, &*[&old.operands, more].concat(), results);
+    crate::ir::rebuild(ctx, id, parts, InsertionPoint::Before(id))
 }
 
 /// Leaves the loop `id` to LLVM where `test` holds. Elsewhere, what `instead` adds gives its results.
@@ -193,8 +173,11 @@ pub(super) fn unless(
 }
 
 /// Replaces a loop that has no results by an `scf.parallel`.
-pub(super) fn to_parallel(module: &mut Module<'_>, id: OpId) -> Result<OpId> {
-    let (op, emit) = (Subject::of(module.ctx.op(id)?), &mut module.before(id)?);
+pub(super) fn to_parallel(emit: &mut Emitter<'_>, id: OpId) -> Result<OpId> {
+    let (op, emit) = (
+        Subject::of(emit.ctx.op(id)?),
+        &mut emit.at(InsertionPoint::Before(id)),
+    );
     let segments = [(
         "operandSegmentSizes",
         Attribute::i32_array(emit.ctx, &[1, 1, 1, 0]),
@@ -209,6 +192,28 @@ pub(super) fn to_parallel(module: &mut Module<'_>, id: OpId) -> Result<OpId> {
     })?;
     emit.ctx.erase(id)?;
     Ok(parallel)
+}
+
+/// Makes each iteration of the loop `id` a task for the threads.
+pub(super) fn to_tasks(emit: &mut Emitter<'_>, id: OpId) -> Result<()> {
+    let parallel = to_parallel(emit, id)?;
+    mark(emit.ctx, parallel, LEFT_PLAIN)
+}
+
+/// Independent loops over the indices of an array with these `sizes`, after those in `at`.
+pub(super) fn each_element(
+    emit: &mut Emitter<'_>,
+    (sizes, at): (&[Expr], &[Expr]),
+    body: &dyn Fn(&mut Emitter<'_>, &[Expr]) -> Result<()>,
+) -> Result<()> {
+    let Some(size) = sizes.get(at.len()) else {
+        return body(emit, at);
+    };
+    let bounds = [0.into(), size.clone(), 1.into()];
+    let inner = &mut |emit: &mut Emitter<'_>, index| {
+        each_element(emit, (sizes, &[at, &[index]].concat()), body)
+    };
+    repeat(emit, bounds, INDEPENDENT, inner).map(drop)
 }
 
 /// A new buffer with these sizes, for values of the type of `like`'s elements.

@@ -7,11 +7,13 @@ mod bands;
 mod distribute;
 mod edit;
 mod invariants;
+mod pivots;
 mod plain;
 mod privatize;
 mod products;
 mod scan;
 mod split;
+mod triangles;
 mod variables;
 mod views;
 mod wavefront;
@@ -126,6 +128,7 @@ impl Restructurer<'_, '_> {
             let rewrites = [
                 privatize::in_chunks,
                 split::at_outer_counter,
+                pivots::in_blocks,
                 bands::through_time,
                 wavefront::in_tiles,
             ];
@@ -145,7 +148,7 @@ impl Restructurer<'_, '_> {
             return plain::leave_short_runs(self.module, id, self.options);
         }
         let id = match may_be_outlined {
-            true => edit::to_parallel(self.module, id)?,
+            true => edit::to_parallel(&mut self.module.before(id)?, id)?,
             false => id,
         };
         self.enter(id)

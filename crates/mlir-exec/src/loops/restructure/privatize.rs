@@ -58,15 +58,8 @@ impl Accumulated {
         )
     }
 
-    /// Adds the copies in `parts` to the array, in the loops over its dimensions after `at`.
+    /// Adds the copies in `parts` to one element of the array.
     fn merge(&self, emit: &mut Emitter<'_>, parts: ValueId, at: &[Expr]) -> Result<()> {
-        if let Some(size) = emit.sizes(self.buffer)?.get(at.len()) {
-            let bounds = [0.into(), size.clone(), 1.into()];
-            let body = &mut |emit: &mut Emitter<'_>, index| {
-                self.merge(emit, parts, &[at, &[index]].concat())
-            };
-            return edit::repeat(emit, bounds, INDEPENDENT, body).map(drop);
-        }
         let identity = self.sum.identity(emit, self.buffer)?;
         let total = emit.repeat(
             emit.size(parts, 0)?,
@@ -227,7 +220,12 @@ pub(super) fn in_chunks(module: &mut Module<'_>, id: OpId, options: &Options) ->
                 emit.build_all(next)
             },
         )?;
-        (arrays.iter().zip(copies)).try_for_each(|(array, parts)| array.merge(emit, parts, &[]))?;
+        for (array, parts) in arrays.iter().zip(copies) {
+            let sizes = emit.sizes(array.buffer)?;
+            edit::each_element(emit, (&sizes, &[]), &|emit, at| {
+                array.merge(emit, parts, at)
+            })?;
+        }
         Ok(results)
     })?;
     let words = "in chunks that each accumulate into a copy of their own, if it is long enough";

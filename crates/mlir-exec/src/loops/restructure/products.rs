@@ -7,13 +7,13 @@ use std::collections::HashSet;
 
 use mlir_core::{InsertionPoint, Op, OpId, Value, ValueId};
 
-use super::edit::{self, Loop, counted, divide_up};
+use super::edit::{self, Loop, counted};
+use super::triangles::Diagonal;
 use super::{Rewritten, distribute, views};
 use crate::ir::{Emitter, Expr, Module, is_check};
 use crate::model::Opcode;
 use crate::read::{
     Counted, Dependences, LEFT_PLAIN, Reduction, Touch, has_loops, is_inside, may_overlap,
-    subscript,
 };
 use crate::{Options, Result};
 
@@ -21,17 +21,6 @@ use crate::{Options, Result};
 const FEWEST_STEPS: i64 = 8;
 /// The most elements of a temporary, unless one iteration of the outermost loop needs more.
 const MOST_SUMS: i64 = 1 << 21;
-/// A triangle is covered by this many rectangles. More would waste less, but each packs a factor again.
-const RECTANGLES: i64 = 5;
-const FEWEST_RECTANGLE_ROWS: i64 = 48;
-
-/// A loop one of whose bounds is the outermost counter plus a constant.
-#[derive(Clone, Copy)]
-struct Diagonal {
-    level: usize,
-    is_end: bool,
-    offset: i64,
-}
 
 #[derive(Clone)]
 struct Product {
@@ -375,7 +364,8 @@ impl Product {
                 .iter()
                 .filter(|level| !level.1)
                 .count();
-            diagonal.widen(emit, parts.pivot, &ranges[place])?;
+            let steps = Expr::product(self.group(emit.ctx, true)?.iter().map(Loop::trips));
+            diagonal.cover(emit, parts.pivot, &ranges[place], &steps)?;
         }
         Ok(Some(parts.nests))
     }
@@ -390,54 +380,6 @@ fn run_once(emit: &mut Emitter<'_>, around: &Loop) -> Result<()> {
         emit.inline_region((around.id, 0))
     })?;
     Ok(emit.ctx.erase(around.id)?)
-}
-
-impl Diagonal {
-    fn of(loops: &[Counted<'_>], level: usize) -> Option<Self> {
-        let (root, inner) = (loops[0], loops[level]);
-        let is_end = is_inside(inner.end, root.op);
-        let [varying, fixed] = if is_end {
-            [inner.end, inner.start]
-        } else {
-            [inner.start, inner.end]
-        };
-        let offset = (subscript(varying) - subscript(root.counter)).known()?;
-        // From a small start, no bound wraps around before an index has left its array.
-        (subscript(root.start).known().is_some() && !is_inside(fixed, root.op)).then_some(Self {
-            level,
-            is_end,
-            offset,
-        })
-    }
-
-    /// Gives the nest around `pivot` the `columns` of a rectangle, and only the rows that had any.
-    fn widen(self, emit: &mut Emitter<'_>, pivot: OpId, columns: &[Expr; 2]) -> Result<()> {
-        let around = Counted::around(emit.ctx.op(pivot)?);
-        let mut loops: Vec<_> = around
-            .take_while(|around| around.op.attribute(LEFT_PLAIN).is_none())
-            .map(Loop::of)
-            .collect();
-        loops.reverse();
-        let (rows, emit) = (&loops[0], &mut emit.at(InsertionPoint::Before(loops[0].id)));
-        let [start, end] =
-            <[_; 2]>::try_from(emit.build_all(columns.clone())?).expect("there are two");
-        for (position, bound) in [start, end].into_iter().enumerate() {
-            emit.ctx
-                .set_operand(loops[self.level].id, position, bound)?;
-        }
-        let range = match self.is_end {
-            true => [
-                Expr::from(start).min(&rows.end + self.offset) + (1 - self.offset),
-                rows.end.clone(),
-            ],
-            false => [
-                rows.start.clone(),
-                Expr::from(end).max(&rows.start + self.offset) - self.offset,
-            ],
-        };
-        rows.restrict(emit, range)?;
-        distribute::remove_unused(emit.ctx, rows.id)
-    }
 }
 
 pub(super) fn isolate(module: &mut Module<'_>, id: OpId, options: &Options) -> Result<Rewritten> {
@@ -464,14 +406,7 @@ pub(super) fn isolate(module: &mut Module<'_>, id: OpId, options: &Options) -> R
     let rows = Loop::at(module.ctx, id)?;
     let ranges = product.rectangle(module.ctx, &[rows.start.clone(), rows.end.clone()])?;
     let row = Expr::product(ranges[1..].iter().map(|[start, end]| (end - start).max(1)));
-    let mut height = Expr::from(MOST_SUMS).div_unsigned(row.max(1)).max(1);
-    if product.diagonal.is_some() {
-        let share = divide_up(
-            &rows.trips(),
-            &(RECTANGLES * FEWEST_RECTANGLE_ROWS / 4).into(),
-        );
-        height = height.min((share * (FEWEST_RECTANGLE_ROWS / 4)).max(FEWEST_RECTANGLE_ROWS));
-    }
+    let height = Expr::from(MOST_SUMS).div_unsigned(row.max(1)).max(1);
     let (emit, mut nests) = (&mut module.before(id)?, None);
     let [trips, height] = [emit.build(rows.trips())?, emit.build(height)?].map(Expr::from);
     let bounds = [0.into(), trips.clone(), height.clone()];

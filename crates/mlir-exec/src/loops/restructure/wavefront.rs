@@ -77,8 +77,8 @@ pub(super) fn in_tiles(module: &mut Module<'_>, id: OpId, options: &Options) -> 
         },
     )?;
     // LLVM keeps in registers what one iteration leaves for the next, which a kernel would not.
-    edit::leave_plain(module.ctx, id)?;
-    edit::to_parallel(module, tiles)?;
+    edit::leave_plain(emit.ctx, id)?;
+    edit::to_tasks(emit, tiles)?;
     Ok(Some((
         "tiled, so that the tiles on each diagonal run in parallel",
         Vec::new(),

@@ -9,8 +9,10 @@ use mlir_core::{
     Attribute, Block, BlockId, Builder, Context, InsertionPoint, Op, OpId, OpSpec, Type, TypeKind,
     ValueId, ValueMap,
 };
+use mlir_runtime::abi::PARALLEL_CYCLES;
 
 use crate::ir::{FreshNames, is_check};
+use crate::read::LEFT_PLAIN;
 use crate::report::{Origin, Report};
 use crate::{Options, Result};
 
@@ -99,7 +101,10 @@ impl Loop {
         if options.strict && op.results().next().is_some() {
             return Ok(Err("to keep its order"));
         }
-        let (mut captured, mut constants, mut cycles) = (Vec::new(), Vec::new(), 1);
+        let (mut captured, mut constants) = (Vec::new(), Vec::new());
+        let mut cycles = op
+            .attribute(LEFT_PLAIN)
+            .map_or(1, |_| PARALLEL_CYCLES as usize);
         for inner in op.descendants() {
             let open_ended = matches!(
                 inner.name(),

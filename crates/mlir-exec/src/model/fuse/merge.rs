@@ -113,6 +113,47 @@ impl Series<'_> {
         })
     }
 
+    /// A sum in memory that starts from the values that `first` would store, in just its elements.
+    pub(super) fn with_first_values(&self, first: &Nest, second: &Nest) -> Option<Nest> {
+        let ([from], [to]) = (&first.outputs[..], &second.outputs[..]) else {
+            return None;
+        };
+        let (initial, mut extents) = (to.accumulator?.initial, second.extents.clone());
+        let mut loops = vec![None; first.extents.len()];
+        for (own, other) in from.access.indices.iter().zip(&to.access.indices) {
+            let (&[(old, 1)], &[(new, 1)]) = (&own.terms[..], &other.terms[..]) else {
+                return None;
+            };
+            (loops[old].replace(new).is_none() && second.full_extent(new) == &first.extents[old])
+                .then_some(())?;
+            extents[new] = first.extents[old].clone();
+        }
+        let kept = second.loops().filter(|&level| !second.reduces(level));
+        (is_elementwise(first)
+            && second.is_straight()
+            && !loops.contains(&None)
+            && kept.count() == loops.len())
+        .then_some(())?;
+        let mut first = first.clone();
+        first.renumber(&loops, extents.clone());
+        let factors = Vec::from_iter(second.reads().map(|read| read.1.buffer));
+        let is_safe = first.outputs[0].access == to.access
+            && second.graph[initial].kind == Kind::Read(to.access.clone())
+            && self.meet_in_step(&first, second)
+            && !self.overlap(&factors, &[to.access.buffer]);
+        is_safe.then(|| {
+            let mut graph = Graph::default();
+            let value = import(&mut graph, &first, &|_| None)[0].value;
+            let outputs = import(&mut graph, second, &|id| (id == initial).then_some(value));
+            Nest {
+                extents,
+                graph,
+                outputs,
+                ..Nest::default()
+            }
+        })
+    }
+
     /// Whether two nests over the same loops meet only at the element of each iteration.
     fn meet_in_step(&self, first: &Nest, second: &Nest) -> bool {
         let in_step = |writer: &Nest, other: &Nest| {

@@ -55,6 +55,7 @@ pub(crate) fn fuse(
     }
     series.inline_producers();
     series.drop_dead_outputs();
+    series.pair_up(Series::with_first_values);
     series.pair_up(Series::merged);
     series.drop_dead_outputs();
     series.pair_up(Series::with_epilogue);

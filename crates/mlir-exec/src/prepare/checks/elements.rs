@@ -3,7 +3,7 @@
 use mlir_core::{AffineExprKind, InsertionPoint, Op, OpSpec, Type, TypeKind, ValueId};
 
 use super::linear::{FARTHEST, Loops};
-use crate::ir::{Emitter, Expr, Subject};
+use crate::ir::{Emitter, Expr, Subject, error_at};
 use crate::signatures::is_contiguous;
 use crate::{ErrorKind, Result};
 
@@ -68,12 +68,8 @@ pub(super) fn guard(emit: &mut Emitter<'_>, op: &Subject, loops: &mut Loops) -> 
     let array = op.operands[position];
     if matches!(op.name.as_str(), "vector.extract" | "vector.insert") {
         let [indices] = emit.mixed_lists(op, ["static_position"], position + 1)?;
-        let dynamic = indices
-            .iter()
-            .enumerate()
-            .filter(|(_, index)| index.known() != Some(-1));
         let is_scalable = matches!(emit.ty(array)?.kind(emit.ctx)?, TypeKind::Vector { scalable, .. } if scalable.contains(&true));
-        for (axis, index) in dynamic.filter(|_| !is_scalable) {
+        for (axis, index) in indices.iter().enumerate().filter(|_| !is_scalable) {
             require_inside(emit, op, axis, [index, &emit.size(array, axis)?], None)?;
         }
         return Ok(());
@@ -115,12 +111,13 @@ pub(super) fn guard(emit: &mut Emitter<'_>, op: &Subject, loops: &mut Loops) -> 
             emit.ctx.op(op.id)?,
             [array, index].map(|id| emit.ctx.value(id)),
         );
-        match loops.span(access, array?, axis, index?) {
+        match loops.span(access, (array?, axis), (index?, count)) {
             Some(span) => {
-                let [lowest, highest] = span.extremes;
-                let all = ([lowest, highest + (count - 1)], &span.size);
                 let before = &mut emit.at(InsertionPoint::Before(span.outermost));
-                require_all_inside(before, op, axis, all, Some(span.never_runs))?
+                for lane in [count - 1, 0].into_iter().take(count.min(2) as usize) {
+                    let all = (span.extremes.clone().map(|end| end + lane), &span.size);
+                    require_all_inside(before, op, axis, all, Some(span.never_runs.clone()))?;
+                }
             }
             None if count == 1 => require_inside(emit, op, axis, [&first, &size], None)?,
             None => require_all_inside(
@@ -249,29 +246,40 @@ fn masked(
     lanes: ValueId,
     offsets: Option<ValueId>,
 ) -> Result<()> {
-    let (Some(shape), Some((&start, outer))) = (emit.shape(lanes)?, indices.split_last()) else {
-        return Ok(());
-    };
-    let (mask, sizes, i64) = (
-        Expr::from(lanes),
-        emit.sizes(array)?,
-        Type::integer(emit.ctx, 64)?,
-    );
-    let idle = !reduce(emit, "or", mask.clone())?;
-    for (axis, &index) in outer.iter().enumerate() {
-        require_inside(
-            emit,
-            op,
-            axis,
-            [&index.into(), &sizes[axis]],
-            Some(idle.clone()),
-        )?;
+    let (mask, i64) = (Expr::from(lanes), Type::integer(emit.ctx, 64)?);
+    let (shape, mut sizes) = (emit.shape(lanes)?.unwrap_or_default(), emit.sizes(array)?);
+    let mut indices = Vec::from_iter(indices.iter().map(|&index| Expr::from(index)));
+    if indices.is_empty() {
+        (indices, sizes) = (vec![0.into()], vec![1.into()]);
     }
-    let (mut start, mut size) = (Expr::from(start), sizes[outer.len()].clone());
-    let reaches = if matches!(
-        op.name.as_str(),
-        "vector.expandload" | "vector.compressstore"
-    ) {
+    let is_packed = matches!(&*op.name, "vector.expandload" | "vector.compressstore");
+    let dims = if is_packed || offsets.is_some() {
+        1
+    } else {
+        shape.len()
+    };
+    if dims > indices.len()
+        || emit.shape(op.operands[op.operands.len() - 1])?.as_ref() != Some(&shape)
+    {
+        let message = format!(
+            "the mask of {} does not fit its vector or its array",
+            op.name
+        );
+        return Err(error_at(emit.ctx.op(op.id)?, message));
+    }
+    let (idle, last_axis) = (!reduce(emit, "or", mask.clone())?, indices.len() - 1);
+    for (axis, index) in indices[..last_axis].iter().enumerate() {
+        let ends = match (axis + dims).checked_sub(indices.len()) {
+            Some(dim) => {
+                let positions = positions(emit, lanes, dim)?;
+                extremes(emit, &mask, &positions)?.map(|reach| reach + index)
+            }
+            None => [index.clone(), index.clone()],
+        };
+        require_all_inside(emit, op, axis, (ends, &sizes[axis]), Some(idle.clone()))?;
+    }
+    let (mut start, mut size) = (indices[last_axis].clone(), sizes[last_axis].clone());
+    let reaches = if is_packed {
         let count = reduce(emit, "add", mask.convert("arith.extui", i64))?;
         [
             0.into(),
@@ -285,7 +293,7 @@ fn masked(
                     && (emit.op_for(array, "")? == "tensor."
                         || is_contiguous(emit.ctx, emit.ty(array)?))
                 {
-                    let flat = |sum: Expr, (&index, size): (&ValueId, &Expr)| sum * size + index;
+                    let flat = |sum: Expr, (index, size): (&Expr, &Expr)| sum * size + index;
                     (start, size) = (
                         indices.iter().zip(&sizes).fold(0.into(), flat),
                         Expr::product(sizes),
@@ -301,6 +309,7 @@ fn masked(
                     i64,
                 )
             }
+            None if shape.is_empty() => mask.convert("arith.extui", i64) - 1,
             None => positions(emit, lanes, shape.len() - 1)?,
         };
         extremes(emit, &mask, &offsets)?
@@ -309,5 +318,5 @@ fn masked(
     let first = start + &reaches[0];
     let last = &first + (&reaches[1] - &reaches[0]).min_unsigned(FARTHEST);
     let ends = [first, last];
-    require_all_inside(emit, op, outer.len(), (ends, &size), Some(idle))
+    require_all_inside(emit, op, last_axis, (ends, &size), Some(idle))
 }

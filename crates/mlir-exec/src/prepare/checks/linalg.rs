@@ -13,9 +13,10 @@ pub(super) fn structured(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let Some(maps) = emit.ctx.op(op.id)?.linalg_indexing_maps()? else {
         return Ok(());
     };
+    let maps = maps.to_array(emit.ctx)?;
     // As in MLIR's lowering, a loop's extent is that of the first dimension that it alone indexes.
     let (mut loops, mut windows) = (BTreeMap::new(), Vec::new());
-    for (operand, map) in maps.to_array(emit.ctx)?.into_iter().enumerate() {
+    for (operand, map) in maps.iter().enumerate() {
         for (axis, index) in map
             .to_affine_map(emit.ctx)?
             .results(emit.ctx)?
@@ -36,18 +37,30 @@ pub(super) fn structured(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         .map(|axis| axis.size(emit, op))
         .collect::<Result<Vec<_>>>()?;
     let last: Vec<_> = extents.iter().map(|extent| extent - 1).collect();
-    let never_runs = Expr::any(extents.iter().map(|extent| extent.eq(0)));
+    let inputs = crate::read::linalg_input_count(emit.ctx.op(op.id)?);
     for (axis, index) in windows {
+        // An empty reduction may still visit its results.
+        let indices = maps[axis.operand]
+            .to_affine_map(emit.ctx)?
+            .results(emit.ctx)?;
+        let matters = |&of: &usize| {
+            axis.operand < inputs || indices.iter().any(|&index| uses(emit.ctx, index, of))
+        };
+        let never_runs = Expr::any(
+            (0..extents.len())
+                .filter(matters)
+                .map(|of| extents[of].eq(0)),
+        );
         let require = |emit: &mut Emitter<'_>, [lowest, highest]: [Expr; 2]| {
             let (size, needed, what) =
-                (axis.size(emit, op)?, highest + 1, axis.describe(emit, op)?);
+                (axis.size(emit, op)?, &highest + 1, axis.describe(emit, op)?);
             let parts = [
                 &format!("{} needs {what} to be at least ", op.name),
                 ", but it is ",
                 "",
             ];
             emit.require(
-                needed.le(&size) | &never_runs,
+                highest.lt(&size) & lowest.lt(&size) | &never_runs,
                 ErrorKind::Shape,
                 &parts,
                 [&needed, &size],
@@ -71,6 +84,14 @@ pub(super) fn structured(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn uses(ctx: &Context, index: AffineExpr, of: usize) -> bool {
+    match index.kind(ctx) {
+        Ok(AffineExprKind::Dim(dim)) => dim == of,
+        Ok(AffineExprKind::Binary(_, a, b)) => uses(ctx, a, of) || uses(ctx, b, of),
+        _ => false,
+    }
 }
 
 fn linear(ctx: &Context, index: AffineExpr) -> Option<Linear> {

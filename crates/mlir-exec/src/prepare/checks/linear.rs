@@ -135,12 +135,12 @@ impl Loops {
     }
 
     /// The span of `index` along `axis` of `array`, over as many loops around `access` as it is linear in.
+    /// The access touches `count` elements from there.
     pub fn span(
         &mut self,
         access: Op<'_>,
-        array: Value<'_>,
-        axis: usize,
-        index: Value<'_>,
+        (array, axis): (Value<'_>, usize),
+        (index, count): (Value<'_>, i64),
     ) -> Option<Span> {
         let around: Vec<_> = access
             .ancestors()
@@ -150,7 +150,7 @@ impl Loops {
             let mut nest = Nest {
                 outermost: around[depth - 1],
                 counters: HashMap::new(),
-                positions: Vec::new(),
+                positions: HashMap::new(),
                 last: Vec::new(),
                 empty: Vec::new(),
                 steps: 0,
@@ -162,8 +162,8 @@ impl Loops {
             Some(Span {
                 outermost: nest.outermost.id(),
                 extremes: match stand_in(index, array, axis, &nest.size(array, axis)?) {
-                    Some(fixed) => [fixed.clone(), fixed],
-                    None => nest.extremes(index, false)?,
+                    Some(fixed) if count == 1 => [fixed.clone(), fixed],
+                    _ => nest.extremes(index, false)?,
                 },
                 size: nest.size(array, axis)?,
                 never_runs: Expr::any(nest.empty),
@@ -212,8 +212,8 @@ fn stand_in(index: Value<'_>, array: Value<'_>, axis: usize, size: &Expr) -> Opt
 struct Nest<'c> {
     outermost: Op<'c>,
     counters: HashMap<ValueId, Linear>,
-    /// What `linalg.index` gives for each dimension of the innermost linalg op.
-    positions: Vec<Linear>,
+    /// What `linalg.index` gives for each dimension of each linalg op.
+    positions: HashMap<(OpId, usize), Linear>,
     /// For each loop, the number of its last iteration, and whether it has none.
     last: Vec<Expr>,
     empty: Vec<Expr>,
@@ -246,11 +246,10 @@ impl Nest<'_> {
                     }
                 }
             }
-            self.positions.clear();
-            for (array, axis) in extents.into_values() {
+            for (dim, (array, axis)) in extents {
                 let extent = self.size(array, axis)?;
                 let position = self.add_loop(0.into(), extent, 1.into());
-                self.positions.push(position);
+                self.positions.insert((op.id(), dim), position);
             }
             return Some(());
         }
@@ -273,6 +272,7 @@ impl Nest<'_> {
         }
         let rank = bounds.len() / 3;
         for (dim, counter) in counters.take(rank).enumerate() {
+            (counter.ty() == Type::index(ctx)).then_some(())?;
             let [start, end, step] = [0, 1, 2].map(|part| bounds[part * rank + dim].clone());
             let linear = self.add_loop(start, end, step);
             self.counters.insert(counter.id(), linear);
@@ -399,10 +399,10 @@ impl Nest<'_> {
             "arith.maxsi" => Some(Linear::fixed(
                 operand(0)?.into_fixed()?.max(operand(1)?.into_fixed()?),
             )),
-            "linalg.index" => self
-                .positions
-                .get(op.attribute("dim")?.to_i64(ctx).ok()? as usize)
-                .cloned(),
+            "linalg.index" => {
+                let dim = op.attribute("dim")?.to_i64(ctx).ok()? as usize;
+                self.positions.get(&(op.parent()?.id(), dim)).cloned()
+            }
             "memref.dim" | "tensor.dim" => {
                 let (array, axis) = (
                     op.operand(0).ok()?,

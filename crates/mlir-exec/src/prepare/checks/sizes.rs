@@ -22,6 +22,8 @@ fn guard_for(name: &str) -> Option<Guard> {
         "tensor.insert_slice" | "tensor.parallel_insert_slice" => insert_slice,
         "memref.expand_shape" | "tensor.expand_shape" => expand_shape,
         "memref.collapse_shape" => collapse_shape,
+        "tensor.collapse_shape" => collapse_tensor,
+        "tensor.empty" | "tensor.splat" | "tensor.generate" => new_tensor,
         "memref.reshape" | "tensor.reshape" => reshape,
         "linalg.yield" | "linalg.index" | "linalg.pack" | "linalg.unpack" => return None,
         name if name.starts_with("linalg.") => structured,
@@ -225,9 +227,47 @@ fn expand_shape(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     for (axis, size) in sizes.iter().enumerate() {
         require_result_size(emit, op, axis, size.clone())?;
     }
-    for (axis, group) in emit.groups(op)?.into_iter().enumerate() {
+    let groups = emit.groups(op)?;
+    for (axis, group) in groups.iter().enumerate() {
         let count = element_count(emit, &sizes[group[0]..][..group.len()])?;
         require_size(emit, op, axis, &count)?;
+    }
+    let start = format!("{} cannot make ", op.name);
+    let count = if groups.is_empty() {
+        element_count(emit, &sizes)?
+    } else {
+        1.into()
+    };
+    require_same(emit, [&start, " element into "], [&1.into(), &count])
+}
+
+/// Its kernels may never allocate the tensor, so nothing else would refuse a negative size.
+fn new_tensor(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let is_doubtful = |size: &mlir_core::Value<'_>| {
+        size.defining_op()
+            .is_none_or(|op| !op.name().ends_with(".dim"))
+    };
+    let sizes = emit
+        .ctx
+        .op(op.id)?
+        .operands()
+        .skip(usize::from(op.name == "tensor.splat"));
+    let sizes = Vec::from_iter(sizes.filter(is_doubtful).map(Expr::of));
+    require_sizes(emit, op, &sizes).map(drop)
+}
+
+fn collapse_tensor(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let (sizes, groups) = (emit.sizes(op.operands[0])?, emit.groups(op)?);
+    for axis in (0..sizes.len()).filter(|_| groups.is_empty()) {
+        require_size(emit, op, axis, &1.into())?;
+    }
+    for (axis, group) in groups.into_iter().enumerate() {
+        let count = element_count(emit, &sizes[group[0]..][..group.len()])?;
+        if count.known().is_none() && group.len() > 1 {
+            let message =
+                format!("tensor.collapse_shape would overflow dimension {axis} of its result");
+            emit.require(count.ge(0), ErrorKind::Shape, &[&message], [&count, &count])?;
+        }
     }
     Ok(())
 }

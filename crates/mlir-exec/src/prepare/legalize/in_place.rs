@@ -8,7 +8,7 @@ use mlir_core::{
 };
 
 use crate::Result;
-use crate::ir::{ENTRY, Emitter, Subject, is_tensor};
+use crate::ir::{ENTRY, Emitter, Subject, constant, is_tensor};
 
 /// Bufferization lets the first region of an `scf.while` update its arguments in place, even where
 /// the second yields a tensor that is needed elsewhere. So that yields a copy.
@@ -54,7 +54,7 @@ pub(super) fn copy_fed_back_tensors(emit: &mut Emitter<'_>, op: &Subject) -> Res
 pub(super) fn keep_unwritten_elements(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let (view, ctx) = (emit.ctx.op(op.id)?, &*emit.ctx);
     let maps = view
-        .attribute("indexing_maps")
+        .linalg_indexing_maps()?
         .map_or(Ok(Vec::new()), |maps| maps.to_array(ctx))?;
     let (body, mut partial) = (view.body()?, Vec::new());
     for (map, argument) in maps
@@ -81,6 +81,30 @@ pub(super) fn keep_unwritten_elements(emit: &mut Emitter<'_>, op: &Subject) -> R
         emit.convert("builtin.unrealized_conversion_cast", element, ty)
             .map(drop)
     })
+}
+
+/// Bufferization compares a vector's sizes with the first of its tensor's, whichever it runs along,
+/// and may so take a write of one row to replace everything. Such a write goes into a copy.
+pub(super) fn keep_other_rows(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let (view, tensor) = (emit.ctx.op(op.id)?, op.operands[1]);
+    let (lanes, shape) = emit
+        .shape(op.operands[0])?
+        .zip(emit.shape(tensor)?)
+        .unwrap_or_default();
+    let map = view
+        .attribute("permutation_map")
+        .expect("a transfer has a map");
+    let is_at_start =
+        (view.operands().skip(2).take(shape.len())).all(|index| constant(index) == Some(0));
+    if op.results.is_empty()
+        || map.to_affine_map(emit.ctx)?.is_identity(emit.ctx)?
+        || !is_at_start
+        || !(lanes.iter().zip(&shape)).all(|(&lanes, size)| (0..=lanes).contains(size))
+    {
+        return Ok(());
+    }
+    let copy = copy_before(emit.ctx, op.id, tensor)?;
+    Ok(emit.ctx.set_operand(op.id, 1, copy)?)
 }
 
 /// A caller takes any result to be its own to overwrite, so one that may be a constant is copied.

@@ -83,7 +83,8 @@ pub(super) fn before_folding(module: &mut Module<'_>) -> Result<()> {
 /// For ops whose tensors bufferization would wrongly update in place.
 pub(crate) fn before_bufferization(module: &mut Module<'_>) -> Result<()> {
     apply(module, |name| match name {
-        "linalg.generic" => Some(in_place::keep_unwritten_elements),
+        "linalg.generic" | "linalg.reduce" => Some(in_place::keep_unwritten_elements),
+        "vector.transfer_write" => Some(in_place::keep_other_rows),
         "func.return" => Some(in_place::copy_returned_constants),
         "scf.while" => Some(in_place::copy_fed_back_tensors),
         _ => None,
@@ -125,6 +126,7 @@ pub(super) fn before_lowering(module: &mut Module<'_>) -> Result<()> {
             "tensor.concat" => empty::concat,
             "tensor.pad" => empty::pad,
             "vector.fma" => vectors::fma,
+            "vector.gather" => vectors::masked_gather,
             "vector.outerproduct" => vectors::outer_product,
             "vector.reduction" | "vector.multi_reduction" => vectors::masked_extremum,
             "vector.scan" => vectors::scan,

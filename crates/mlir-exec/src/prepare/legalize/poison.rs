@@ -22,6 +22,13 @@ pub(super) fn to_zero(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 
 /// A position of -1 in a vector asks for poison.
 pub(super) fn to_first_lane(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let first = 1 + usize::from(op.name != "vector.extract");
+    for (position, &lane) in op.operands.iter().enumerate().skip(first) {
+        if emit.expr(lane)?.known() == Some(-1) {
+            let zero = emit.build(0)?;
+            emit.ctx.set_operand(op.id, position, zero)?;
+        }
+    }
     for name in ["static_position", "mask"] {
         let mut lanes = emit.numbers(op, name)?;
         if lanes.contains(&-1) {

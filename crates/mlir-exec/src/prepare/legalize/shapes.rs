@@ -3,11 +3,11 @@
 use mlir_core::{AffineExpr, AffineExprKind, OpSpec, Type, Value};
 
 use super::slices::whole;
-use crate::Result;
-use crate::ir::{Emitter, Subject, is_memref};
+use crate::ir::{Emitter, Expr, Subject, is_memref};
+use crate::{ErrorKind, Result};
 
 /// Replaces a cast that contradicts an earlier one, which folding would join into an invalid op.
-/// Its check always fails, so any value of the type will do.
+/// It fails even for an empty array, so any value of the type will do.
 pub(super) fn impossible_cast(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let Some(shape) = emit.shape(op.results[0])? else {
         return Ok(());
@@ -42,6 +42,11 @@ pub(super) fn impossible_cast(emit: &mut Emitter<'_>, op: &Subject) -> Result<()
     if !std::iter::successors(Some(emit.ctx.value(op.operands[0])?), before).any(contradicts) {
         return Ok(());
     }
+    let (zero, message) = (
+        Expr::from(0),
+        format!("{} contradicts an earlier cast", op.name),
+    );
+    emit.require(zero.ne(0), ErrorKind::Kernel, &[&message], [&zero, &zero])?;
     let any = if is_memref(emit.ctx.value(op.results[0])?) {
         emit.value(OpSpec::new("ub.poison").results(&[result]))?
     } else {

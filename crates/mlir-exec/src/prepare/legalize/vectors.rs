@@ -88,6 +88,29 @@ pub(super) fn masked_extremum(emit: &mut Emitter<'_>, op: &Subject) -> Result<()
     emit.replace(&region, [emit.ctx.op(unmasked)?.result(0)?.id().into()])
 }
 
+/// The lowering would drop the gather's own mask for that of the `vector.mask` around it.
+pub(super) fn masked_gather(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let parent = emit.ctx.op(op.id)?.parent();
+    let Some(region) = parent
+        .filter(|parent| parent.name() == "vector.mask")
+        .map(Subject::of)
+    else {
+        return Ok(());
+    };
+    let (outer, position) = (Expr::from(region.operands[0]), op.operands.len() - 2);
+    let both = emit.build(&outer & op.operands[position])?;
+    let unmasked = emit
+        .ctx
+        .clone_op(op.id, InsertionPoint::Before(region.id))?;
+    emit.ctx.set_operand(unmasked, position, both)?;
+    let lanes = Expr::from(emit.ctx.result(unmasked, 0)?);
+    let otherwise = region.operands.get(1);
+    emit.replace(
+        &region,
+        [otherwise.map_or(lanes.clone(), |&other| outer.select(lanes, other))],
+    )
+}
+
 /// The op of `arith` that combines two values as the `kind` of `op` says.
 fn combiner(emit: &Emitter<'_>, op: &Subject) -> Result<String> {
     let kind = emit.ctx.op(op.id)?.attribute("kind");

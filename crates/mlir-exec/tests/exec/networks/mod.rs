@@ -175,6 +175,7 @@ fn winograd_keeps_large_and_infinite_inputs_to_their_own_windows() {
 fn weights_that_are_not_finite_reach_the_zeros_that_a_rewrite_would_skip() {
     type Layer = fn(&mut Network, &Tensor, &[Tensor]) -> Option<Tensor>;
     for layer in [layers::spread as Layer, layers::dequantized] {
+        let mut has_nan = false;
         for seed in 0..6 {
             let mut net = Network::new(seed);
             net.first_weight = Some([f32::INFINITY, f32::NAN][seed as usize % 2]);
@@ -194,9 +195,10 @@ fn weights_that_are_not_finite_reach_the_zeros_that_a_rewrite_would_skip() {
                 unoptimized(&source, &net.arguments),
             ]
             .map(|results| results[0].map(|x| (x.is_nan(), x.is_finite())));
-            assert!(expected.iter().any(|&(_, is_finite)| !is_finite));
+            has_nan |= expected.iter().any(|&(is_nan, _)| is_nan);
             assert_eq!(actual, expected, "{source}");
         }
+        assert!(has_nan);
     }
 }
 

@@ -180,6 +180,7 @@ fn kernels_are_optimized_and_right() {
             [131, 7, 70],
             [37, 5, 7],
             [101, 81, 790],
+            [7, 3, 9000],
         ] {
             assert_same(
                 &optimized,
@@ -204,7 +205,7 @@ fn results_do_not_depend_on_the_number_of_threads() {
         ["matmul_f32", "dot_f32", "column_sum_f32", "softmax_f32"].contains(&kernel.0)
     }) {
         let kernel = compile(Compiler::new(), &source(name));
-        for sizes in [[203, 81, 790], [5, 700, 900]] {
+        for sizes in [[203, 81, 790], [5, 700, 900], [15, 16, 9000]] {
             let arguments = arguments(shapes, sizes, &mut Rng::with_seed(2));
             let [alone, others @ ..] = pools
                 .each_ref()

@@ -429,3 +429,39 @@ fn a_search_may_be_spelled_with_variables_and_a_branch() {
         "search vectorized",
     );
 }
+
+#[test]
+fn inputs_whose_maps_divide_are_vectorized() {
+    for map in [
+        "i floordiv 2, j floordiv 3",
+        "(i + j) ceildiv 3, j mod 4",
+        "(i - 5) mod 1, (j * 2 + 1) floordiv 2",
+    ] {
+        let body = format!(
+            "linalg.generic {{indexing_maps = [affine_map<(i, j) -> ({map})>, affine_map<(i, j) -> (i, j)>],
+               iterator_types = [\"parallel\", \"parallel\"]}} ins(%a : !m) outs(%b : !m) {{
+             ^bb0(%x: i64, %old: i64): linalg.yield %x : i64 }}"
+        );
+        check(&body, "vectorized");
+    }
+}
+
+#[test]
+fn pixels_with_few_channels_are_upsampled() {
+    let source = "func.func @kernel(%a: memref<?x?x?xi32>, %b: memref<?x?x?xi32>) {
+        linalg.generic {indexing_maps = [affine_map<(i, j, c) -> (i floordiv 2, j floordiv 3, c)>, affine_map<(i, j, c) -> (i, j, c)>],
+          iterator_types = [\"parallel\", \"parallel\", \"parallel\"]} ins(%a : memref<?x?x?xi32>) outs(%b : memref<?x?x?xi32>) {
+        ^bb0(%x: i32, %old: i32):
+          %j = linalg.index 1 : index  %column = arith.index_cast %j : index to i32
+          %y = arith.addi %x, %column : i32  linalg.yield %y : i32 }
+        return }";
+    let (plain, rng) = (stock(source), &mut Rng::with_seed(5));
+    for bits in VECTOR_BITS {
+        let optimized = compile(Compiler::new().max_vector_bits(bits), source);
+        for channels in 1..10 {
+            let shapes = [[3, 40, channels], [5, 118, channels]];
+            let arguments = shapes.map(|shape| Array::whole(E::I32, &shape, -99..=99, rng));
+            assert_same(&optimized, &plain, &arguments, Equality::Bits, source);
+        }
+    }
+}

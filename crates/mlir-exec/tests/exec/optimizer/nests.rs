@@ -312,14 +312,19 @@ impl Writer {
 
     fn shortest_paths(&mut self) {
         let (name, is_outside) = (self.pick(["a", "a", "flat"]), self.rng.bool());
+        let (slants, op) = (self.rng.bool(), self.pick(["minsi", "subi"]));
         self.repeat(false, &mut |this, k| {
-            this.repeat(false, &mut |this, i| {
+            let corner = this.read(name, k, k);
+            this.repeat(slants, &mut |this, i| {
                 let early = is_outside.then(|| this.read(name, i, k));
-                this.repeat(false, &mut |this, j| {
+                let place = this.at("line", k, i);
+                this.update("addi", &place, &corner);
+                this.stray();
+                this.repeat(slants, &mut |this, j| {
                     let there = early.clone().unwrap_or_else(|| this.read(name, i, k));
                     let (onward, place) = (this.read(name, k, j), this.at(name, i, j));
                     let detour = this.apply("addi", &there, &onward);
-                    this.update("minsi", &place, &detour);
+                    this.update(op, &place, &detour);
                 });
             });
         });
@@ -463,12 +468,13 @@ fn interpret(source: &str, mut arrays: Arrays) -> Option<Arrays> {
 
 #[test]
 fn random_nests_keep_their_dependences() {
-    const REWRITES: [&str; 9] = [
+    const REWRITES: [&str; 10] = [
         "distributed",
         "product is computed first",
         "contraction",
         "copy of their own",
         "split around",
+        "saved pivot rows",
         "each band",
         "each diagonal",
         "two parallel passes",

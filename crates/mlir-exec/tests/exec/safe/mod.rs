@@ -1,5 +1,6 @@
 //! `Compiler::compile_safe`.
 
+mod corners;
 mod reckless;
 
 use mlir_exec::{Compiler, ErrorKind, Kernel, Program};
