@@ -14,24 +14,26 @@ fn main() -> Result<()> {
         .ok_or("MLIR_SYS_220_PREFIX is not set: build with `pip install .` or `cargo xtask`")?;
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("cargo did not set OUT_DIR")?);
     dialects::generate(&prefix, &out)?;
-    avoid_recent_symbols()?;
+    wrap_symbols()?;
     exports::export_c_api(&out)
 }
 
-fn avoid_recent_symbols() -> Result<()> {
-    const SOURCE: &str = "native/older_systems.cpp";
+/// Each of the sources says why its symbols are replaced.
+fn wrap_symbols() -> Result<()> {
+    const SOURCES: [&str; 2] = ["native/daemon_threads.cpp", "native/older_systems.cpp"];
     if env::var("CARGO_CFG_TARGET_OS")? != "linux" {
         return Ok(());
     }
-    println!("cargo::rerun-if-changed={SOURCE}");
+    println!("cargo::rerun-if-changed=native");
     for object in cc::Build::new()
         .cpp(true)
-        .file(SOURCE)
+        .files(SOURCES)
         .try_compile_intermediates()?
     {
         println!("cargo::rustc-link-arg-cdylib={}", object.display());
     }
     for symbol in [
+        "rust_eh_personality",
         "arc4random",
         "_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE",
     ] {

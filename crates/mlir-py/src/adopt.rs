@@ -7,7 +7,6 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::calls::Invoke;
 use crate::context::capsule::{self, Origin, Subject};
 use crate::context::{BaseContext, Ctx, DialectRegistry, Turns, entity};
 use crate::ir::{Module, Operation, Value};
@@ -118,7 +117,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
             fn create<'py>(capsule: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
                 from_capsule($name, capsule)
             }
-            let method = builtins.invoke_method("staticmethod", (wrap_pyfunction!(create, py)?,))?;
+            let method = builtins.call_method1("staticmethod", (wrap_pyfunction!(create, py)?,))?;
             py.get_type::<$class>().setattr("_CAPICreate", method)?;
         })*};
     }

@@ -9,8 +9,6 @@ use pyo3::types::{PyList, PyTuple, PyType};
 use pyo3::{PyClass, ffi, prelude::*};
 use smallvec::SmallVec;
 
-use crate::calls::Invoke;
-
 /// A short list of arguments.
 pub type Few<T> = SmallVec<[T; 4]>;
 
@@ -170,7 +168,7 @@ pub fn each<'py, T>(
             Err(_) => items
                 .py()
                 .get_type::<PyTuple>()
-                .invoke((items,))?
+                .call1((items,))?
                 .cast_into()?,
         };
         for item in all.iter_borrowed() {
@@ -205,7 +203,7 @@ pub fn position(index: isize, length: usize) -> Option<usize> {
 pub fn write_stderr(py: Python<'_>, text: &str) -> PyResult<()> {
     py.import("sys")?
         .getattr("stderr")?
-        .invoke_method("write", (text,))?;
+        .call_method1("write", (text,))?;
     Ok(())
 }
 

@@ -48,6 +48,7 @@ start(lambda spin: mlir.jit.compile(source, symbols={"host": spin}).f())
 start(lambda spin: run_pass(busy, spin))
 start(idle.operation.walk)
 start(lambda spin: ir.ArrayAttr.get((spin() for _ in "a"), idle.context))
+start(lambda spin: idle.body.operations[type("Slow", (), {"__index__": spin})()])
 
 class Last:
     def __del__(self):

@@ -92,17 +92,18 @@ fn add_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
 
 /// Refuses bytecode whose sections do not fill it exactly, or whose checksum is wrong.
 ///
-/// Gives the number of bytes that the reader decodes. It leaves resources where they are.
-pub(super) fn check_intact(bytes: &[u8]) -> Result<usize> {
+/// Gives the number of bytes that the reader decodes, which leaves resources where they are, and
+/// whether it may be trusted with them.
+pub(super) fn check_intact(bytes: &[u8]) -> Result<(usize, bool)> {
     let mut frames = Frames { bytes, at: 0 };
     let cause = match frames.header() {
         // MLIR names the version.
-        Some((version, _)) if version > VERSION => return Ok(0),
+        Some((version, _)) if version > VERSION => return Ok((0, true)),
         Some((_, place)) if let Some(resources) = frames.skip_sections() => match place {
             Some(place) if checksum(bytes, &place).as_bytes() != &bytes[place.clone()] => {
                 "is damaged: its checksum does not match"
             }
-            _ => return Ok(bytes.len() - resources),
+            _ => return Ok((bytes.len() - resources, place.is_some())),
         },
         _ => "is truncated, or was copied as text: its sections do not match its length",
     };

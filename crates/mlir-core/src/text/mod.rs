@@ -7,6 +7,8 @@ mod linalg;
 pub(crate) mod nesting;
 mod parse;
 pub(crate) mod print;
+#[cfg(target_os = "linux")]
+mod quarantine;
 mod traps;
 
 pub use encoding::decode_source;

@@ -82,7 +82,7 @@ impl Context {
         )))
     }
 
-    fn only_child(&self, holder: OpId) -> Result<Option<Op<'_>>> {
+    pub(super) fn only_child(&self, holder: OpId) -> Result<Option<Op<'_>>> {
         Ok(self
             .op(holder)?
             .body()?
@@ -96,7 +96,7 @@ impl Context {
         Ok(inner)
     }
 
-    fn finish_parsing(&mut self, root: OpId) -> Result<OpId> {
+    pub(super) fn finish_parsing(&mut self, root: OpId) -> Result<OpId> {
         let op = self.op(root)?;
         let checked = match op.height() {
             0..=MAX_NESTING => self.require(ErrorKind::Parse, FAILED, || op.run_verifier()),
@@ -112,11 +112,28 @@ impl Context {
     /// Parses into a new module that holds the source's top-level ops, and may nest one level too deep.
     pub(crate) fn parse_unverified(&mut self, source: &[u8], name: &str) -> Result<OpId> {
         let source = decode_source(source)?;
-        let bytecode = is_bytecode(&source);
-        let decoded = match bytecode {
+        let (decoded, is_trusted) = match is_bytecode(&source) {
             true => super::bytecode::check_intact(&source)?,
-            false => source.len(),
+            false => (source.len(), true),
         };
+        #[cfg(target_os = "linux")]
+        if !is_trusted && let Some(outcome) = super::quarantine::rewritten(&source, decoded) {
+            let place = Location::file(self, name, 0, 0);
+            let fresh = outcome
+                .map_err(|message| self.error_at(ErrorKind::Parse, FAILED, place, &message))?;
+            return self.parse_unverified(&fresh, name);
+        }
+        self.read_source(&source, decoded, name)
+    }
+
+    /// The same for a source that may be trusted, of which the reader decodes `decoded` bytes.
+    pub(super) fn read_source(
+        &mut self,
+        source: &[u8],
+        decoded: usize,
+        name: &str,
+    ) -> Result<OpId> {
+        let bytecode = is_bytecode(source);
         let parse = || {
             // MLIR copies the source, and then its data to a buffer and from there into the context.
             crate::check_memory(source.len() + 2 * decoded)?;
@@ -124,13 +141,13 @@ impl Context {
             let holder = Scratch::new(self);
             // SAFETY: the holder is live, and the source and name are copied.
             self.require(ErrorKind::Parse, FAILED, || unsafe {
-                native::mlirCoreParseInto(holder.module, string_ref(&source), string_ref(name))
+                native::mlirCoreParseInto(holder.module, string_ref(source), string_ref(name))
             })
             .map_err(|error| {
                 if bytecode {
                     error
                 } else {
-                    explain(error, &source)
+                    explain(error, source)
                 }
             })?;
             // SAFETY: the holder is live, and no id is asked of it here.
@@ -146,7 +163,7 @@ impl Context {
         // Bytecode's depth is known only once it is read, but each level takes at least a few of its bytes.
         let raw = match bytecode {
             true => stack::try_with(decoded.saturating_mul(256).clamp(1 << 20, 1 << 30), parse)??,
-            false => with_room_for(&source, parse)??,
+            false => with_room_for(source, parse)??,
         };
         let holder = OpId(self.table.get_mut().insert(
             Kind::Op,

@@ -116,7 +116,19 @@ fn damaged_bytecode_is_refused() {
     // Other writers add no checksum.
     let mut foreign = bytes.clone();
     foreign[5..header].fill(b'x');
-    ctx.parse_module(foreign).unwrap();
+    ctx.parse_module(&foreign).unwrap();
+    let mut crashes = 0;
+    for at in (header + 1..foreign.len()).filter(|_| cfg!(target_os = "linux")) {
+        for bit in 0..8 {
+            foreign[at] ^= 1 << bit;
+            let error = ctx.parse_module(&foreign).err();
+            crashes += usize::from(
+                error.is_some_and(|error| error.to_string().contains("cannot get through")),
+            );
+            foreign[at] ^= 1 << bit;
+        }
+    }
+    assert_eq!(crashes > 0, cfg!(target_os = "linux"));
 }
 
 #[test]

@@ -139,6 +139,25 @@ fn arrays_are_compared_by_the_runner_utility() {
 
 #[cfg(feature = "cli")]
 #[test]
+fn a_partly_written_output_keeps_its_elements_beside_a_sparse_tensor() {
+    let source = "!s = tensor<2xf32, #sparse_tensor.encoding<{map = (i) -> (i : compressed)}>>
+        func.func @f(%a: tensor<2xf32>, %out: tensor<4xf32>) -> (tensor<4xf32>, index) {
+          %s = sparse_tensor.convert %a : tensor<2xf32> to !s
+          %count = sparse_tensor.number_of_entries %s : !s
+          %even = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (2 * i)>], iterator_types = [\"parallel\"]}
+            ins(%a : tensor<2xf32>) outs(%out : tensor<4xf32>) { ^bb0(%x: f32, %old: f32): linalg.yield %x : f32 } -> tensor<4xf32>
+          return %even, %count : tensor<4xf32>, index
+        }";
+    let (f, out) = (
+        compile(source).kernel("f").unwrap(),
+        ndarray::Array1::from_elem(4, 5_f32),
+    );
+    let results: (ndarray::Array1<f32>, usize) =
+        f.call_as((&ndarray::array![1_f32, 0.0], &out)).unwrap();
+    assert_eq!(results, (ndarray::array![1.0, 5.0, 0.0, 5.0], 1));
+}
+
+#[test]
 fn a_sparse_tensor_is_printed() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let source = "!s = tensor<4xf32, #sparse_tensor.encoding<{map = (i) -> (i : compressed)}>>

@@ -11,7 +11,6 @@ use pyo3::sync::PyOnceLock;
 
 use super::errors::Raised;
 use super::lock;
-use crate::calls::Invoke;
 use crate::gil::{GilCell, Unowned};
 
 pub type Ctx<'py> = Bound<'py, BaseContext>;
@@ -151,7 +150,7 @@ impl BaseContext {
         static LIVE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let live = LIVE.import(py, "mlir._ir.context", "live_contexts")?;
         Ok(live
-            .invoke_method("get", (raw.ptr.addr(),))?
+            .call_method1("get", (raw.ptr.addr(),))?
             .cast_into()
             .ok())
     }

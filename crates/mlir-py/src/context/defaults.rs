@@ -10,7 +10,6 @@ use super::base::{BaseContext, Ctx};
 use super::entity::Uniqued;
 use super::recent;
 use crate::argument::Argument;
-use crate::calls::Invoke;
 use crate::gil::{GilCell, wrong_type};
 
 struct Frame {
@@ -161,7 +160,7 @@ pub fn location<'py>(
         None => match LOCATION_SOURCE.with(py, |source| {
             source.as_ref().map(|source| source.bind(py).clone())
         }) {
-            Some(source) => source.invoke(())?,
+            Some(source) => source.call1(())?,
             None => current_location(py)
                 .ok_or_else(|| missing("Location", "loc"))?
                 .into_any(),

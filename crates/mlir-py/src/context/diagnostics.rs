@@ -7,7 +7,6 @@ use pyo3::types::PyTuple;
 use super::base::Ctx;
 use super::entity::wrap_as_base;
 use super::errors::{Failure, Raised, Signalled, plain_error};
-use crate::calls::Invoke;
 
 #[cold]
 pub fn translate(context: &Ctx<'_>, mut error: Error, failure: Failure) -> PyResult<PyErr> {
@@ -52,7 +51,7 @@ pub fn translate(context: &Ctx<'_>, mut error: Error, failure: Failure) -> PyRes
     }
     let message = failure.summary.unwrap_or(error.message());
     Ok(PyErr::from_value(
-        context.invoke_method("_failure", (message, diagnostics))?,
+        context.call_method1("_failure", (message, diagnostics))?,
     ))
 }
 
@@ -90,6 +89,6 @@ fn raw_diagnostics<'py>(
 pub fn report(context: &Ctx<'_>) -> PyResult<()> {
     let diagnostics = &context.get().take_diagnostics();
     context
-        .invoke_method("_report", (raw_diagnostics(context, diagnostics)?,))
+        .call_method1("_report", (raw_diagnostics(context, diagnostics)?,))
         .map(drop)
 }

@@ -1,10 +1,11 @@
 //! Python functions that `mlir-core` calls in the middle of a turn.
 
 use mlir_core::{Context, Error, Op, OpId, Result};
+use pyo3::call::PyCallArgs;
 use pyo3::prelude::*;
-use pyo3::types::{PyTuple, PyWeakrefReference};
+use pyo3::types::PyWeakrefReference;
 
-use crate::calls::{Any, Invoke};
+use crate::calls::Any;
 use crate::context::{BaseContext, Ctx};
 use crate::ir::Operation;
 
@@ -21,11 +22,8 @@ pub struct Call<'a, 'py> {
 }
 
 impl<'py> Call<'_, 'py> {
-    pub fn invoke(
-        &self,
-        arguments: impl IntoPyObject<'py, Target = PyTuple>,
-    ) -> PyResult<Any<'py>> {
-        self.function.invoke(arguments)
+    pub fn invoke(&self, arguments: impl PyCallArgs<'py>) -> PyResult<Any<'py>> {
+        self.function.call1(arguments)
     }
 
     pub fn op(&self, op: Option<OpId>) -> PyResult<Option<Bound<'py, Operation>>> {

@@ -16,7 +16,6 @@ use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyTuple};
 use smallvec::SmallVec;
 
 use super::translate;
-use crate::calls::Invoke;
 use crate::gil::wrong_type;
 
 /// An argument that keeps its memory alive.
@@ -58,7 +57,7 @@ impl<'py> Held<'py> {
             ty.element(),
             E::F16 | E::BF16 | E::F32 | E::F64 | E::Complex32 | E::Complex64
         ) || E::FLOAT8.contains(&ty.element());
-        let adapted = ADAPT.import(value.py(), "mlir._arrays", "adapt")?.invoke((
+        let adapted = ADAPT.import(value.py(), "mlir._arrays", "adapt")?.call1((
             value,
             wants_array,
             wants_float,
@@ -175,7 +174,7 @@ fn dtype(py: Python<'_>, element: ElementType) -> PyResult<Bound<'_, PyArrayDesc
         E::I64 | E::Index => numpy::dtype::<i64>(py),
         _ => {
             let by_name = BY_NAME.import(py, "mlir._dtypes", "numpy_dtype")?;
-            by_name.invoke((element.to_string(),))?.cast_into()?
+            by_name.call1((element.to_string(),))?.cast_into()?
         }
     })
 }
@@ -274,7 +273,7 @@ pub fn call_with_copies<'py>(
                 if array.is_writable() {
                     writable.push((array, copy_of(&memory.get().0.as_foreign())?, memory));
                 } else {
-                    copy.invoke_method(pyo3::intern!(py, "setflags"), (false,))?;
+                    copy.call_method1(pyo3::intern!(py, "setflags"), (false,))?;
                 }
                 copy
             }
@@ -285,7 +284,7 @@ pub fn call_with_copies<'py>(
             }
         });
     }
-    let mut returned = callback.invoke(PyTuple::new(py, given)?);
+    let mut returned = callback.call1(PyTuple::new(py, given)?);
     for (array, before, after) in writable {
         if let Err(error) = array.write_changes(&before.as_foreign(), &after.get().0.as_foreign()) {
             returned = returned.and(Err(translate(py, error)));

@@ -17,7 +17,6 @@ use smallvec::SmallVec;
 use super::arrays::{self, Held};
 use super::profile::Profile;
 use super::{plain_call, raised, translate};
-use crate::calls::Invoke;
 use crate::context::{Raised, Turns};
 use crate::gil;
 use crate::ir::OperationBase;
@@ -302,7 +301,7 @@ impl Kernel {
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         self.program
             .bind(py)
-            .invoke_method("reduce", (self.__name__(),))
+            .call_method1("reduce", (self.__name__(),))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -12,7 +12,6 @@ use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use crate::calls::Invoke;
 use crate::context::{Raised, plain_error};
 
 /// The exception that Python code raised, on its way back out of Rust.
@@ -53,11 +52,11 @@ fn translate(py: Python<'_>, error: Error) -> PyErr {
         (ErrorKind::Io, _) => PyOSError::new_err(message),
         (ErrorKind::Kernel, _) => of_jit(
             py.import("mlir.jit")
-                .and_then(|jit| jit.invoke_method("KernelError", (message,))),
+                .and_then(|jit| jit.call_method1("KernelError", (message,))),
         ),
         (ErrorKind::Compile | ErrorKind::Link, _) => of_jit(
             py.import("mlir.jit")
-                .and_then(|jit| jit.invoke_method("CompileError", (message, PyTuple::empty(py)))),
+                .and_then(|jit| jit.call_method1("CompileError", (message, PyTuple::empty(py)))),
         ),
         _ => PyRuntimeError::new_err(message),
     }

@@ -7,7 +7,7 @@ use pyo3::types::{PyIterator, PyList, PyString};
 use pyo3::{PyTraverseError, PyVisit};
 
 use crate::argument::Argument;
-use crate::calls::{Any, Invoke};
+use crate::calls::Any;
 use crate::context::Handle;
 use crate::gil;
 use crate::uniqued;
@@ -61,7 +61,7 @@ impl OpAttributeMap {
         let position = gil::position(key.extract()?, entries.len());
         let (name, value) = &entries[position
             .ok_or_else(|| PyIndexError::new_err("attempt to access out of bounds attribute"))?];
-        py.import("mlir.ir")?.invoke_method(
+        py.import("mlir.ir")?.call_method1(
             "NamedAttribute",
             (name, uniqued::wrap(self.0.context(py), *value)?),
         )

@@ -9,7 +9,7 @@ use pyo3::{PyTraverseError, PyVisit};
 
 use super::objects::{Block, OpView, OperationBase, Region, Value};
 use crate::argument::Argument;
-use crate::calls::{Any, Invoke};
+use crate::calls::Any;
 use crate::context::{Ctx, Handle, Turns};
 use crate::{gil, uniqued};
 
@@ -85,7 +85,7 @@ pub struct Slice {
 pub fn iterator<'py>(class: &str, items: Bound<'py, PyList>) -> PyResult<Bound<'py, PyIterator>> {
     static CLASSES: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let classes = CLASSES.import(items.py(), "mlir._ir", "iterators")?;
-    Ok(classes.invoke_method(class, (items,))?.cast_into()?)
+    Ok(classes.call_method1(class, (items,))?.cast_into()?)
 }
 
 /// A value, or what has exactly one.
@@ -229,11 +229,11 @@ impl Slice {
 
     fn __add__<'py>(&self, other: &Any<'py>) -> PyResult<Bound<'py, PyList>> {
         let all = self.to_list(other.py())?;
-        all.invoke_method("extend", (other,)).map(|_| all)
+        all.call_method1("extend", (other,)).map(|_| all)
     }
 
     fn __radd__<'py>(&self, other: &Any<'py>) -> PyResult<Any<'py>> {
-        let before = other.py().get_type::<PyList>().invoke((other,))?;
+        let before = other.py().get_type::<PyList>().call1((other,))?;
         before.add(self.to_list(other.py())?)
     }
 

@@ -16,7 +16,7 @@ use super::lists::{Slice, Source, operand};
 use super::objects::{Block, OpView, Operation, OperationBase, Target, Value};
 use super::print::PrintFlags;
 use crate::argument::Argument;
-use crate::calls::{Any, Invoke, call_with};
+use crate::calls::{Any, call_with};
 use crate::context::capsule::{self, Subject};
 use crate::context::{Ctx, Handle, Turns, defaults};
 use crate::gil::{self, Few};
@@ -303,7 +303,7 @@ impl OperationBase {
             .py()
             .import("mlir._ir.printing")?
             .getattr("print_operation")?;
-        print.invoke((slf, args, kwargs)).map(drop)
+        print.call1((slf, args, kwargs)).map(drop)
     }
 
     #[pyo3(signature = (file, desired_version = None))]
@@ -318,7 +318,7 @@ impl OperationBase {
                     |version| op.to_bytecode_version(version),
                 )
             })?;
-        file.invoke_method("write", (text::bytes(py, &bytes)?,))
+        file.call_method1("write", (text::bytes(py, &bytes)?,))
             .map(drop)
     }
 

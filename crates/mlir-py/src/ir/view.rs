@@ -5,7 +5,7 @@ use pyo3::types::{PyDict, PyTuple, PyType};
 
 use super::create::{Layout, Request};
 use super::objects::{OpView, Operation, OperationBase};
-use crate::calls::{Any, Invoke};
+use crate::calls::Any;
 use crate::gil;
 
 #[pymethods]
@@ -138,7 +138,7 @@ impl OpView {
             let no_diagnostics = PyTuple::empty(cls.py());
             let error = operation
                 .getattr("context")?
-                .invoke_method("_failure", (message, no_diagnostics))?;
+                .call_method1("_failure", (message, no_diagnostics))?;
             return Err(PyErr::from_value(error));
         }
         Self::of_class(cls, operation)

@@ -10,7 +10,6 @@ use mlir_exec::Signatures;
 use pyo3::prelude::*;
 
 use self::pipeline::Pipeline;
-use crate::calls::Invoke;
 use crate::context::{BaseContext, Failure, Handle, Turns, plain_error};
 use crate::ir::{Operation, OperationBase, PrintFlags};
 
@@ -95,7 +94,7 @@ fn run_passes(
         let run = |context: &Bound<'_, _>| {
             function
                 .bind(context.py())
-                .invoke((Operation::wrap(context, op)?,))?
+                .call1((Operation::wrap(context, op)?,))?
                 .is_truthy()
         };
         match BaseContext::lend(owner, ctx, run)? {
@@ -120,7 +119,7 @@ fn run_passes(
         (result, room.map(|()| manager.report().clone()))
     })?;
     let written = written.map_err(|error| plain_error(&error))?;
-    report.invoke((crate::text::Text(written.ir), written.timing))?;
+    report.call1((crate::text::Text(written.ir), written.timing))?;
     result.map_err(|error| context.raise(error, Failure::titled(FAILURE)))
 }
 

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyList;
 
 use crate::argument::Argument;
-use crate::calls::{Any, Invoke};
+use crate::calls::Any;
 use crate::context::{BaseContext, Ctx, Turns};
 use crate::gil::{self, Few};
 use crate::ir::{OpView, Operation, OperationBase, Value};
@@ -103,7 +103,7 @@ fn call_native(
             .iter()
             .map(|value| to_python(context, value))
             .collect::<PyResult<Vec<_>>>()?;
-        let results = function.bind(context.py()).invoke((root, values))?;
+        let results = function.bind(context.py()).call1((root, values))?;
         (!results.is_none())
             .then(|| gil::each(&results, from_python).map(Few::into_vec))
             .transpose()
@@ -135,7 +135,7 @@ pub fn apply_patterns(
                 BaseContext::lend(owner, ctx, |context| {
                     function
                         .bind(context.py())
-                        .invoke((OpView::wrap(context, op)?,))?
+                        .call1((OpView::wrap(context, op)?,))?
                         .is_truthy()
                 })
             });

@@ -9,7 +9,6 @@ use pyo3::prelude::*;
 use pyo3::types::PyType;
 
 use super::kinds::{Test, kind};
-use crate::calls::Invoke;
 use crate::context::entity::{Entity, Uniqued, wrap_as, wrap_as_base};
 use crate::context::{Ctx, Turns, defaults, recent};
 use crate::gil::{self, GilCell};
@@ -158,7 +157,7 @@ fn wrap_entity<'py>(context: &Ctx<'py>, entity: Entity) -> PyResult<Bound<'py, P
         ))
     });
     match found {
-        Some((Some(caster), _)) => caster.invoke((wrap_as_base(context, entity)?,)),
+        Some((Some(caster), _)) => caster.call1((wrap_as_base(context, entity)?,)),
         Some((None, Some(class))) => keep(class.instance(context, entity)?),
         Some((None, None)) => keep(wrap_as_base(context, entity)?),
         None => {
@@ -196,7 +195,7 @@ fn import_dialect_of(context: &Ctx<'_>, entity: Entity) -> PyResult<()> {
     })?;
     let registry = context.py().import("mlir._ir.registry")?;
     registry
-        .invoke_method("load_dialect_module", (namespace,))
+        .call_method1("load_dialect_module", (namespace,))
         .map(drop)
 }
 

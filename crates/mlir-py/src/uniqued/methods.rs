@@ -11,7 +11,6 @@ use pyo3::{PyTraverseError, PyVisit, ffi, intern};
 use super::classes::{self, PyTypeId, UniquedBuffer, wrap};
 use super::parts::{self, Part};
 use crate::argument::Argument;
-use crate::calls::Invoke;
 use crate::context::capsule::{self, Subject};
 use crate::context::entity::{Entity, Uniqued};
 use crate::context::{Ctx, Turns};
@@ -234,7 +233,7 @@ impl UniquedBuffer {
     ) -> PyResult<()> {
         // SAFETY: the interpreter gave us this view to fill, and a failure must leave it so.
         unsafe { (*view).obj = std::ptr::null_mut() };
-        let array = slf.invoke_method(intern!(slf.py(), "_to_array"), ())?;
+        let array = slf.call_method1(intern!(slf.py(), "_to_array"), ())?;
         // SAFETY: the interpreter gave us this view to fill. The array becomes its exporter.
         match unsafe { ffi::PyObject_GetBuffer(array.as_ptr(), view, flags) } {
             0 => Ok(()),

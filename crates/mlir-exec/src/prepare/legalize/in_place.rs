@@ -50,16 +50,17 @@ pub(super) fn copy_fed_back_tensors(emit: &mut Emitter<'_>, op: &Subject) -> Res
 }
 
 /// Bufferization takes an output that the body does not read to be overwritten whole. Where the
-/// loops may not reach every element, the body gets a use of it, which is dropped again afterwards.
+/// loops may not reach every element, the op writes into a copy.
 pub(super) fn keep_unwritten_elements(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let (view, ctx) = (emit.ctx.op(op.id)?, &*emit.ctx);
     let maps = view
         .linalg_indexing_maps()?
         .map_or(Ok(Vec::new()), |maps| maps.to_array(ctx))?;
     let (body, mut partial) = (view.body()?, Vec::new());
-    for (map, argument) in maps
+    for (position, (map, argument)) in maps
         .into_iter()
         .zip(body.arguments())
+        .enumerate()
         .rev()
         .take(op.results.len())
     {
@@ -73,14 +74,14 @@ pub(super) fn keep_unwritten_elements(emit: &mut Emitter<'_>, op: &Subject) -> R
         if !argument.is_used()
             && (loops.len() != indices.len() || loops.len() != map.dim_count(ctx)?)
         {
-            partial.push((argument.id(), argument.ty()));
+            partial.push(position);
         }
     }
-    let emit = &mut emit.at(InsertionPoint::Start(body.id()));
-    (partial.into_iter()).try_for_each(|(element, ty)| {
-        emit.convert("builtin.unrealized_conversion_cast", element, ty)
-            .map(drop)
-    })
+    for position in partial {
+        let copy = copy_before(emit.ctx, op.id, op.operands[position])?;
+        emit.ctx.set_operand(op.id, position, copy)?;
+    }
+    Ok(())
 }
 
 /// Bufferization compares a vector's sizes with the first of its tensor's, whichever it runs along,

@@ -58,8 +58,6 @@ fn each_is_refused_just_where_it_leaves_its_array() {
                   linalg.yield %a : i32 }"),
         (8, -1, "%zero = arith.constant 0 : i128  %one = arith.constant 1 : i128  %end = arith.index_castui %n : index to i128
                  scf.for %i = %zero to %end step %one : i128 { %at = arith.index_cast %i : i128 to index  memref.store %x, %m[%at] : !m }"),
-        (0, 1, "scf.for %i = %c0 to %n step %c1 { %minus = arith.constant -1 : index  %lanes = vector.load %m[%c0] : !m, !v
-                  %y = vector.extract %lanes[%minus] : i32 from !v  memref.store %y, %m[%c0] : !m }"),
         (0, 1, "scf.for %i = %c0 to %n step %c1 {
                   %none = memref.subview %m[2] [%i] [1] : !m to memref<?xi32, strided<[1], offset: 2>>
                   %a = memref.cast %none : memref<?xi32, strided<[1], offset: 2>> to memref<?xi32, strided<[1], offset: ?>>

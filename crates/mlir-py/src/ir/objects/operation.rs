@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyType;
 
 use crate::argument::Argument;
-use crate::calls::{Any, Invoke};
+use crate::calls::Any;
 use crate::context::{Ctx, Handle, Turns};
 use crate::gil::{self, GilCell, Unowned, wrong_type};
 
@@ -121,7 +121,7 @@ pub fn forget_op_classes(py: Python<'_>) {
 fn look_up_class(py: Python<'_>, name: String) -> PyResult<Bound<'_, PyType>> {
     let found = py
         .import("mlir._ir.registry")?
-        .invoke_method("op_class", (&name,))?;
+        .call_method1("op_class", (&name,))?;
     let class = found
         .cast_into()
         .unwrap_or_else(|_| py.get_type::<OpView>());

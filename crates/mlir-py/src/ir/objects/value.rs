@@ -8,7 +8,7 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
 use crate::argument::Argument;
-use crate::calls::{Any, Invoke};
+use crate::calls::Any;
 use crate::context::{Ctx, Handle, Turns};
 use crate::gil::{self, GilCell, wrong_type};
 use crate::uniqued::PyTypeId;
@@ -62,7 +62,7 @@ impl Value {
             false => Bound::new(py, base.add_subclass(BlockArgument))?.into_any(),
         };
         match caster {
-            Some(caster) => caster.invoke((value,)),
+            Some(caster) => caster.call1((value,)),
             None => Ok(value),
         }
     }
