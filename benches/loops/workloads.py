@@ -310,3 +310,104 @@ def argmax(x: A, out: A) -> None:
             most = x[i]
             best = i
     out[0] = best
+
+
+@workload(
+    lambda: normal("f8", (480, 480), (480, 520), (480, 520)),
+    lambda a, b, out: np.matmul(np.tril(a), b, out=out),
+)
+def trmm(a: A, b: A, out: A) -> None:
+    for i in prange(a.shape[0]):
+        for j in range(b.shape[1]):
+            out[i, j] = 0
+        for k in range(i + 1):
+            for j in range(b.shape[1]):
+                out[i, j] += a[i, k] * b[k, j]
+
+
+@workload(
+    lambda: normal("f8", (1800, 1800), 1800, 1800, (2, 1800)),
+    lambda a, y, z, out: np.add(out, [a @ y, z @ a], out=out),
+)
+def mvt(a: A, y: A, z: A, out: A) -> None:
+    for i in prange(a.shape[0]):
+        for j in range(a.shape[1]):
+            out[0, i] += a[i, j] * y[j]
+    for i in prange(a.shape[1]):
+        for j in range(a.shape[0]):
+            out[1, i] += a[j, i] * z[j]
+
+
+@workload(lambda: normal("f8", (400, 200), (200, 200), (400, 200)))
+def gram_schmidt(a: A, r: A, q: A) -> None:
+    for i in prange(a.shape[0]):
+        for j in range(a.shape[1]):
+            q[i, j] = a[i, j]
+    for k in range(a.shape[1]):
+        square = 0.0
+        for i in range(a.shape[0]):
+            square += q[i, k] * q[i, k]
+        for i in range(a.shape[0]):
+            q[i, k] /= np.sqrt(square)
+        for j in prange(k + 1, a.shape[1]):
+            r[k, j] = 0
+            for i in range(a.shape[0]):
+                r[k, j] += q[i, k] * q[i, j]
+            for i in range(a.shape[0]):
+                q[i, j] -= q[i, k] * r[k, j]
+
+
+@workload(lambda: [*whole(60, 400, 400), *whole(1, (401, 8000))])
+def knapsack(weights: A, values: A, best: A) -> None:
+    for i in range(weights.shape[0]):
+        for room in range(best.shape[1]):
+            most = best[i, room]
+            if int(weights[i]) <= room:
+                most = max(most, best[i, room - int(weights[i])] + values[i])
+            best[i + 1, room] = most
+
+
+@workload(lambda: normal("f8", (900, 900), (900, 900)))
+def column_sweeps(x: A, out: A) -> None:
+    for j in prange(x.shape[1]):
+        out[0, j] = x[0, j]
+        for i in range(1, x.shape[0]):
+            out[i, j] = x[i, j] / (4 - 0.1 * out[i - 1, j])
+
+
+@workload(lambda: normal("f4", (3000, 600), (3000, 600)))
+def smoothed_rows(x: A, out: A) -> None:
+    row = np.empty(x.shape[1], x.dtype)
+    for i in range(x.shape[0]):
+        for j in range(x.shape[1]):
+            row[j] = np.exp(x[i, j])
+        for j in range(1, x.shape[1]):
+            out[i, j] = row[j] + row[j - 1]
+
+
+@workload(lambda: [*normal("f4", (60_000, 8)), *whole(20, 60_000), *normal("f4", (20, 8))])
+def cluster_sums(x: A, labels: A, out: A) -> None:
+    for i in range(x.shape[0]):
+        for k in range(x.shape[1]):
+            out[labels[i], k] += x[i, k]
+
+
+@workload(lambda: normal("f4", 500_000, 64, 499_937))
+def fir(x: A, taps: A, out: A) -> None:
+    for i in prange(out.shape[0]):
+        total = np.float32(0)
+        for k in range(taps.shape[0]):
+            total += taps[k] * x[i + k]
+        out[i] = total
+
+
+@workload(lambda: [dominant(500), *normal("f8", (500, 300), (500, 300))])
+def trsm(a: A, b: A, out: A) -> None:
+    for i in range(a.shape[0]):
+        for j in range(b.shape[1]):
+            out[i, j] = b[i, j]
+        for k in range(i):
+            for j in range(b.shape[1]):
+                out[i, j] -= a[i, k] * out[k, j]
+        for j in range(b.shape[1]):
+            out[i, j] /= a[i, i]

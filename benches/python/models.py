@@ -3,7 +3,6 @@
 One published model is downloaded. The others are generated, with seeded weights.
 """
 
-import argparse
 import json
 import statistics
 import subprocess
@@ -12,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from model_suite.prepare import NAMES, prepare
-from publish import publish
+from publish import parse_arguments, publish
 
 ENGINES = ("ours", "xla", "onnxruntime", "iree")
 # onnxruntime does not compile, and IREE's compiler has a process of its own.
@@ -80,13 +79,7 @@ def table(rows: dict[str, Row]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="?", default="", help="just the models whose name holds this")
-    parser.add_argument("--rounds", type=int, default=2, help="keep the best of this many")
-    parser.add_argument("--update-docs", action="store_true", help="rewrite the table and the plot")
-    arguments = parser.parse_args()
-    if arguments.update_docs and arguments.only:
-        parser.error("--update-docs needs all the models")
+    arguments = parse_arguments(__doc__, "models")
     rows = {}
     for name in (name for name in NAMES if arguments.only.lower() in name.lower()):
         print(f"timing {name}", file=sys.stderr)

@@ -1,9 +1,24 @@
 """Writes a benchmark's table and plot into the manual."""
 
+import argparse
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 MARKS = ("<!-- table -->\n", "<!-- end of table -->\n")
+
+
+def parse_arguments(description: str | None, what: str) -> argparse.Namespace:
+    """The command line of a benchmark that times several of `what`, and may publish them."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "only", nargs="?", default="", help=f"just the {what} whose name holds this"
+    )
+    parser.add_argument("--rounds", type=int, default=2, help="keep the best of this many")
+    parser.add_argument("--update-docs", action="store_true", help="rewrite the table and the plot")
+    arguments = parser.parse_args()
+    if arguments.update_docs and arguments.only:
+        parser.error(f"--update-docs needs all the {what}")
+    return arguments
 
 
 def publish(page: str, table: str, speedups: dict[str, float], peers: str) -> None:

@@ -3,7 +3,6 @@
 Each engine has a process of its own, so that no idle thread pool spins against another.
 """
 
-import argparse
 import json
 import os
 import statistics
@@ -11,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from publish import publish
+from publish import parse_arguments, publish
 
 HERE = Path(__file__).resolve().parent
 PEERS = ("numpy", "numba", "jax")
@@ -69,13 +68,7 @@ def table(rows: dict[str, Row]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="?", default="", help="just the cases whose name holds this")
-    parser.add_argument("--rounds", type=int, default=1, help="keep the best of this many")
-    parser.add_argument("--update-docs", action="store_true", help="rewrite the table and the plot")
-    arguments = parser.parse_args()
-    if arguments.update_docs and arguments.only:
-        parser.error("--update-docs needs all the cases")
+    arguments = parse_arguments(__doc__, "cases")
     rows = measure(arguments.rounds, arguments.only)
     if not rows:
         sys.exit(f"no case's name holds `{arguments.only}`")

@@ -118,10 +118,7 @@ impl Context {
         };
         #[cfg(target_os = "linux")]
         if !is_trusted && let Some(outcome) = super::quarantine::rewritten(&source, decoded) {
-            let place = Location::file(self, name, 0, 0);
-            let fresh = outcome
-                .map_err(|message| self.error_at(ErrorKind::Parse, FAILED, place, &message))?;
-            return self.parse_unverified(&fresh, name);
+            return self.parse_unverified(&outcome?, name);
         }
         self.read_source(&source, decoded, name)
     }

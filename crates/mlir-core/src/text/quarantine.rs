@@ -6,19 +6,23 @@ use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use crate::{Context, Result};
+use crate::{Context, Error, ErrorKind, Result};
 
 /// A child that has used no processor time for this long waits for a lock of a thread that it lacks.
 const STUCK: Duration = Duration::from_secs(1);
 /// Sound bytecode is read tens of times as fast.
 const SLOWEST_BYTES_A_SECOND: usize = 100_000;
-/// An answer is followed by its length, which shows that it is whole, and by one of these.
-const BYTECODE: u8 = 1;
-const MESSAGE: u8 = 2;
+/// An answer is followed by its length, which shows that it is whole, and by its place among these.
+const ANSWERS: [Option<ErrorKind>; 4] = [
+    None,
+    Some(ErrorKind::Parse),
+    Some(ErrorKind::TooDeep),
+    Some(ErrorKind::OutOfMemory),
+];
 const DAMAGED: &str = "the bytecode is damaged, and MLIR's reader cannot get through it";
 
 /// The same IR as our own bytecode, or why it cannot be read. It is `None` if no child can run.
-pub(super) fn rewritten(bytecode: &[u8], decoded: usize) -> Option<Result<Vec<u8>, String>> {
+pub(super) fn rewritten(bytecode: &[u8], decoded: usize) -> Option<Result<Vec<u8>>> {
     let (mut reader, mut writer) = UnixStream::pair().ok()?;
     reader.set_read_timeout(Some(STUCK)).ok()?;
     // SAFETY: this is `fork` without other libraries' handlers, and without a signal at the child's end.
@@ -33,18 +37,18 @@ pub(super) fn rewritten(bytecode: &[u8], decoded: usize) -> Option<Result<Vec<u8
     while reader.read_to_end(&mut answer).is_err() && length(&answer).is_none() {
         match child.processor_time() {
             now if now == used => return None,
-            now if now > limit => return Some(Err(DAMAGED.into())),
+            now if now > limit => return Some(Err(Error::new(ErrorKind::Parse, DAMAGED))),
             now => used = now,
         }
     }
     let Some(length) = length(&answer) else {
-        return Some(Err(DAMAGED.into()));
+        return Some(Err(Error::new(ErrorKind::Parse, DAMAGED)));
     };
-    let kind = answer.pop();
+    let failure = ANSWERS.get(usize::from(answer.pop()?))?;
     answer.truncate(length);
-    Some(match kind {
-        Some(BYTECODE) => Ok(answer),
-        _ => Err(String::from_utf8_lossy(&answer).into()),
+    Some(match *failure {
+        Some(kind) => Err(Error::new(kind, String::from_utf8_lossy(&answer))),
+        None => Ok(answer),
     })
 }
 
@@ -113,13 +117,13 @@ fn answer_and_exit(bytecode: &[u8], decoded: usize, parent: &mut UnixStream) -> 
         }
         libc::signal(libc::SIGINT, libc::SIG_IGN);
     }
-    if let Ok(outcome) =
-        std::panic::catch_unwind(|| rewrite(bytecode, decoded).map_err(|error| error.to_string()))
-    {
-        let (kind, bytes) = outcome.map_or_else(
-            |message| (MESSAGE, message.into()),
-            |bytes| (BYTECODE, bytes),
-        );
+    if let Ok(outcome) = std::panic::catch_unwind(|| rewrite(bytecode, decoded)) {
+        let failure = outcome.as_ref().err().map(Error::kind);
+        let kind = ANSWERS
+            .iter()
+            .position(|&kind| kind == failure)
+            .unwrap_or(1) as u8;
+        let bytes = outcome.unwrap_or_else(|error| error.to_string().into());
         _ = [&bytes[..], &bytes.len().to_ne_bytes(), &[kind]]
             .iter()
             .try_for_each(|part| parent.write_all(part));

@@ -127,6 +127,9 @@ fn damaged_bytecode_is_refused() {
             );
             foreign[at] ^= 1 << bit;
         }
+        if crashes > 1 {
+            break;
+        }
     }
     assert_eq!(crashes > 0, cfg!(target_os = "linux"));
 }

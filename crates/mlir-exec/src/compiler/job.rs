@@ -338,7 +338,7 @@ impl<'a> Job<'a> {
         self.end("plan")?;
         memory::free_buffers(module, &self.options, &unsettled)?;
         if self.options.optimize {
-            lower::outline_parallel_loops(module.ctx, module.id, &self.options, report)?;
+            lower::outline_parallel_loops(module, &self.options, report)?;
         }
         self.end("memory")?;
         let mut generated = Generated::default();

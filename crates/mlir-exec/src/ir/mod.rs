@@ -128,7 +128,7 @@ pub(crate) fn is_check(op: Op<'_>) -> bool {
     callee(op) == Some(mlir_runtime::abi::names::REQUIRE)
 }
 
-/// Whether `op` is in the code that the compiler writes as text.
+/// Whether `op` is in a function that the compiler has added.
 pub(crate) fn is_generated(op: Op<'_>) -> bool {
     let place = op.location().kind(op.context());
     matches!(place, Ok(LocationKind::File { name, .. }) if name == GENERATED)

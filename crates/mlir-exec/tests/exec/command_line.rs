@@ -55,6 +55,24 @@ fn files_in(folder: &Path) -> usize {
 }
 
 #[test]
+fn floats_of_eight_bits_are_read_and_printed() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = "func.func @f(%a: tensor<?xf8E4M3FN>, %b: f8E5M2) -> (tensor<?xf8E4M3FN>, f8E5M2) {
+        %negated = arith.negf %a : tensor<?xf8E4M3FN>  return %negated, %b : tensor<?xf8E4M3FN>, f8E5M2 }";
+    std::fs::write(folder.path().join("f.mlir"), source).unwrap();
+    std::fs::write(
+        folder.path().join("a.npy"),
+        npy("|V1", "False", "(2,)", &[0x3c, 0x7e]),
+    )
+    .unwrap();
+    let printed = run(folder.path(), "f.mlir", "a.npy 1.5").out;
+    assert_eq!(
+        printed,
+        "result 0: 2xf8E4M3FN = [-1.5, -448]\nresult 1: f8E5M2 = 1.5\n"
+    );
+}
+
+#[test]
 fn every_benchmark_kernel_runs() {
     let (matmul, folder) = ("ones:2x3 ones:3x1 zeros:2x1", Path::new("."));
     for (name, arguments, expected) in [

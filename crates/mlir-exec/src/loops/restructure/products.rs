@@ -177,6 +177,7 @@ impl Product {
                     |load: &Touch<'_>| load.uses(root.counter) && load.uses(loops[level].counter);
                 Some(Diagonal::of(loops, level).filter(|_| !factors.iter().any(uses_both))?)
             }
+            [level] if !reduced[0] => Some(Diagonal::of(loops, level)?),
             _ => return None,
         };
         let is_direct = |output: &Touch<'_>| {
@@ -389,6 +390,12 @@ pub(super) fn isolate(module: &mut Module<'_>, id: OpId, options: &Options) -> R
     else {
         return Ok(None);
     };
+    if let Some(diagonal) = product
+        .diagonal
+        .filter(|diagonal| product.loops[diagonal.level].1)
+    {
+        return diagonal.split_steps(module, id, product.loops[diagonal.level].0);
+    }
     if let Some(store) = product.direct {
         if stores(root.op) == 1 && !root.op.descendants().any(is_check) {
             return product.split_terms(module, store);

@@ -1,19 +1,20 @@
 //! Covers a product over a triangle with narrow rectangles, each of which runs as a contraction.
 //!
-//! They are strips of columns, so each part of the right factor is packed once.
+//! A triangle of results is cut into strips of columns, so each part of the right factor is packed
+//! once. A triangular factor is cut into blocks of rows, which leave small triangles to plain loops.
 
 use mlir_core::{InsertionPoint, OpId};
 
-use super::distribute;
 use super::edit::{self, Loop, divide_up};
+use super::{Rewritten, distribute};
 use crate::Result;
-use crate::ir::{Emitter, Expr};
+use crate::ir::{Emitter, Expr, Module};
 use crate::read::{Counted, LEFT_PLAIN, is_inside, subscript};
 
 /// More strips would waste less, but each reads the left factor again.
 const STRIPS: i64 = 16;
-/// Every register tile's width divides this.
-const COLUMNS: i64 = 32;
+/// Strips and blocks are multiples of this, which suits every register tile.
+const SIDE: i64 = 32;
 /// The multiplications that repay handing a strip to a thread.
 const FEWEST_PRODUCTS: i64 = 1 << 19;
 
@@ -61,8 +62,7 @@ impl Diagonal {
         let [first, end] = columns;
         let all = end.max(first) - first;
         let least = Expr::from(FEWEST_PRODUCTS).div_unsigned((rows.trips() * steps).max(1));
-        let width =
-            divide_up(&all.div_unsigned(STRIPS).max(least).max(1), &COLUMNS.into()) * COLUMNS;
+        let width = divide_up(&all.div_unsigned(STRIPS).max(least).max(1), &SIDE.into()) * SIDE;
         let width = Expr::from(emit.build(width)?);
         let count = Expr::from(emit.build(divide_up(&all, &width))?);
         let bounds = [0.into(), count.clone(), 1.into()];
@@ -78,6 +78,52 @@ impl Diagonal {
         })?;
         distribute::remove_unused(emit.ctx, rows.id)?;
         edit::to_tasks(emit, strips)
+    }
+
+    /// Runs the loop `rows` in blocks, and cuts from the sum's loop `steps` the part that all the rows of a block have.
+    pub fn split_steps(
+        self,
+        module: &mut Module<'_>,
+        rows: OpId,
+        steps: OpId,
+    ) -> Result<Rewritten> {
+        let (rows, steps, emit) = (
+            Loop::at(module.ctx, rows)?,
+            Loop::at(module.ctx, steps)?,
+            &mut module.before(rows)?,
+        );
+        if rows.trips().known().is_some_and(|trips| trips < 2 * SIDE) {
+            return Ok(None);
+        }
+        let height =
+            Expr::from(emit.build(rows.trips().div_unsigned(STRIPS * SIDE).max(1) * SIDE)?);
+        edit::repeat(
+            emit,
+            [0.into(), rows.trips(), height.clone()],
+            LEFT_PLAIN,
+            &mut |emit, done| {
+                let top = Expr::from(emit.build(&rows.start + &done)?);
+                let bottom = &top + height.min(rows.trips() - done);
+                let cut = match self.is_end {
+                    true => (&top + self.offset).max(&steps.start),
+                    false => (&bottom + (self.offset - 1)).min(&steps.end),
+                };
+                let cut = emit.build(cut)?;
+                emit.ctx.move_op(rows.id, emit.place())?;
+                rows.set_range(emit, [top, bottom])?;
+                let first = emit
+                    .ctx
+                    .clone_op(steps.id, InsertionPoint::Before(steps.id))?;
+                emit.ctx.set_operand(first, 1, cut)?;
+                let resumed = [cut].into_iter().chain(emit.ctx.results(first)?);
+                ([0, 3].into_iter().zip(resumed))
+                    .try_for_each(|(at, value)| Ok(emit.ctx.set_operand(steps.id, at, value)?))
+            },
+        )?;
+        Ok(Some((
+            "in blocks of rows, so that most of its triangle is rectangles",
+            vec![rows.id],
+        )))
     }
 
     fn rows_that_reach(self, rows: &Loop, [start, end]: [Expr; 2]) -> [Expr; 2] {

@@ -1,47 +1,47 @@
-//! Runs the parallel loops that the optimizer left on the thread pool.
+//! Runs on the thread pool the parallel loops that have not become kernels.
 //!
-//! The body and each reduction become functions. Generated text supplies the rest: a task that
-//! calls the body over a range, and a launcher that passes it the values it needs.
+//! Such a loop becomes two functions: a task over a range of its iterations, and a launcher that
+//! hands the task to the pool, with the values that it uses.
 
-mod driver;
+mod cells;
 
 use mlir_core::{
-    Attribute, Block, BlockId, Builder, Context, InsertionPoint, Op, OpId, OpSpec, Type, TypeKind,
-    ValueId, ValueMap,
+    Attribute, InsertionPoint, Location, Op, OpId, OpSpec, Type, TypeKind, ValueId, ValueMap,
 };
-use mlir_runtime::abi::PARALLEL_CYCLES;
+use mlir_runtime::abi::{PARALLEL_CYCLES, names};
 
-use crate::ir::{FreshNames, is_check};
-use crate::read::LEFT_PLAIN;
+use crate::ir::{
+    Emitter, Expr, FreshNames, GENERATED, Module, Subject, is_check, is_loop, with_contents,
+};
+use crate::read::{LEFT_PLAIN, is_inside};
 use crate::report::{Origin, Report};
 use crate::{Options, Result};
 
 /// What an inner loop or a call is taken to cost, in cycles.
-const UNKNOWN_CYCLES: usize = 2000;
+const UNKNOWN_CYCLES: i64 = 2000;
+/// A reduction is cut into at most this many parts, whatever the number of threads.
+const PARTS: i64 = 64;
 
 /// Outlines each outermost `scf.parallel` of `module`.
 pub(crate) fn outline_parallel_loops(
-    ctx: &mut Context,
-    module: OpId,
+    module: &mut Module<'_>,
     options: &Options,
     report: &mut Report,
 ) -> Result<()> {
     let is_parallel = |op: Op<'_>| op.name() == "scf.parallel";
-    let functions = ctx
-        .op(module)?
-        .children()
-        .filter(|op| op.name() == "func.func");
-    let outermost = functions
-        .flat_map(Op::descendants)
-        .filter(|&op| is_parallel(op) && !op.ancestors().any(is_parallel));
-    let mut names = FreshNames::new(ctx.op(module)?, "loop");
-    for id in outermost.map(Op::id).collect::<Vec<_>>() {
-        let op = ctx.op(id)?;
-        let origin = Origin::of(ctx, op);
-        let name = names.take();
-        match Loop::read(ctx, op, name, options)? {
+    let is_outermost = |op: Op<'_>| {
+        let function = op.ancestors().filter(|op| op.parent().is_some()).last();
+        is_parallel(op)
+            && !op.ancestors().any(is_parallel)
+            && function.is_some_and(|op| op.name() == "func.func")
+    };
+    let mut names = FreshNames::new(module.root()?, "loop");
+    for id in module.find(is_outermost)? {
+        let op = module.ctx.op(id)?;
+        let origin = Origin::of(module.ctx, op);
+        match Loop::read(op, options) {
             Ok(found) => {
-                found.outline(ctx, module, id)?;
+                found.outline(module, &names.take())?;
                 report.amend(origin, "parallel");
             }
             Err(reason) => report.amend(origin, &format!("on one thread, {reason}")),
@@ -50,214 +50,295 @@ pub(crate) fn outline_parallel_loops(
     Ok(())
 }
 
-/// Parses functions that may call the thread pool, and moves them into `module`.
-fn add_functions(ctx: &mut Context, module: OpId, text: &str) -> Result<()> {
-    let parallel = mlir_runtime::abi::names::PARALLEL;
-    let text = format!(
-        "llvm.func @{parallel}(!llvm.ptr, !llvm.ptr, i64, i64)
-{text}"
-    );
-    let parsed = ctx.parse_module_named(text, crate::ir::GENERATED)?;
-    let target = ctx.op(module)?;
-    let (table, end) = (
-        target.symbol_table()?,
-        InsertionPoint::End(target.body()?.id()),
-    );
-    let is_new = |op: &Op<'_>| {
-        op.symbol_name()
-            .is_some_and(|name| table.get(name).is_none())
-    };
-    let functions: Vec<_> = ctx
-        .op(parsed)?
-        .children()
-        .filter(is_new)
-        .map(Op::id)
-        .collect();
-    drop(table);
-    for function in functions {
-        ctx.move_op(function, end)?;
-    }
-    Ok(ctx.erase(parsed)?)
-}
-
 struct Loop {
-    name: String,
-    rank: usize,
-    cycles: usize,
-    /// The values from outside that the body uses, apart from constants, which are copied.
+    op: Subject,
+    cycles: i64,
+    /// The values from outside that it uses, apart from constants, which are copied.
     captured: Vec<ValueId>,
     constants: Vec<OpId>,
-    captured_types: Vec<String>,
-    result_types: Vec<String>,
+}
+
+/// A copy of the loop, which is taken apart.
+struct Instance {
+    op: Subject,
+    starts: Vec<Expr>,
+    steps: Vec<Expr>,
+    trips: Vec<Expr>,
+    /// How many iterations there are, and how many make one of the pool's items.
+    total: Expr,
+    length: Expr,
 }
 
 impl Loop {
-    fn read(
-        ctx: &Context,
-        op: Op<'_>,
-        name: String,
-        options: &Options,
-    ) -> Result<Result<Self, &'static str>> {
-        if options.strict && op.results().next().is_some() {
-            return Ok(Err("to keep its order"));
+    fn read(op: Op<'_>, options: &Options) -> Result<Self, &'static str> {
+        if options.strict && op.result_count() > 0 {
+            return Err("to keep its order");
         }
-        let (mut captured, mut constants) = (Vec::new(), Vec::new());
-        let mut cycles = op
-            .attribute(LEFT_PLAIN)
-            .map_or(1, |_| PARALLEL_CYCLES as usize);
-        for inner in op.descendants() {
-            let open_ended = matches!(
-                inner.name(),
-                "scf.for"
-                    | "scf.while"
-                    | "scf.parallel"
-                    | "func.call"
-                    | "llvm.call"
-                    | "linalg.generic"
-            );
-            cycles += if open_ended && !is_check(inner) {
-                UNKNOWN_CYCLES
-            } else {
-                1
-            };
-            for value in inner.operands() {
-                let owner = match value.owner() {
-                    mlir_core::ValueOwner::Argument(block, _) => block.owner(),
-                    mlir_core::ValueOwner::Result(owner, _) => owner,
-                };
-                match value.defining_op() {
-                    _ if op.contains(owner) => {}
-                    Some(source) if source.name() == "arith.constant" => {
-                        constants.extend(Some(source.id()).filter(|id| !constants.contains(id)))
-                    }
-                    _ => captured.extend(Some(value.id()).filter(|id| !captured.contains(id))),
+        let (ctx, mut captured, mut constants) = (op.context(), Vec::new(), Vec::new());
+        for value in with_contents(op)
+            .flat_map(Op::operands)
+            .filter(|&value| !is_inside(value, op))
+        {
+            match value
+                .defining_op()
+                .filter(|source| source.name() == "arith.constant")
+            {
+                Some(source) => {
+                    constants.extend(Some(source.id()).filter(|id| !constants.contains(id)))
                 }
+                None => captured.extend(Some(value).filter(|value| !captured.contains(value))),
             }
         }
-        let captured_types: Vec<_> = captured
-            .iter()
-            .map(|&value| Ok(ctx.value(value)?.ty()))
-            .collect::<Result<_>>()?;
-        let result_types: Vec<_> = op.results().map(|result| result.ty()).collect();
-        let fits_memory = |ty: &Type| {
-            !matches!(ty.kind(ctx), Ok(TypeKind::Other)) && Type::memref(ctx, &[], *ty).is_ok()
+        let fits_memory = |ty: Type| {
+            !matches!(ty.kind(ctx), Ok(TypeKind::Other)) && Type::memref(ctx, &[], ty).is_ok()
         };
-        if !captured_types.iter().chain(&result_types).all(fits_memory) {
-            return Ok(Err(
-                "because it uses a value that cannot be stored in a memref",
-            ));
+        if !(captured.iter().copied().chain(op.results())).all(|value| fits_memory(value.ty())) {
+            return Err("because it uses a value that cannot be stored in a memref");
         }
-        let texts = |types: Vec<Type>| {
-            types
-                .into_iter()
-                .map(|ty| ty.to_text(ctx))
-                .collect::<mlir_core::Result<_>>()
+        let cycles = |op: Op<'_>| match op.name() {
+            "func.call" | "llvm.call" | "linalg.generic" if !is_check(op) => UNKNOWN_CYCLES,
+            _ if is_loop(op) => UNKNOWN_CYCLES,
+            _ => 1,
         };
-        let (captured_types, result_types) = (texts(captured_types)?, texts(result_types)?);
-        let rank = op.body()?.arguments().count();
-        Ok(Ok(Self {
-            name,
-            rank,
-            cycles,
-            captured,
+        let least = op
+            .attribute(LEFT_PLAIN)
+            .map_or(1, |_| PARALLEL_CYCLES as i64);
+        Ok(Self {
+            op: Subject::of(op),
+            cycles: least + op.descendants().map(cycles).sum::<i64>(),
+            captured: captured.iter().map(|value| value.id()).collect(),
             constants,
-            captured_types,
-            result_types,
-        }))
+        })
     }
 
-    fn outline(&self, ctx: &mut Context, module: OpId, id: OpId) -> Result<()> {
-        add_functions(
-            ctx,
-            module,
-            &[self.declarations(), self.task(), self.launcher()].concat(),
-        )?;
-        let op = ctx.op(id)?;
-        let body = op.body()?;
-        let reductions = body
-            .terminator()
-            .into_iter()
-            .flat_map(Op::regions)
-            .filter_map(|region| region.first_block());
-        let mut blocks: Vec<_> = reductions
-            .enumerate()
-            .map(|(index, block)| (format!("combine{index}"), block.id()))
-            .collect();
-        blocks.push(("body".to_owned(), body.id()));
-        let arguments: Vec<_> = op
-            .operands()
-            .map(|value| value.id())
-            .chain(self.captured.iter().copied())
-            .collect();
-        let (types, location): (Vec<_>, _) = (
-            op.results().map(|result| result.ty()).collect(),
-            op.location(),
-        );
-        for (part, block) in blocks {
-            let function = ctx
-                .op(module)?
-                .symbol_table()?
-                .get(&format!("{}.{part}", self.name))
-                .map(Op::id);
-            self.fill(
-                ctx,
-                function.expect("the function was just declared"),
-                block,
-            )?;
-        }
-
-        let callee = [("callee", Attribute::symbol_ref(ctx, &self.name))];
-        let mut builder = Builder::new(ctx, InsertionPoint::Before(id));
-        builder.set_location(location);
-        let call = builder.create(
-            OpSpec::new("func.call")
-                .operands(&arguments)
-                .results(&types)
-                .attributes(&callee),
-        )?;
-        let results: Vec<_> = ctx.op(call)?.results().map(|result| result.id()).collect();
-        Ok(ctx.replace_op(id, &results)?)
-    }
-
-    /// Gives the declared `function` a copy of `source` for its body.
-    fn fill(&self, ctx: &mut Context, function: OpId, source: BlockId) -> Result<()> {
-        let values = |block: Block<'_>| {
-            block
-                .arguments()
-                .map(|value| value.id())
-                .collect::<Vec<_>>()
-        };
-        let inputs = [values(ctx.block(source)?), self.captured.clone()].concat();
-        let types: Vec<_> = inputs
+    fn outline(&self, module: &mut Module<'_>, name: &str) -> Result<()> {
+        let (emit, task) = (module.before(self.op.id)?, format!("{name}.task"));
+        let (inputs, results) = (emit.types(&self.captured)?, emit.types(&self.op.results)?);
+        let partials = results
             .iter()
-            .map(|&value| Ok(ctx.value(value)?.ty()))
-            .collect::<Result<_>>()?;
-        let region = ctx
-            .op(function)?
-            .regions()
-            .next()
-            .expect("a function has a region")
-            .id();
-        let block = ctx.append_block(region, &types)?;
-        let mut map: ValueMap = inputs.into_iter().zip(values(ctx.block(block)?)).collect();
+            .map(|&ty| Type::memref(emit.ctx, &[PARTS], ty));
+        let partials = partials.collect::<mlir_core::Result<Vec<_>>>()?;
+        let (pointer, i64) = (
+            Type::parse(emit.ctx, "!llvm.ptr")?,
+            Type::integer(emit.ctx, 64)?,
+        );
+        let task_type = define(
+            module,
+            &task,
+            [&[pointer, i64, i64], &[]],
+            |emit, arguments| {
+                let shared = cells::unpack(emit, arguments[0], &[&inputs[..], &partials].concat())?;
+                let (captured, partials) = shared.split_at(inputs.len());
+                let items = [1, 2].map(|at| {
+                    Expr::from(arguments[at]).convert("arith.index_cast", Type::index(emit.ctx))
+                });
+                self.copy(emit, captured)?
+                    .run(emit, items, partials)
+                    .map(|()| Vec::new())
+            },
+        )?;
+        define(module, name, [&inputs, &results], |emit, captured| {
+            let partials = (partials.iter().map(|&ty| cells::on_stack(emit, ty)))
+                .collect::<Result<Vec<_>>>()?;
+            let (shared, copy) = (
+                cells::pack(emit, &[captured, &partials].concat())?,
+                self.copy(emit, captured)?,
+            );
+            let (callee, task_type) = (
+                [("value", Attribute::symbol_ref(emit.ctx, &task))],
+                [task_type],
+            );
+            let task = emit.value(
+                OpSpec::new("func.constant")
+                    .attributes(&callee)
+                    .results(&task_type),
+            )?;
+            let task = emit.convert("builtin.unrealized_conversion_cast", task, pointer)?;
+            let items = copy.total.binary("arith.ceildivui", &copy.length);
+            let sizes = emit.build_all([items.clone(), &copy.length * self.cycles])?;
+            let [count, cycles] = [0, 1].map(|at| emit.convert("arith.index_cast", sizes[at], i64));
+            emit.call_runtime(names::PARALLEL, &[task, shared, count?, cycles?], &[])?;
+            copy.totals(emit, items, &partials)
+        })?;
+        let emit = &mut module.before(self.op.id)?;
+        let totals = emit.call(name, &self.captured, &results)?;
+        emit.replace(&self.op, totals.into_iter().map(Expr::from))
+    }
 
-        let mut ops: Vec<_> = self
-            .constants
+    /// A copy that uses `values` for the captured ones.
+    fn copy(&self, emit: &mut Emitter<'_>, values: &[ValueId]) -> Result<Instance> {
+        let mut map: ValueMap = self
+            .captured
             .iter()
             .copied()
-            .chain(ctx.block(source)?.ops().map(Op::id))
+            .zip(values.iter().copied())
             .collect();
-        let terminator = ops.pop().expect("a block has a terminator");
-        for op in ops {
-            ctx.clone_op_mapped(op, InsertionPoint::End(block), &mut map)?;
+        for &constant in &self.constants {
+            emit.ctx.clone_op_mapped(constant, emit.place(), &mut map)?;
         }
-        let returned: Vec<_> = ctx
-            .op(terminator)?
-            .operands()
-            .map(|value| map[&value.id()])
-            .collect();
-        Builder::new(ctx, InsertionPoint::End(block))
-            .create(OpSpec::new("func.return").operands(&returned).results(&[]))?;
-        Ok(())
+        let id = emit
+            .ctx
+            .clone_op_mapped(self.op.id, emit.place(), &mut map)?;
+        let op = Subject::of(emit.ctx.op(id)?);
+        let ([starts, ends, steps], mut trips) = (emit.loop_bounds(&op)?, Vec::new());
+        for ((start, end), step) in starts.iter().zip(ends).zip(&steps) {
+            let count = (end.max(start) - start).binary("arith.ceildivui", step.max(1));
+            trips.push(Expr::from(emit.build(count)?));
+        }
+        let total = Expr::from(emit.build(Expr::product(trips.clone()))?);
+        let length = match op.results.is_empty() {
+            true => 1.into(),
+            false => emit
+                .build(total.binary("arith.ceildivui", PARTS).max(1))?
+                .into(),
+        };
+        Ok(Instance {
+            op,
+            starts,
+            steps,
+            trips,
+            total,
+            length,
+        })
     }
+}
+
+impl Instance {
+    /// Runs the items `first..end`. Each leaves what it has reduced in `partials`.
+    fn run(
+        self,
+        emit: &mut Emitter<'_>,
+        [first, end]: [Expr; 2],
+        partials: &[ValueId],
+    ) -> Result<()> {
+        let (width, stride) = (
+            &self.trips[self.trips.len() - 1],
+            if partials.is_empty() {
+                &end - &first
+            } else {
+                1.into()
+            },
+        );
+        emit.count([first, end, stride.clone()], &[], &mut |emit, item, _| {
+            let from = &self.length * item;
+            let to = (&from + &self.length * &stride).min_unsigned(&self.total);
+            let rows = [
+                from.div_unsigned(width),
+                to.binary("arith.ceildivui", width),
+                1.into(),
+            ];
+            emit.count(rows, &[], &mut |emit, row, _| {
+                let [left, right] = [&from, &to].map(|end| end - width * row);
+                emit.count(
+                    [left.max(0), right.min(width), 1.into()],
+                    &[],
+                    &mut |emit, column, _| {
+                        let is_later = left.ne(column);
+                        for (index, term) in
+                            self.iterate(emit, [row, column])?.into_iter().enumerate()
+                        {
+                            // An item starts from its first term, as the reduction need not have an identity.
+                            let cell = [partials[index], item];
+                            let sum = emit.when(is_later.clone(), &[term], |emit| {
+                                let old = emit.apply("memref.load", &cell, emit.ty(term)?)?;
+                                self.combine(emit, index, [old, term])
+                            })?;
+                            emit.perform("memref.store", &[sum[0], cell[0], cell[1]])?;
+                        }
+                        Ok(Vec::new())
+                    },
+                )
+            })
+        })?;
+        Ok(emit.ctx.erase(self.op.id)?)
+    }
+
+    /// Moves the body here, to run in this column of the last loop, and in this row of the others.
+    fn iterate(&self, emit: &mut Emitter<'_>, [row, column]: [ValueId; 2]) -> Result<Vec<ValueId>> {
+        let (counters, mut rest) = (
+            Subject::arguments(emit.ctx.op(self.op.id)?.body()?),
+            Expr::from(row),
+        );
+        for (dim, counter) in counters.iter().enumerate().rev() {
+            let mut position = Expr::from(column);
+            if dim + 1 < counters.len() {
+                let trips = self.trips[dim].max(1);
+                (position, rest) = (rest.binary("arith.remui", &trips), rest.div_unsigned(trips));
+            }
+            let value = emit.build(position * &self.steps[dim] + &self.starts[dim])?;
+            emit.ctx.replace_all_uses(*counter, value)?;
+        }
+        emit.inline_region((self.op.id, 0))
+    }
+
+    /// Moves here the region that combines two values of one result.
+    fn combine(
+        &self,
+        emit: &mut Emitter<'_>,
+        index: usize,
+        pair: [ValueId; 2],
+    ) -> Result<Vec<ValueId>> {
+        let reduce = emit
+            .ctx
+            .op(self.op.id)?
+            .body()?
+            .last_op()
+            .expect("a block ends with a terminator");
+        let block = reduce
+            .region(index)?
+            .first_block()
+            .expect("the op verifies");
+        let (reduce, arguments) = (reduce.id(), Subject::arguments(block));
+        (arguments.into_iter().zip(pair))
+            .try_for_each(|(old, new)| emit.ctx.replace_all_uses(old, new))?;
+        emit.inline_region((reduce, index))
+    }
+
+    /// Combines the initial values with the `count` partial results, in order.
+    fn totals(
+        self,
+        emit: &mut Emitter<'_>,
+        count: Expr,
+        partials: &[ValueId],
+    ) -> Result<Vec<ValueId>> {
+        let (initial, mut totals) = (&self.op.operands[3 * self.trips.len()..], Vec::new());
+        for (index, (&first, &partials)) in initial.iter().zip(partials).enumerate() {
+            totals.extend(
+                emit.repeat(count.clone(), &[first], &mut |emit, item, old| {
+                    let partial = emit.apply("memref.load", &[partials, item], emit.ty(first)?)?;
+                    self.combine(emit, index, [old[0], partial])
+                })?,
+            );
+        }
+        emit.ctx.erase(self.op.id)?;
+        Ok(totals)
+    }
+}
+
+/// Adds a private function, and gives its type.
+fn define(
+    module: &mut Module<'_>,
+    name: &str,
+    [inputs, results]: [&[Type]; 2],
+    body: impl FnOnce(&mut Emitter<'_>, &[ValueId]) -> Result<Vec<ValueId>>,
+) -> Result<Type> {
+    let (ctx, end) = (
+        &*module.ctx,
+        InsertionPoint::End(module.root()?.body()?.id()),
+    );
+    let (ty, location) = (
+        Type::function(ctx, inputs, results)?,
+        Location::file(ctx, GENERATED, 1, 1),
+    );
+    let attributes = [
+        ("sym_name", Attribute::string(ctx, name)),
+        ("sym_visibility", Attribute::string(ctx, "private")),
+        ("function_type", Attribute::of_type(ctx, ty)?),
+    ];
+    let spec = OpSpec::new("func.func")
+        .attributes(&attributes)
+        .results(&[]);
+    let function = module.ctx.create_op(spec.regions(1), location, end)?;
+    (module.before(function)?).fill_region((function, 0), inputs, "func.return", body)?;
+    Ok(ty)
 }

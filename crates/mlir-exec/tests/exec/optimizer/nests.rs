@@ -244,16 +244,19 @@ impl Writer {
                 return this.store(&least, &place);
             }
             this.repeat(true, &mut |this, j| {
-                let (place, slants) = (this.at(output, i, j), this.rarely());
+                let (place, slants) = (this.at(output, i, j), this.rng.u8(..3) == 0);
                 this.stray();
+                // A slanted sum follows the last counter.
+                this.counters.reverse();
                 if this.rng.bool() {
                     if this.rng.bool() {
                         this.store("%seven", &place);
                     }
-                    return this.repeat(slants, &mut |this, k| {
+                    this.repeat(slants, &mut |this, k| {
                         let term = term(this, i, j, k);
                         this.update("subi", &place, &term);
                     });
+                    return this.counters.reverse();
                 }
                 let first = if this.rarely() {
                     this.load(&place)
@@ -264,6 +267,7 @@ impl Writer {
                     let term = term(this, i, j, k);
                     this.apply("addi", sum, &term)
                 });
+                this.counters.reverse();
                 this.store(&total, &place);
                 if this.rng.bool() {
                     let mirror = this.at(output, j, i);
@@ -468,13 +472,14 @@ fn interpret(source: &str, mut arrays: Arrays) -> Option<Arrays> {
 
 #[test]
 fn random_nests_keep_their_dependences() {
-    const REWRITES: [&str; 10] = [
+    const REWRITES: [&str; 11] = [
         "distributed",
         "product is computed first",
         "contraction",
         "copy of their own",
         "split around",
         "saved pivot rows",
+        "its triangle is rectangles",
         "each band",
         "each diagonal",
         "two parallel passes",
