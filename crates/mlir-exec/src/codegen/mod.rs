@@ -98,7 +98,8 @@ impl Pieces<'_> {
         is_likely: bool,
         body: &Body<'_>,
     ) -> &Piece {
-        let (emitter, target) = (emitter_for(Piece::ENTRY, kernel), &self.options.target);
+        let target = &self.options.target;
+        let emitter = emitter_for(Piece::ENTRY, kernel, target);
         let parameters = [(); 2].map(|()| emitter.fresh(Ty::Pointer, 1));
         body(
             &Codegen::of_record(parameters[0], target, kernel, sizes, inputs),
@@ -125,8 +126,12 @@ impl Pieces<'_> {
     }
 }
 
-fn emitter_for(name: &str, kernel: &Kernel) -> Emitter {
-    Emitter::new(name, kernel.nests.iter().all(Nest::is_bounded))
+fn emitter_for(name: &str, kernel: &Kernel, target: &crate::Target) -> Emitter {
+    Emitter::new(
+        name,
+        kernel.nests.iter().all(Nest::is_bounded),
+        target.has_masks,
+    )
 }
 
 impl Generated {
@@ -139,7 +144,7 @@ impl Generated {
         plan: &Plan,
         options: &Options,
     ) {
-        let emitter = emitter_for(name, kernel);
+        let emitter = emitter_for(name, kernel, &options.target);
         let (launcher, parameters) = Codegen::of_parameters(&emitter, &options.target, kernel);
         let launcher = launcher.for_kernel(kernel);
         let pieces = RefCell::new(Pieces {

@@ -165,6 +165,16 @@ const BATCH_TRANSPOSE: &str = "func.func @kernel(%a: memref<?x?x?xf32>, %out: me
   linalg.transpose ins(%a : memref<?x?x?xf32>) outs(%out : memref<?x?x?xf32>) permutation = [0, 2, 1]
   return
 }";
+const SUBTRACT_PRODUCT: &str = "func.func @kernel(%a: memref<?x?xf32>, %b: memref<?x?xf32>, %out: memref<?x?xf32>) {
+  linalg.generic {indexing_maps = [affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (k, j)>, affine_map<(i, j, k) -> (i, j)>],
+      iterator_types = [\"parallel\", \"parallel\", \"reduction\"]} ins(%a, %b : memref<?x?xf32>, memref<?x?xf32>) outs(%out : memref<?x?xf32>) {
+  ^bb0(%x: f32, %y: f32, %old: f32):
+    %product = arith.mulf %x, %y : f32
+    %new = arith.subf %old, %product : f32
+    linalg.yield %new : f32
+  }
+  return
+}";
 const CENTRE: &str = "func.func @kernel(%a: memref<?x?xf32>, %sums: memref<?xf32>, %out: memref<?x?xf32>) {
   linalg.reduce { arith.addf } ins(%a : memref<?x?xf32>) outs(%sums : memref<?xf32>) dimensions = [1]
   linalg.broadcast ins(%sums : memref<?xf32>) outs(%out : memref<?x?xf32>) dimensions = [1]
@@ -174,7 +184,17 @@ const CENTRE: &str = "func.func @kernel(%a: memref<?x?xf32>, %sums: memref<?xf32
 #[test]
 fn each_schedule_agrees_with_the_interpreter_wherever_it_is_legal() {
     // A schedule is forced on sizes that it needs, which need not be those that it is fastest on.
-    let cases: [(String, &str, &[&[usize]]); 14] = [
+    let cases: [(String, &str, &[&[usize]]); 16] = [
+        (
+            benchmark("min_plus_f32"),
+            "blocked dots panels tiled",
+            &[&[13, 19], &[19, 70], &[13, 70]],
+        ),
+        (
+            SUBTRACT_PRODUCT.into(),
+            "blocked dots panels tiled",
+            &[&[13, 19], &[19, 70], &[13, 70]],
+        ),
         (
             benchmark("matmul_f32"),
             "blocked dots panels tiled",
@@ -404,8 +424,8 @@ fn equal_layers_share_all_their_code_and_other_sizes_share_its_pieces() {
     };
     let counts =
         |ty| [&[256; 2][..], &[256; 9], &[256, 320, 384, 448]].map(|widths| count(ty, widths));
-    assert_eq!(counts("i32"), [(1, 2), (1, 2), (3, 2)]);
-    // A tile of floats is shaped to its product's sizes.
+    assert_eq!(counts("i16"), [(1, 2), (1, 2), (3, 2)]);
+    // A tile of wider numbers is shaped to its product's sizes.
     assert_eq!(counts("f32"), [(1, 1), (1, 1), (3, 3)]);
 }
 

@@ -19,13 +19,15 @@ pub(crate) struct Operand {
 impl Nest {
     /// The two factors, if all that the nest does is to add up their products.
     pub fn factors(&self) -> Option<[Operand; 2]> {
-        let ([_], &[sum], true) = (
+        let ([output], &[sum], true) = (
             &self.outputs[..],
             &self.combiners()?[..],
             self.is_straight(),
         ) else {
             return None;
         };
+        // A difference has the combiner of a sum.
+        self.graph.operands_of(output.value, sum.opcode)?;
         let multiply = match sum.opcode {
             Opcode::AddF => Opcode::MulF,
             Opcode::AddI => Opcode::MulI,
@@ -39,7 +41,7 @@ impl Nest {
         (is_plain && factors.iter().all(reduces)).then_some(factors)
     }
 
-    fn operand(&self, node: NodeId) -> Operand {
+    pub fn operand(&self, node: NodeId) -> Operand {
         let widened = [Opcode::ExtF, Opcode::ExtSI, Opcode::ExtUI]
             .into_iter()
             .find_map(|cast| self.graph.operands_of(node, cast));

@@ -142,6 +142,23 @@ impl Graph {
         (self[id].ty == Ty::I64).then_some((operands[0], divisor))
     }
 
+    /// Whether `id` loads at an index that was itself loaded.
+    pub fn is_gather(&self, id: NodeId) -> bool {
+        let Kind::Load(_, indices) = &self[id].kind else {
+            return false;
+        };
+        indices.last().is_some_and(|&index| {
+            let casts = [Opcode::IndexCast, Opcode::IndexCastUI].into_iter();
+            let cast = casts
+                .filter_map(|cast| self.operands_of(index, cast))
+                .next();
+            matches!(
+                self[cast.map_or(index, |from| from[0])].kind,
+                Kind::Load(..) | Kind::Read(_)
+            )
+        })
+    }
+
     /// How often each node is used by `roots` and by what they need.
     pub fn uses(&self, roots: impl IntoIterator<Item = NodeId>) -> Vec<u32> {
         let mut uses = vec![0; self.nodes.len()];

@@ -196,7 +196,9 @@ impl Planner<'_> {
         let (kernel, iterations) = (self.kernel, self.total(nest, nest.loops()));
         let bytes =
             |buffer| kernel.elements(buffer).min(&iterations) * kernel.element_bytes(buffer);
-        let is_large = !Formula::sum(Inputs::of([nest]).buffers.into_iter().map(bytes)).lt(cache);
+        // A cache keeps much of what is a little too large, and threads may have one each.
+        let is_large =
+            !Formula::sum(Inputs::of([nest]).buffers.into_iter().map(bytes)).lt(2 * cache);
         let (read, mut written) = (nest.buffers_read(), nest.buffers_written());
         written.retain(|&buffer| {
             !read

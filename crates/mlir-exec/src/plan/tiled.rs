@@ -124,13 +124,17 @@ impl Planner<'_> {
 
     /// The schedule that packs each panel as it comes to it, if the product can have that.
     pub(super) fn packing_panels(&self, nest: &Nest, shape: &Contraction) -> Option<Tiled> {
-        let ([mut left, mut right], operands) = (nest.factors()?, &self.kernel.operands);
-        if left.node != shape.left {
-            std::mem::swap(&mut left, &mut right);
-        }
-        let (column, step) = (shape.column_loop(), shape.step_loop());
-        let is_float = matches!(nest.graph[left.node].ty, Ty::F32 | Ty::F64);
-        if !is_float || left.narrow != left.node || read(nest, &left).is_none() || shape.n.len() > 1
+        let ([left, right], operands) = (
+            [shape.left, shape.right].map(|factor| nest.operand(factor)),
+            &self.kernel.operands,
+        );
+        let (column, step, ty) = (shape.column_loop(), shape.step_loop(), shape.combiner.ty);
+        let is_plain = matches!(ty, Ty::F32 | Ty::F64 | Ty::I32 | Ty::I64)
+            && [&left, &right].iter().all(|factor| {
+                nest.graph[factor.node].ty == ty
+                    && factor.loops.iter().any(|&level| nest.reduces(level))
+            });
+        if !is_plain || left.narrow != left.node || read(nest, &left).is_none() || shape.n.len() > 1
         {
             return None;
         }

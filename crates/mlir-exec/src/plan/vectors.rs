@@ -146,7 +146,7 @@ impl Planner<'_> {
             .map(|access| self.kernel.element_bytes(access.buffer))
             .sum();
         (self.target.level3_bytes).map_or(false.into(), |cache| {
-            !(self.total(nest, nest.loops()) * bytes).gt(cache / 2)
+            !(self.total(nest, nest.loops()) * bytes).gt(cache)
         })
     }
 
@@ -190,9 +190,12 @@ impl Planner<'_> {
                 widest = widest.max(node.ty.computed_as().bytes());
             }
         }
-        // Several registers hide the latency of a carried value, if they all fit.
+        // Several registers hide the latency of a carried value or of a function, if they all fit.
         let unroll = match carried {
-            _ if heavy > 2 || nodes.len() > 150 => 1,
+            _ if !self.target.has_masks && nodes.iter().any(|&id| nest.graph.is_gather(id)) => 1,
+            _ if heavy > 6 || nodes.len() > 150 => 1,
+            0 if heavy == 1 && nodes.len() <= 16 && !self.target.has_masks => 4,
+            1.. if heavy > 2 => 1,
             1.. if heavy == 0 && carried * 10 <= self.target.registers => 4,
             _ if carried * 4 <= self.target.registers => 2,
             _ => 1,

@@ -105,6 +105,11 @@ impl Target {
         self.is_x86() && (self.permutes_lanes || self.vector_bytes == 16)
     }
 
+    /// Whether vectors of 64-bit integers convert to and from floats.
+    pub fn converts_long_lanes(&self) -> bool {
+        !self.is_x86() || self.has("avx512dq")
+    }
+
     /// This target without the features whose names start with one of `prefixes`. LLVM also drops
     /// every feature that builds on those.
     fn without(&self, prefixes: &[&str]) -> Self {

@@ -14,9 +14,9 @@ pub(super) mod tiled;
 use mlir_runtime::abi::{Loop, Patch, Product, Tile, names};
 
 use super::emit::Value;
-use super::vectorize::{Frame, Span};
+use super::vectorize::{Datum, Frame, Span};
 use super::{Codegen, Pieces, Sizes};
-use crate::model::{Access, Inputs, Kernel, Kind, Ty};
+use crate::model::{Access, Inputs, Kernel, Kind, NodeId, Ty};
 use crate::plan::{Blocked, Formula};
 
 /// The packers of the left and the right factor, the finish, and the tile of each width.
@@ -228,4 +228,21 @@ fn enter<'e>(
 fn sum_offset<'e>(blocked: &Blocked, row: Value<'e>, part: i64) -> Value<'e> {
     (row * i64::from(blocked.shape.combiner.ty.parts()) + part)
         * i64::from(blocked.lanes * blocked.vectors)
+}
+
+/// `sum` after one step with these `factors`.
+fn accumulate<'e>(
+    mut frame: Frame<'e>,
+    factors: [(NodeId, Datum<'e>); 2],
+    sum: Datum<'e>,
+) -> Datum<'e> {
+    let nest = frame.nest;
+    let (output, accumulator) = nest
+        .accumulators()
+        .next()
+        .expect("a contraction accumulates");
+    for (id, value) in factors.into_iter().chain([(accumulator.current, sum)]) {
+        frame.bind(id, value);
+    }
+    frame.get(output.value)
 }

@@ -2,7 +2,7 @@
 
 use mlir_runtime::abi::{TILE_ROWS, Tile};
 
-use super::{pairs, sum_offset};
+use super::{accumulate, pairs, sum_offset};
 use crate::codegen::emit::Value;
 use crate::codegen::vectorize::{Datum, Frame, Lanes, PREFETCH_BYTES, load, store};
 use crate::model::Ty;
@@ -25,11 +25,6 @@ fn step<'e>(
     rights: &[Datum<'e>],
 ) -> Vec<Value<'e>> {
     let shape = &blocked.shape;
-    let (output, accumulator) = frame
-        .nest
-        .accumulators()
-        .next()
-        .expect("a contraction accumulates");
     let mut sums = Datum::unflatten(
         &vec![shape.combiner.ty; TILE_ROWS as usize * rights.len()],
         sums,
@@ -40,11 +35,8 @@ fn step<'e>(
                 *sum = sum.map(|sum| sum + pairs::multiply(left.real(), right.real()));
                 continue;
             }
-            let mut frame = frame.with_lanes(Lanes::all(blocked.lanes));
-            frame.bind(shape.left, left);
-            frame.bind(shape.right, right);
-            frame.bind(accumulator.current, *sum);
-            *sum = frame.get(output.value);
+            let frame = frame.with_lanes(Lanes::all(blocked.lanes));
+            *sum = accumulate(frame, [(shape.left, left), (shape.right, right)], *sum);
         }
     }
     Datum::flatten(&sums, blocked.lanes)

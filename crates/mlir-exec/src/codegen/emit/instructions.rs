@@ -154,7 +154,7 @@ impl<'e> Value<'e> {
         (self.emitter).define(ty, lanes, format_args!("{instruction} {from} to {to}"))
     }
 
-    pub(super) fn frozen(self) -> Self {
+    pub fn frozen(self) -> Self {
         (self.emitter).define(self.ty, self.lanes, format_args!("freeze {}", self.typed()))
     }
 

@@ -29,6 +29,11 @@ impl<'e> Value<'e> {
                 format_args!("load {result}, ptr {self}, align {alignment}"),
             );
         };
+        if !self.is_scalar() && mask.known().is_none() && !emitter.has_masks {
+            // LLVM would branch for each lane.
+            let zero = emitter.record(&[emitter.int(0)]);
+            return mask.select(self, zero).load(ty, lanes, None);
+        }
         let kind = if self.is_scalar() { "load" } else { "gather" };
         let (pointer, rest) = (
             self.type_text(),

@@ -67,6 +67,8 @@ pub(super) struct Emitter {
     /// How deep the loops nest that were written since the loop around them began.
     height: Cell<u32>,
     can_fail: Cell<bool>,
+    /// Whether the processor has mask registers.
+    has_masks: bool,
 }
 
 fn type_text(ty: Ty, lanes: u32) -> String {
@@ -97,7 +99,7 @@ fn typed(values: &[Value<'_>]) -> String {
 
 impl Emitter {
     /// Begins the function `name`.
-    pub fn new(name: &str, is_bounded: bool) -> Self {
+    pub fn new(name: &str, is_bounded: bool, has_masks: bool) -> Self {
         Self {
             name: name.to_owned(),
             types: RefCell::default(),
@@ -108,6 +110,7 @@ impl Emitter {
             is_bounded: is_bounded.into(),
             height: Cell::new(0),
             can_fail: Cell::new(false),
+            has_masks,
         }
     }
 

@@ -170,6 +170,15 @@ impl<'e> Value<'e> {
         }
     }
 
+    /// The lanes of all the `parts`, whose number is a power of two.
+    pub fn joined(mut parts: Vec<Self>) -> Self {
+        while parts.len() > 1 {
+            let join = |pair: &[Self]| pair[0].shuffle(pair[1], 0..2 * pair[0].lanes);
+            parts = parts.chunks(2).map(join).collect();
+        }
+        parts[0]
+    }
+
     /// Combines the two halves with `pick` until `lanes` are left.
     pub fn halved_to(mut self, lanes: u32, pick: &dyn Fn(Self, Self) -> Self) -> Self {
         while self.lanes > lanes {

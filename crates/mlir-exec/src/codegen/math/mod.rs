@@ -53,7 +53,7 @@ fn polynomial<'e>(x: Value<'e>, coefficients: &[f64]) -> Value<'e> {
         let highest = x.same(*terms.next().expect("a polynomial has terms"));
         terms.fold(highest, |sum, &term| sum.mul_add(x, term))
     };
-    if coefficients.len() < 14 {
+    if coefficients.len() < 7 {
         return horner(x, &mut coefficients.iter().rev());
     }
     // Two chains hide each other's latency.
@@ -77,9 +77,10 @@ impl Math<'_> {
         self.pick(23, 52)
     }
 
-    /// Adding this rounds a small number to an integer, which is left in the low bits.
+    /// Adding this rounds a small number to an integer, which is left in the low bits with
+    /// the biases of two exponents.
     fn rounder(self) -> f64 {
-        1.5 * (1_i64 << self.fraction_bits()) as f64
+        1.5 * (1_i64 << self.fraction_bits()) as f64 + self.pick(254.0, 2046.0)
     }
 
     /// The integer nearest `x * factor`, as a float and as an integer.
@@ -104,8 +105,12 @@ impl Math<'_> {
                 .emitter
                 .call("llvm.ldexp", &[x, n.resize(Ty::I32)], x.ty, x.lanes);
         }
-        let half = n >> 1;
-        x * self.two_to(half) * self.two_to(n - half)
+        // The sum undoes the last step of `nearest`, and the shifts drop its high bits.
+        let both = n + x.same(self.rounder()).bitcast(n.ty);
+        let half = both.binary(Opcode::ShrUI, 1);
+        let [a, b] =
+            [half, both - half].map(|biased| (biased << self.fraction_bits()).bitcast(x.ty));
+        x * a * b
     }
 
     /// `n` and `r` such that `x = n ln(2) + r`.
@@ -155,10 +160,18 @@ impl Math<'_> {
 
     fn tanh(self, x: Value<'_>) -> Value<'_> {
         let size = x.abs().min(self.pick(10.0, 20.0));
-        let (n, p) = self.exp_parts(size + size);
-        let power = self.two_to(n);
-        let grown = power.mul_add(p, power - 1.0);
-        (grown / (grown + 2.0)).copy_sign(x)
+        // With `e^(2 size) = 2^n (1 + 2p)`. Where the error of `LN_2` adds up, the result is flat.
+        let (whole, n) = self.nearest(size, 2.0 * LOG2_E);
+        let r = whole.mul_add(-LN_2 / 2.0, size);
+        let table = self.pick(tables::EXPM1_32, tables::EXP_64).iter().zip(1..);
+        let table: Vec<_> = table
+            .map(|(term, power)| term * 2_f64.powi(power))
+            .collect();
+        let (p, power) = (polynomial(r, &table).mul_add(r * r, r), self.two_to(n));
+        let grown = power.mul_add(p, power.mul_add(0.5, -0.5));
+        let bits = x.ty.as_bits();
+        let sign = x.bitcast(bits) ^ x.abs().bitcast(bits);
+        ((grown / (grown + 1.0)).bitcast(bits) | sign).bitcast(x.ty)
     }
 
     /// `e` and `f` such that a positive, finite `x` is `2^e (1 + f)`, with `1 + f` within √2 of one.
@@ -307,14 +320,7 @@ pub(super) fn extremum<'e>(
             emitter.call(&intrinsic, &operands, a.ty, register),
         )
     };
-    let mut parts: Vec<_> = (0..lanes).step_by(register as usize).map(one).collect();
-    while parts.len() > 1 {
-        parts = parts
-            .chunks(2)
-            .map(|pair| pair[0].shuffle(pair[1], 0..2 * pair[0].lanes))
-            .collect();
-    }
-    parts[0]
+    Value::joined((0..lanes).step_by(register as usize).map(one).collect())
 }
 
 /// Computes an operation one lane at a time, as the stock lowering would.

@@ -137,7 +137,8 @@ fn store_or_stream<'e>(
         let fills_lines = mask.is_none() && i64::from(count) * ty.bytes() % 64 == 0;
         match streamed.filter(|_| fills_lines) {
             Some(streamed) => base.emitter.branch(
-                streamed & (address.as_integer() & 63).eq(0),
+                // One test serves for both, since no address is zero.
+                (address.as_integer() & streamed.select(start.same(63), -1)).eq(0),
                 || address.stream(all),
                 || address.store(all, None),
             ),

@@ -2,7 +2,13 @@
 
 use super::{Datum, Frame, Lanes, round};
 use crate::codegen::emit::Value;
-use crate::model::{Block, Kind, NodeId, Ty};
+use crate::model::{Block, Kind, NodeId, Operation, Ty};
+
+/// A side of a branch with at most this many operations costs less than a misprediction.
+const MOST_UNBRANCHED: usize = 16;
+/// A scalar loop with at most this many operations is unrolled, this many times.
+const TINY_OPERATIONS: usize = 8;
+const TINY_UNROLL: i64 = 4;
 
 impl<'e> Frame<'e> {
     /// Runs `nodes` in order.
@@ -86,16 +92,24 @@ impl<'e> Frame<'e> {
         });
     }
 
-    fn types(&self, ids: &[NodeId]) -> Vec<Ty> {
+    pub(super) fn zeros(&self, types: &[Ty], lanes: u32) -> Vec<Value<'e>> {
+        let zero = |ty: &Ty| self.codegen.emitter.zero(ty.computed_as()).splat(lanes);
+        (types
+            .iter()
+            .flat_map(|ty| vec![zero(ty); ty.parts() as usize]))
+        .collect()
+    }
+
+    pub(super) fn types(&self, ids: &[NodeId]) -> Vec<Ty> {
         ids.iter().map(|&id| self.nest.graph[id].ty).collect()
     }
 
-    fn flat(&mut self, ids: &[NodeId]) -> Vec<Value<'e>> {
+    pub(super) fn flat(&mut self, ids: &[NodeId]) -> Vec<Value<'e>> {
         Datum::flatten(&self.get_all(ids), self.lanes.count)
     }
 
     /// A frame inside `block`, after its nodes have run with `arguments`.
-    fn enter(&self, block: &Block, arguments: &[Datum<'e>], lanes: Lanes<'e>) -> Self {
+    pub(super) fn enter(&self, block: &Block, arguments: &[Datum<'e>], lanes: Lanes<'e>) -> Self {
         let mut frame = self.with_lanes(lanes);
         block
             .parameters
@@ -104,6 +118,16 @@ impl<'e> Frame<'e> {
             .for_each(|(&parameter, &value)| frame.bind(parameter, value));
         frame.run(&block.nodes);
         frame
+    }
+
+    /// Whether a scalar loop would spend much of its time in going round.
+    fn is_tiny(&self, body: &Block) -> bool {
+        let graph = &self.nest.graph;
+        let is_flat = body
+            .nodes
+            .iter()
+            .all(|&id| graph[id].kind.blocks().is_empty());
+        is_flat && graph.runs_along_array(body) && body.nodes.len() <= TINY_OPERATIONS
     }
 
     fn run_for(&mut self, id: NodeId, operands: &[NodeId], body: &Block) -> Vec<Datum<'e>> {
@@ -119,12 +143,19 @@ impl<'e> Frame<'e> {
             self.enter(body, &arguments, lanes).flat(&body.yields)
         };
         let Some(&(_, width)) = self.inner.iter().find(|inner| inner.0 == id) else {
-            let first = Datum::flatten(initial, self.lanes.count);
-            let last =
-                (self.codegen.emitter).fold((start, end), step, &first, |counter, carried| {
-                    step_once(Datum::Real(counter), self.lanes, carried)
+            let (emitter, mut start) = (self.codegen.emitter, start);
+            let mut carried = Datum::flatten(initial, self.lanes.count);
+            let once =
+                |counter, carried: &[_]| step_once(Datum::Real(counter), self.lanes, carried);
+            if self.lanes.count == 1 && step.known() == Some(1) && self.is_tiny(body) {
+                let split = end - (end.max(start) - start & (TINY_UNROLL - 1));
+                carried = emitter.fold((start, split), TINY_UNROLL, &carried, |first, carried| {
+                    (0..TINY_UNROLL)
+                        .fold(carried.to_vec(), |carried, at| once(first + at, &carried))
                 });
-            return Datum::unflatten(&types, &last);
+                start = split;
+            }
+            return Datum::unflatten(&types, &emitter.fold((start, end), step, &carried, once));
         };
         let combiners = self.nest.graph.carried_combiners(body);
         let combiners = combiners.expect("only a reorderable loop is vectorized");
@@ -196,45 +227,19 @@ impl<'e> Frame<'e> {
         Datum::unflatten(&types[1..], &last[1..])
     }
 
-    /// Runs until the last lane is done, keeping each lane's results from when it finished.
-    fn run_while(&mut self, operands: &[NodeId], before: &Block, after: &Block) -> Vec<Datum<'e>> {
-        let emitter = self.codegen.emitter;
-        let count = self.lanes.count;
-        let (carried_types, result_types) = (self.types(operands), self.types(&after.parameters));
-        let parts = result_types
-            .iter()
-            .flat_map(|ty| (0..ty.parts()).map(|_| emitter.zero(ty.computed_as()).splat(count)));
-        let unset: Vec<_> = parts.collect();
-        let everyone = self
-            .lanes
-            .mask
-            .unwrap_or(emitter.int_of(Ty::BOOL, 1).splat(count));
-        let masked = |mask: Value<'e>| Lanes {
-            count,
-            mask: (count > 1).then_some(mask),
+    /// Whether running `block` in lanes that do not take it is harmless, and cheaper than a branch.
+    fn is_cheap(&self, block: &Block) -> bool {
+        let is_light = |&id: &NodeId| match &self.nest.graph[id].kind {
+            Kind::Apply(Operation { opcode, .. }, _) => !opcode.may_trap() && !opcode.is_costly(),
+            Kind::Read(_) => false,
+            kind => kind.is_expression(),
         };
-        // The state is the active lanes, the results so far, and the loop's own values.
-        let own = 1 + unset.len();
-        let first = [vec![everyone], unset, self.flat(operands)].concat();
-        let test = |state: &[Value<'e>]| {
-            let lanes = masked(state[0]);
-            let arguments = Datum::unflatten(&carried_types, &state[own..]);
-            let yielded = self.enter(before, &arguments, lanes).flat(&before.yields);
-            let active = state[0].select(yielded[0], 0);
-            let results = lanes.merge(&yielded[1..], &state[1..own]);
-            (
-                active.any(),
-                [&[active], &results[..], &yielded[1..]].concat(),
-            )
-        };
-        let last = emitter.repeat(&first, test, |state| {
-            let arguments = Datum::unflatten(&result_types, &state[own..]);
-            let next = self
-                .enter(after, &arguments, masked(state[0]))
-                .flat(&after.yields);
-            [&state[..own], &next[..]].concat()
-        });
-        Datum::unflatten(&result_types, &last[1..own])
+        let mut new = self
+            .nest
+            .graph
+            .needed(block.nodes.iter().chain(&block.yields).copied());
+        new.retain(|&id| self.values[id].is_none());
+        new.len() <= MOST_UNBRANCHED && new.iter().all(is_light)
     }
 
     fn run_if(&mut self, condition: NodeId, then: &Block, otherwise: &Block) -> Vec<Datum<'e>> {
@@ -252,13 +257,13 @@ impl<'e> Frame<'e> {
             // A side runs only if some lane takes it, which makes its uniform loads safe.
             let masked = |block: &Block, taken| {
                 let lanes = self.lanes.and(taken);
-                let parts = types.iter().flat_map(|ty| {
-                    (0..ty.parts()).map(|_| emitter.zero(ty.computed_as()).splat(lanes.count))
-                });
+                if self.is_cheap(block) {
+                    return side(block, lanes);
+                }
                 emitter.choose(
                     lanes.mask.expect("it was just masked").any(),
                     || side(block, lanes),
-                    || parts.collect(),
+                    || self.zeros(&types, lanes.count),
                 )
             };
             let (taken, not_taken) = (masked(then, condition), masked(otherwise, !condition));

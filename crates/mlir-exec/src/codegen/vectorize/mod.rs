@@ -11,6 +11,7 @@ mod division;
 mod lanes;
 mod operations;
 mod repeated;
+mod while_loop;
 
 use std::rc::Rc;
 

@@ -72,6 +72,23 @@ fn convert<'e>(opcode: Opcode, value: Value<'e>, from: Ty, to: Ty) -> Value<'e> 
     }
 }
 
+/// Converts between floats and 64-bit integers, in vectors where every lane fits 32 bits.
+fn convert_by_32_bits(opcode: Opcode, value: Value<'_>, to: Ty) -> Value<'_> {
+    const LIMIT: i64 = 1 << 31;
+    // Inactive lanes may hold poison.
+    let value = value.frozen();
+    let (fits, narrow) = match opcode {
+        Opcode::FPToSI => (value.abs().lt(LIMIT as f64), value.cast(opcode, Ty::I32)),
+        _ => (((value + LIMIT) & -2 * LIMIT).eq(0), value.resize(Ty::I32)),
+    };
+    let widen = if to.is_int() { Opcode::ExtSI } else { opcode };
+    value.emitter.choose(
+        (!fits).any(),
+        || vec![value.cast(opcode, to)],
+        || vec![narrow.cast(widen, to)],
+    )[0]
+}
+
 impl<'e> Frame<'e> {
     /// A sum or difference as a fused multiply-add, if an operand is a product used only here.
     ///
@@ -190,6 +207,13 @@ impl<'e> Frame<'e> {
             Opcode::IsInf => x.abs().eq(f64::INFINITY),
             Opcode::IsFinite => x.abs().lt(f64::INFINITY),
             Opcode::FPowI => math::integer_power(x, operands[1]),
+            Opcode::FPToSI | Opcode::SIToFP
+                if x.lanes > 2
+                    && [from, to].contains(&Ty::I64)
+                    && !target.converts_long_lanes() =>
+            {
+                convert_by_32_bits(opcode, x, to.computed_as())
+            }
             _ if opcode.is_cast() => convert(opcode, x, from, to),
             _ if opcode.may_trap() => self.divide(operation, x, operands[1]),
             _ if opcode.is_costly() => (!self.codegen.kernel.strict)

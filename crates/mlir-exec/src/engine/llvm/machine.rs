@@ -42,8 +42,11 @@ impl Effort {
     fn code_generation(self) -> LLVMCodeGenOptLevel {
         match self {
             Self::Level(0) | Self::LongLaunches => LLVMCodeGenOptLevel::LLVMCodeGenLevelNone,
-            Self::Level(1) | Self::Launches => LLVMCodeGenOptLevel::LLVMCodeGenLevelLess,
-            Self::Level(2) | Self::Kernel => LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault,
+            // The next level only adds a second scheduler, which gains nothing on vector loops.
+            Self::Level(1) | Self::Launches | Self::Kernel => {
+                LLVMCodeGenOptLevel::LLVMCodeGenLevelLess
+            }
+            Self::Level(2) => LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault,
             Self::Level(_) => LLVMCodeGenOptLevel::LLVMCodeGenLevelAggressive,
         }
     }

@@ -89,8 +89,13 @@ fn surplus(root: Op<'_>, kept: &HashSet<Op<'_>>) -> Vec<OpId> {
 }
 
 pub(super) fn remove_unused(ctx: &mut Context, root: OpId) -> Result<()> {
-    let root = ctx.op(root)?;
-    let kept = needed(root, root.descendants().filter(|&op| has_effect(op)));
+    keep_only(ctx, root, root)
+}
+
+/// Erases what the effects in `inner` do not need of `root`.
+pub(super) fn keep_only(ctx: &mut Context, root: OpId, inner: OpId) -> Result<()> {
+    let (root, inner) = (ctx.op(root)?, ctx.op(inner)?);
+    let kept = needed(root, inner.descendants().filter(|&op| has_effect(op)));
     let surplus = surplus(root, &kept);
     erase_all(ctx, &surplus)
 }

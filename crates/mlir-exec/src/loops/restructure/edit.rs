@@ -195,9 +195,9 @@ pub(super) fn to_parallel(emit: &mut Emitter<'_>, id: OpId) -> Result<OpId> {
 }
 
 /// Makes each iteration of the loop `id` a task for the threads.
-pub(super) fn to_tasks(emit: &mut Emitter<'_>, id: OpId) -> Result<()> {
+pub(super) fn to_tasks(emit: &mut Emitter<'_>, id: OpId) -> Result<OpId> {
     let parallel = to_parallel(emit, id)?;
-    mark(emit.ctx, parallel, LEFT_PLAIN)
+    mark(emit.ctx, parallel, LEFT_PLAIN).map(|()| parallel)
 }
 
 /// Independent loops over the indices of an array with these `sizes`, after those in `at`.

@@ -77,7 +77,7 @@ impl Diagonal {
             rows.restrict(emit, self.rows_that_reach(rows, [start, bounds[1].into()]))
         })?;
         distribute::remove_unused(emit.ctx, rows.id)?;
-        edit::to_tasks(emit, strips)
+        edit::to_tasks(emit, strips).map(drop)
     }
 
     /// Runs the loop `rows` in blocks, and cuts from the sum's loop `steps` the part that all the rows of a block have.

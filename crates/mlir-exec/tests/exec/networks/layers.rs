@@ -104,7 +104,7 @@ impl Network {
             } else {
                 layer
             };
-            made.extend(layer(self, &made[from], &made));
+            made.extend(self.perhaps_subtracting(|net| layer(net, &made[from], &made)));
         }
         let extra = self
             .rng

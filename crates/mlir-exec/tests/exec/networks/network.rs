@@ -79,6 +79,18 @@ impl Network {
         }
     }
 
+    /// Runs `layer`, and now and then makes its products subtract their terms.
+    pub fn perhaps_subtracting<T>(&mut self, layer: impl FnOnce(&mut Self) -> T) -> T {
+        let start = self.body.len();
+        let (result, mut text) = (layer(self), self.body.split_off(start));
+        if self.rng.u8(..5) == 0 && !text.contains("rsqrt") {
+            text = text.replace("addf %x2, %p", "subf %x2, %p");
+            text = text.replace("addi %x2, %p", "subi %x2, %p");
+        }
+        self.body += &text;
+        result
+    }
+
     pub fn finish(&self, results: &[Tensor]) -> String {
         let (names, types) = (
             list(results.iter().map(|result| &result.name)),

@@ -465,3 +465,99 @@ fn pixels_with_few_channels_are_upsampled() {
         }
     }
 }
+
+#[test]
+fn the_columns_outside_a_block_of_pivots_form_a_product() {
+    let update = |there: &str, combine: &str| {
+        format!(
+            "{there}
+             %onward = memref.load %a[%k, %j] : !m
+             %old = memref.load %a[%i, %j] : !m
+             %term = arith.muli %there, %onward : i64
+             %new = arith.{combine} %old, %term : i64
+             memref.store %new, %a[%i, %j] : !m"
+        )
+    };
+    let there = "%there = memref.load %a[%i, %k] : !m";
+    let factorize = format!(
+        "scf.for %k = %c0 to %n step %c1 {{
+           %next = arith.addi %k, %c1 : index
+           scf.for %i = %next to %n step %c1 {{
+             %pivot = memref.load %a[%k, %k] : !m
+             %below = memref.load %a[%i, %k] : !m
+             %there = arith.xori %below, %pivot : i64
+             memref.store %there, %a[%i, %k] : !m
+             scf.for %j = %next to %n step %c1 {{ {} }}
+           }}
+         }}",
+        update("", "subi")
+    );
+    // The pivot column changes halfway along each row.
+    let relax = format!(
+        "scf.for %k = %c0 to %n step %c1 {{ scf.for %i = %c0 to %n step %c1 {{
+           scf.for %j = %c0 to %n step %c1 {{ {} }}
+         }} }}",
+        update(there, "xori")
+    );
+    for body in [factorize, relax] {
+        check_sizes(Compiler::new(), &body, "contraction", &[1, 16, 17, 49, 130]);
+    }
+}
+
+#[test]
+fn while_loops_end_in_each_lane_at_its_own_time() {
+    for counter in ["i32", "index"] {
+        let cast = if counter == "i32" {
+            "extsi"
+        } else {
+            "index_cast"
+        };
+        let body = format!(
+            "%none = arith.constant 0 : {counter}
+             %once = arith.constant 1 : {counter}
+             scf.forall (%i, %j) in (%n, %n) {{
+               %first = memref.load %a[%i, %j] : !m
+               %last:2 = scf.while (%x = %first, %count = %none) : (i64, {counter}) -> (i64, {counter}) {{
+                 %more = arith.cmpi sgt, %x, %zero : i64
+                 scf.condition(%more) %x, %count : i64, {counter}
+               }} do {{
+               ^bb0(%x: i64, %count: {counter}):
+                 %own = memref.load %v[%j] : !v
+                 %odd = arith.andi %own, %one : i64
+                 %step = arith.addi %odd, %one : i64
+                 %less = arith.subi %x, %step : i64
+                 %more = arith.addi %count, %once : {counter}
+                 scf.yield %less, %more : i64, {counter}
+               }}
+               %steps = arith.{cast} %last#1 : {counter} to i64
+               %both = arith.xori %steps, %last#0 : i64
+               memref.store %both, %b[%i, %j] : !m
+             }}"
+        );
+        for bits in VECTOR_BITS {
+            check_with(Compiler::new().max_vector_bits(bits), &body, "vectorized");
+        }
+    }
+}
+
+#[test]
+fn integers_on_both_sides_of_32_bits_convert_to_floats_and_back() {
+    for (float, bits) in [("f32", 256), ("f64", 256), ("f32", 128)] {
+        let body = format!(
+            "%edge = arith.constant 2147483640 : i64
+             scf.forall (%i, %j) in (%n, %n) {{
+               %x = memref.load %a[%i, %j] : !m
+               %row = memref.load %v[%i] : !v
+               %raised = arith.minsi %row, %one : i64
+               %base = arith.muli %raised, %edge : i64
+               %near = arith.addi %base, %x : i64
+               %real = arith.sitofp %near : i64 to {float}
+               %half = arith.constant 0.5 : {float}
+               %between = arith.addf %real, %half : {float}
+               %back = arith.fptosi %between : {float} to i64
+               memref.store %back, %b[%i, %j] : !m
+             }}"
+        );
+        check_with(Compiler::new().max_vector_bits(bits), &body, "vectorized");
+    }
+}

@@ -2,10 +2,12 @@
 
 use super::Product;
 use super::panels::{LINE_BYTES, Next, Panel};
-use crate::codegen::contraction::bytes;
+use crate::codegen::contraction::{accumulate, bytes};
 use crate::codegen::emit::Value;
 use crate::codegen::vectorize::{Datum, Frame, Lanes, load};
 use crate::model::{Opcode, Operand, Ty};
+
+const STEPS_AHEAD: i64 = 16;
 
 /// From the number of a step, its offset in the left factor and the sums, to the next sums.
 type Step<'a, 'e> = dyn Fn([Value<'e>; 2], &[Value<'e>]) -> Vec<Value<'e>> + 'a;
@@ -45,6 +47,14 @@ impl<'e> Product<'_, 'e> {
             .iter()
             .map(|&row| row.known().is_none().then(|| start(row))))
         .collect();
+        let stride = |level| frame.stride(self.access(&plan.left), level);
+        // Each step of a transposed left factor is in another cache line.
+        let ahead = match (plan.rows.last(), &plan.steps[..]) {
+            (Some(&row), &[step]) if stride(row).known() == Some(1) => {
+                Some(stride(step) * STEPS_AHEAD + (plan.tile.rows - 1))
+            }
+            _ => None,
+        };
         self.fold_and_fetch(
             frame,
             panel.next,
@@ -75,6 +85,9 @@ impl<'e> Product<'_, 'e> {
                     Vec::from_iter((0..plan.tile.vectors).map(right)),
                     corner.offset(element, offset),
                 );
+                if let Some(ahead) = ahead {
+                    here.offset(element, ahead).prefetch();
+                }
                 let mut next = Vec::new();
                 for ((&row, start), sums) in rows.iter().zip(&starts).zip(sums.chunks(rights.len()))
                 {
@@ -95,8 +108,12 @@ impl<'e> Product<'_, 'e> {
                             ],
                             frame.codegen.target,
                         ),
-                        () if ty.is_int() => sum + left * right,
-                        () => left.mul_add(right, sum),
+                        () => {
+                            let lanes = Lanes::all(lanes);
+                            let factors = [(plan.left.node, left), (plan.right.node, right)];
+                            let factors = factors.map(|(id, factor)| (id, Datum::Real(factor)));
+                            accumulate(frame.with_lanes(lanes), factors, Datum::Real(sum)).real()
+                        }
                     }));
                 }
                 next
