@@ -30,6 +30,14 @@ pub const CHECKS: &[Check] = &[
         run: optimizer,
     },
     Check {
+        name: "graphs",
+        run: graphs,
+    },
+    Check {
+        name: "loops",
+        run: loops,
+    },
+    Check {
         name: "interpreter",
         run: interpreter,
     },
@@ -87,6 +95,21 @@ fn optimizer(soak: &Soak) -> Result<()> {
     soak.run(math.env("MLIR_EXEC_SAMPLES", "3000000"))?;
     let mut programs = soak.some_tests("exec", "random_programs")?;
     soak.run(programs.env("MLIR_EXEC_SEEDS", "0..4000"))
+}
+
+fn graphs(soak: &Soak) -> Result<()> {
+    let mut graphs = soak.some_tests("exec", "random_graphs")?;
+    soak.run(graphs.env("MLIR_JUDGE_SEEDS", "0..1000"))
+}
+
+fn loops(soak: &Soak) -> Result<()> {
+    for test in ["random_nests", "reckless_programs"] {
+        soak.run(
+            soak.some_tests("exec", test)?
+                .env("MLIR_EXEC_SEEDS", "0..1000"),
+        )?;
+    }
+    Ok(())
 }
 
 fn interpreter(soak: &Soak) -> Result<()> {

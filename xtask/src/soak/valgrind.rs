@@ -1,10 +1,10 @@
 //! The test suites under valgrind. It hides AVX-512, so kernels are compiled for AVX2.
 
-use std::collections::BTreeMap;
-use std::fs;
+use std::num::NonZero;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 
@@ -14,10 +14,15 @@ use crate::{python, workspace};
 
 /// Enough that mlir-core seldom switches to a new stack, which is slow under valgrind.
 const STACK_BYTES: &str = "67108864";
-/// The module of mlir-exec's tests that compiles huge programs, to see that the cost is bounded.
-const COMPILE_TIME_TESTS: &str = "large";
-/// These check the sign of a zero. Valgrind 3.19 makes `fnmadd(1, 1, 1)` -0, and a processor +0.
-const ACCURACY_TESTS: &str = "optimizer::math";
+/// The tests that are left out.
+const SKIPPED: [&str; 2] = [
+    // These compile huge programs, to see that the cost is bounded.
+    "large::",
+    // These check the sign of a zero. Valgrind 3.19 makes `fnmadd(1, 1, 1)` -0, and a processor +0.
+    "optimizer::math::",
+];
+/// Valgrind runs one thread at a time, and each process takes half a minute to translate LLVM.
+const MOST_PROCESSES: usize = 4;
 
 fn under_valgrind(options: &str, command: &Command) -> Result<Command> {
     require("valgrind", "valgrind")?;
@@ -47,37 +52,37 @@ fn stripped(soak: &Soak, binary: &Path) -> Result<PathBuf> {
     strip.run().map(|()| copy)
 }
 
-/// The tests of `listed`, which is what `--list` prints, by the module that holds them.
-fn by_module(listed: &str) -> BTreeMap<&str, Vec<&str>> {
-    let mut modules = BTreeMap::<_, Vec<_>>::new();
-    for test in listed
-        .lines()
-        .filter_map(|line| line.strip_suffix(": test"))
-    {
-        let module = test.rsplit_once("::").map_or("", |(module, _)| module);
-        modules.entry(module).or_default().push(test);
-    }
-    modules
-}
-
 pub fn rust(soak: &Soak) -> Result<()> {
+    let processes = thread::available_parallelism()
+        .map_or(1, NonZero::get)
+        .min(MOST_PROCESSES);
     for name in ["core", "exec"] {
         let folder = soak.workspace.root.join(format!("crates/mlir-{name}"));
         let copy = stripped(soak, &soak.built.executable(name)?)?;
         let listed = soak.test(name)?.arg("--list").read()?;
-        let mut modules = by_module(&listed);
-        modules.remove(COMPILE_TIME_TESTS);
-        modules.remove(ACCURACY_TESTS);
-        ensure!(!modules.is_empty(), "mlir-{name} lists no tests");
-        // A whole suite would outlast the limit on one program.
-        for names in modules.values() {
-            let mut tests = workspace::command(&folder, &copy);
-            tests.arg("--exact").args(names);
-            tests.env("RUST_MIN_STACK", STACK_BYTES);
-            // The optimizer's own check is long already, and compiling is what valgrind slows most.
-            tests.env("MLIR_EXEC_SEEDS", "0..4");
-            soak.run(&under_valgrind("", &tests)?)?;
-        }
+        let tests: Vec<_> = (listed
+            .lines()
+            .filter_map(|line| line.strip_suffix(": test")))
+        .filter(|test| !SKIPPED.iter().any(|module| test.starts_with(module)))
+        .collect();
+        ensure!(tests.len() >= processes, "mlir-{name} lists too few tests");
+        let run = &|first: usize| {
+            let mut share = workspace::command(&folder, &copy);
+            share
+                .args(["--test-threads=1", "--exact"])
+                .args(tests[first..].iter().step_by(processes));
+            share.env("RUST_MIN_STACK", STACK_BYTES);
+            // The searches have checks of their own, and compiling is what valgrind slows most.
+            share.envs([("MLIR_EXEC_SEEDS", "0..4"), ("MLIR_JUDGE_SEEDS", "0..4")]);
+            soak.run(&under_valgrind("", &share)?)
+        };
+        thread::scope(|scope| {
+            let shares: Vec<_> = (0..processes)
+                .map(|first| scope.spawn(move || run(first)))
+                .collect();
+            (shares.into_iter())
+                .try_for_each(|share| share.join().expect("running a program does not panic"))
+        })?;
     }
     Ok(())
 }
