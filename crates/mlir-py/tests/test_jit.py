@@ -200,9 +200,19 @@ def test_a_callbacks_booleans_may_be_any_byte():
 def test_a_float_parameter_takes_any_real_number_in_its_range(lib):
     for number in (2**70, fractions.Fraction(1, 4), np.longdouble(1.5), np.inf):
         assert lib.echo(True, 0, number, number)[2:] == (number, number)
-    for number in (1e39, 2**200, 10**400, np.longdouble("1e400")):
+    for number in (1e39, 2**200, 10**400):
         with pytest.raises(ValueError, match="does not fit"):
             lib.echo(True, 0, number, 0)
+
+
+def test_a_long_double_may_be_out_of_range(lib):
+    with pytest.raises(ValueError, match="does not fit"):
+        lib.echo(True, 0, np.longdouble("1e400"), 0)
+
+
+def test_numpy_scalars_are_numbers(lib):
+    for integer in (np.int8(-3), np.uint16(7), np.int64(100)):
+        assert lib.echo(True, integer, np.float32(0.25), 0)[1:3] == (integer, 0.25)
 
 
 @pytest.mark.parametrize("dtype", ["M8[ns]", "m8[ns]"])

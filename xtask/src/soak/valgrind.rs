@@ -99,7 +99,9 @@ pub fn python(soak: &Soak) -> Result<()> {
 
     let mut pytest = interpreter.module("pytest");
     // Dask's workers are other processes, and a damaged pickle never reaches native code.
-    pytest.args(["--quiet", "-k", "not dask and not test_damaged_state"]);
+    // Valgrind's long doubles have only 64 bits.
+    let chosen = "not dask and not test_damaged_state and not long_double";
+    pytest.args(["--quiet", "-k", chosen]);
     pytest.env("PYTHONMALLOC", "malloc");
     pytest.env("OPENBLAS_NUM_THREADS", "1");
     // CPython 3.11 makes the integer 0 look uninitialized.

@@ -425,6 +425,32 @@ fn a_masked_op_is_not_merged_with_an_unmasked_one() {
 }
 
 #[test]
+fn indices_are_reduced_under_a_mask() {
+    for (kind, expected) in [
+        ("add", 18),
+        ("mul", 216),
+        ("and", 6),
+        ("minsi", 6),
+        ("minui", 6),
+        ("maxsi", 6),
+    ] {
+        let source = format!(
+            "(%x: index, %n: index) -> index {{
+               %v = vector.broadcast %x : index to vector<8xindex>
+               %mask = vector.create_mask %n : vector<8xi1>
+               %some = vector.mask %mask {{ vector.reduction <{kind}>, %v, %x : vector<8xindex> into index }} : vector<8xi1> -> index
+               return %some : index
+             }}"
+        );
+        assert_eq!(
+            both::<usize>(&source, |f| f.call_as((6_usize, 2_usize))),
+            expected,
+            "{kind}"
+        );
+    }
+}
+
+#[test]
 fn a_masked_load_stays_ahead_of_a_store() {
     let vectors = "
         %k = vector.load %keys[%c0] : memref<64xi32>, vector<64xi32>

@@ -68,6 +68,8 @@ def decode(state: tuple[Any, ...]) -> Pickled:
 
 def _decode_parts(state: tuple[Any, ...]) -> Pickled:
     match state:
+        case (bool() | float(), *_):
+            pass  # These can equal a format's number.
         case (2, str(id_), bytes(saved), tuple(pairs), kernel):
             return Pickled(id_, saved, dict(pairs), kernel)
         case (1, bytes(checksum), bytes(header), bytes(source), tuple(values)):

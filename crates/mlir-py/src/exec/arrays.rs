@@ -39,7 +39,7 @@ impl<'py> Held<'py> {
     #[inline]
     pub fn new(value: &Bound<'py, PyAny>, ty: &ValueType) -> PyResult<Self> {
         if !ty.is_array() {
-            if let Ok(Some(scalar)) = number(value) {
+            if let Some(scalar) = number(value).ok().flatten().or_else(|| numpy_number(value)) {
                 return Ok(Self::Scalar(scalar));
             }
         } else if let Ok(array) = value.cast_exact::<PyUntypedArray>() {
@@ -128,6 +128,22 @@ pub fn number(value: &Bound<'_, PyAny>) -> PyResult<Option<Scalar>> {
     } else {
         return Ok(None);
     }))
+}
+
+/// The NumPy scalars that programs pass most often, without the way through Python.
+fn numpy_number(value: &Bound<'_, PyAny>) -> Option<Scalar> {
+    // SAFETY: the value is live, and NumPy's types last as long as the process.
+    let is_a = |kind| unsafe {
+        pyo3::ffi::PyObject_TypeCheck(value.as_ptr(), npyffi::get_type_object(value.py(), kind))
+            != 0
+    };
+    match () {
+        () if is_a(NpyTypes::PyFloatArrType_Type) => value.extract::<f64>().ok().map(Scalar::from),
+        () if is_a(NpyTypes::PyIntegerArrType_Type) => {
+            value.extract::<i64>().ok().map(Scalar::from)
+        }
+        () => None,
+    }
 }
 
 #[inline]

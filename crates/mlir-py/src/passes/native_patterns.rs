@@ -39,13 +39,15 @@ impl NativePatterns {
         let raw = module.read(py, |module| {
             module.verify()?;
             let is_plain = module.is_module() && !module.descendants().any(calls_function);
-            // SAFETY: the module verifies. Each call takes over what the one before has made.
+            // SAFETY: the module verifies. Each call moves out what the one before has made.
             Ok(is_plain.then(|| unsafe {
                 let copy = sys::mlirModuleFromOperation(sys::mlirOperationClone(module.as_raw()));
                 let patterns = sys::mlirPDLPatternModuleFromModule(copy);
                 let set = sys::mlirRewritePatternSetFromPDLPatternModule(patterns);
                 sys::mlirPDLPatternModuleDestroy(patterns);
-                sys::mlirFreezeRewritePattern(set)
+                let frozen = sys::mlirFreezeRewritePattern(set);
+                sys::mlirRewritePatternSetDestroy(set);
+                frozen
             }))
         })?;
         let context = module.owner(py)?.clone().unbind();

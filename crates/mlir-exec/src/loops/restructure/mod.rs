@@ -122,8 +122,10 @@ impl Restructurer<'_, '_> {
             return self.enter(id);
         };
         // Other iterations of a parallel loop may be using the same arrays, and the same threads.
-        let is_alone =
-            found.doubts.is_empty() && op.ancestors().all(|op| op.name() != "scf.parallel");
+        // One that a rewrite has made would also be cut again, without end.
+        let is_parallel =
+            |op: Op<'_>| op.name() == "scf.parallel" || op.attribute(INDEPENDENT).is_some();
+        let is_alone = found.doubts.is_empty() && !op.ancestors().any(is_parallel);
         if !found.carried.is_empty() {
             let rewrites = [
                 privatize::in_chunks,

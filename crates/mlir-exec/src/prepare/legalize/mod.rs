@@ -128,7 +128,7 @@ pub(super) fn before_lowering(module: &mut Module<'_>) -> Result<()> {
             "vector.fma" => vectors::fma,
             "vector.gather" => vectors::masked_gather,
             "vector.outerproduct" => vectors::outer_product,
-            "vector.reduction" | "vector.multi_reduction" => vectors::masked_extremum,
+            "vector.reduction" | "vector.multi_reduction" => vectors::masked_reduction,
             "vector.scan" => vectors::scan,
             "vector.load" | "vector.store" => vectors::to_transfer,
             "math.sincos" => floats::sine_and_cosine,

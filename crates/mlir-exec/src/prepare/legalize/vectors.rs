@@ -62,7 +62,8 @@ pub(super) fn tell_masked_apart(emit: &mut Emitter<'_>, op: &Subject) -> Result<
 }
 
 /// The lowering would put the least positive number, not an infinity, in the lanes that are masked off.
-pub(super) fn masked_extremum(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+/// It fails on indices.
+pub(super) fn masked_reduction(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let Some(region) = emit
         .ctx
         .op(op.id)?
@@ -72,13 +73,18 @@ pub(super) fn masked_extremum(emit: &mut Emitter<'_>, op: &Subject) -> Result<()
         return Ok(());
     };
     let region = Subject::of(region);
-    let neutral = match (
-        kind_is(emit, op, "maximumf")?,
-        kind_is(emit, op, "minimumf")?,
-    ) {
-        (true, _) => f64::NEG_INFINITY,
-        (_, true) => f64::INFINITY,
-        _ => return Ok(()),
+    let is_index = emit.element(op.operands[0])? == Type::index(emit.ctx);
+    let kind = emit.ctx.op(op.id)?.attribute("kind");
+    let is = |name: &str| kind == emit.attribute(&format!("#vector.kind<{name}>")).ok();
+    let neutral: Expr = match () {
+        () if is("maximumf") => f64::NEG_INFINITY.into(),
+        () if is("minimumf") => f64::INFINITY.into(),
+        () if !is_index => return Ok(()),
+        () if is("mul") => 1.into(),
+        () if is("and") || is("minui") => (-1).into(),
+        () if is("maxsi") => i64::MIN.into(),
+        () if is("minsi") => i64::MAX.into(),
+        () => 0.into(),
     };
     let lanes = emit.build(Expr::from(region.operands[0]).select(op.operands[0], neutral))?;
     let unmasked = emit

@@ -561,3 +561,26 @@ fn integers_on_both_sides_of_32_bits_convert_to_floats_and_back() {
         check_with(Compiler::new().max_vector_bits(bits), &body, "vectorized");
     }
 }
+
+#[test]
+fn a_histogram_with_a_sum_is_cut_once_if_it_is_no_kernel() {
+    let body = "%total = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %zero) -> i64 {
+          scf.for %j = %c0 to %n step %c1 {
+            %x = memref.load %a[%i, %j] : !m
+            %both = arith.addi %i, %j : index
+            %bin = arith.remui %both, %n : index
+            %old = memref.load %v[%bin] : !v
+            %new = arith.addi %old, %x : i64
+            memref.store %new, %v[%bin] : !v
+          }
+          %x = memref.load %a[%i, %i] : !m
+          %wide = arith.extsi %x : i64 to i128
+          %square = arith.muli %wide, %wide : i128
+          %real = arith.sitofp %square : i128 to f64
+          %term = arith.fptosi %real : f64 to i64
+          %next = arith.addi %sum, %term : i64
+          scf.yield %next : i64
+        }
+        memref.store %total, %b[%c0, %c0] : !m";
+    check(body, "copy of their own");
+}
