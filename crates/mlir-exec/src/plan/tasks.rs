@@ -192,13 +192,11 @@ impl Planner<'_> {
     }
 
     fn streamed(&self, nest: &Nest) -> Option<(Formula, Vec<BufferId>)> {
-        let cache = self.target.level3_bytes.filter(|_| !nest.is_reduction())?;
+        let least = (self.target.uncached_bytes()).filter(|_| !nest.is_reduction())?;
         let (kernel, iterations) = (self.kernel, self.total(nest, nest.loops()));
         let bytes =
             |buffer| kernel.elements(buffer).min(&iterations) * kernel.element_bytes(buffer);
-        // A cache keeps much of what is a little too large, and threads may have one each.
-        let is_large =
-            !Formula::sum(Inputs::of([nest]).buffers.into_iter().map(bytes)).lt(2 * cache);
+        let is_large = !Formula::sum(Inputs::of([nest]).buffers.into_iter().map(bytes)).lt(least);
         let (read, mut written) = (nest.buffers_read(), nest.buffers_written());
         written.retain(|&buffer| {
             !read

@@ -145,8 +145,8 @@ impl Planner<'_> {
         let bytes: i64 = (nest.streams())
             .map(|access| self.kernel.element_bytes(access.buffer))
             .sum();
-        (self.target.level3_bytes).map_or(false.into(), |cache| {
-            !(self.total(nest, nest.loops()) * bytes).gt(cache)
+        (self.target.uncached_bytes()).map_or(false.into(), |uncached| {
+            !(self.total(nest, nest.loops()) * bytes).gt(uncached / 2)
         })
     }
 

@@ -27,7 +27,7 @@ pub(crate) struct Target {
     /// The private cache that packed panels should fit in.
     pub level2_bytes: i64,
     /// The shared cache, if it is known and there are stores that bypass it.
-    pub level3_bytes: Option<i64>,
+    level3_bytes: Option<i64>,
 
     // The rest follows from the above.
     pub vector_bytes: u32,
@@ -122,6 +122,15 @@ impl Target {
         let features: Vec<_> = self.features.split(',').map(drop).collect();
         let names = [&*self.triple, &self.cpu, &features.join(",")];
         Self::new(names, self.level2_bytes, self.level3_bytes.unwrap_or(0))
+    }
+
+    /// From how many bytes on a loop does better to treat its data as outside the shared cache.
+    ///
+    /// A cache keeps much of what is a little too large. Giving that up pays sooner when each
+    /// vector fills a cache line, since a store around the cache is then never a partial one.
+    pub fn uncached_bytes(&self) -> Option<i64> {
+        let caches = if self.vector_bytes < 64 { 2 } else { 1 };
+        self.level3_bytes.map(|bytes| caches * bytes)
     }
 
     /// The instructions that make a `bf16` flush subnormal numbers, and LLVM uses them even to move one.
