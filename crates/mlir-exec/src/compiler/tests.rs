@@ -417,7 +417,7 @@ fn equal_layers_share_all_their_code_and_other_sizes_share_its_pieces() {
         );
         let planner =
             |kernel: &Kernel, target: &Target| (*planned.borrow_mut() += 1, plan(kernel, target)).1;
-        let pieces = with_job(&source, &Target::host(), &planner, |job| {
+        let pieces = with_job(&source, &AVX2.parse().unwrap(), &planner, |job| {
             job.compile().unwrap().pieces.len()
         });
         (planned.take(), pieces)

@@ -109,7 +109,7 @@ impl TileShape {
     /// The shape that takes the fewest cycles.
     pub fn choose(needs: &TileNeeds, target: &Target) -> Self {
         // Rows that may lie past the edge need a register each for their address.
-        let most_rows = needs.rows.map_or(8, |rows| rows.min(14));
+        let most_rows = needs.rows.map_or(8, |rows| rows.clamp(1, 14));
         let splits_bytes = needs.multiplies_bytes && target.byte_signs().is_none();
         let fits = |tile: &Self| {
             let factors = match tile.rows {

@@ -559,3 +559,26 @@ fn scalars_at_any_address_may_be_viewed_as_a_vector() {
         [a.slice(s![..8]), a.slice(s![1..])].map(|a| both::<i32>(source, |f| f.call_as((a,))));
     assert_eq!(sums, [28, 36]);
 }
+
+#[test]
+fn a_product_may_have_a_static_size_of_zero() {
+    for ty in ["f32", "i64"] {
+        for [m, n, k] in [[0, 40, 9], [40, 0, 9], [14, 2, 0]] {
+            let [a, b, c] = [[m, k], [k, n], [m, n]].map(|[r, c]| format!("memref<{r}x{c}x{ty}>"));
+            let source = format!(
+                "(%a: {a}, %b: {b}, %c: {c}) {{ linalg.matmul ins(%a, %b : {a}, {b}) outs(%c : {c})  return }}"
+            );
+            let ones = |shape| Array2::<i64>::ones(shape);
+            let floats = |shape| Array2::<f32>::ones(shape);
+            let is_unchanged = both(&source, |f| {
+                let (mut c, mut real) = (ones([m, n]), floats([m, n]));
+                match ty {
+                    "f32" => f.call((&floats([m, k]), &floats([k, n]), &mut real))?,
+                    _ => f.call((&ones([m, k]), &ones([k, n]), &mut c))?,
+                };
+                Ok(c == ones([m, n]) && real == floats([m, n]))
+            });
+            assert!(is_unchanged, "{source}");
+        }
+    }
+}

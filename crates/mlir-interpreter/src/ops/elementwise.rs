@@ -8,7 +8,7 @@ use crate::fault::{Result, same_sizes};
 use crate::machine::Machine;
 use crate::numbers::{Operation, POISON};
 use crate::value::{Array, sizes};
-use crate::{Reductions, Value};
+use crate::{Number, Reductions, Value};
 
 pub(crate) fn run<'c>(
     m: &mut Machine<'c>,
@@ -21,8 +21,11 @@ pub(crate) fn run<'c>(
         "constant" | "bool.constant" => {
             return Ok(vec![Value::from_attribute(m.ctx, attribute(op, "value")?)?]);
         }
-        // A memref must stay the same buffer.
-        "select" if matches!(result.ty().kind(m.ctx)?, TypeKind::MemRef { .. }) => {
+        // A memref must stay the same buffer, and a tensor that is not chosen may have other sizes.
+        "select"
+            if matches!(result.ty().kind(m.ctx)?, TypeKind::MemRef { .. })
+                || matches!(x, [Value::Scalar(Number::Integer(_)), Value::Array(_), _]) =>
+        {
             return Ok(vec![x[if x[0].integer()? != 0 { 1 } else { 2 }].clone()]);
         }
         "sizeof" => return Ok(vec![Value::index(64)]),

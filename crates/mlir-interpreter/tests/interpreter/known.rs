@@ -268,3 +268,12 @@ fn faults_are_reported_by_kind() {
         FaultKind::Assertion,
     );
 }
+
+#[test]
+fn one_condition_chooses_between_tensors_of_different_sizes() {
+    let ops = "%yes = arith.constant true
+        %a = tensor.splat %c3[%c2] : tensor<?xindex>
+        %b = tensor.splat %c4[%c1] : tensor<?xindex>
+        %r = arith.select %yes, %a, %b : tensor<?xindex>";
+    check(ops, "tensor<?xindex>", "3 3");
+}

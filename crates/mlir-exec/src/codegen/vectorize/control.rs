@@ -148,7 +148,7 @@ impl<'e> Frame<'e> {
             let once =
                 |counter, carried: &[_]| step_once(Datum::Real(counter), self.lanes, carried);
             if self.lanes.count == 1 && step.known() == Some(1) && self.is_tiny(body) {
-                let split = end - (end.max(start) - start & (TINY_UNROLL - 1));
+                let split = end - ((end.max(start) - start) & (TINY_UNROLL - 1));
                 carried = emitter.fold((start, split), TINY_UNROLL, &carried, |first, carried| {
                     (0..TINY_UNROLL)
                         .fold(carried.to_vec(), |carried, at| once(first + at, &carried))

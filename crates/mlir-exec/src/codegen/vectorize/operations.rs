@@ -79,7 +79,10 @@ fn convert_by_32_bits(opcode: Opcode, value: Value<'_>, to: Ty) -> Value<'_> {
     let value = value.frozen();
     let (fits, narrow) = match opcode {
         Opcode::FPToSI => (value.abs().lt(LIMIT as f64), value.cast(opcode, Ty::I32)),
-        _ => (((value + LIMIT) & -2 * LIMIT).eq(0), value.resize(Ty::I32)),
+        _ => (
+            ((value + LIMIT) & (-2 * LIMIT)).eq(0),
+            value.resize(Ty::I32),
+        ),
     };
     let widen = if to.is_int() { Opcode::ExtSI } else { opcode };
     value.emitter.choose(
