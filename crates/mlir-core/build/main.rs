@@ -11,7 +11,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 fn use_stored_modules() -> Result<()> {
     let out = std::path::PathBuf::from(std::env::var("OUT_DIR")?);
     println!("cargo::rerun-if-changed=generated");
-    for file in ["dialects.rs", "operands.rs"] {
+    for file in ["dialects.rs", "operands.rs", "inputs.rs"] {
         std::fs::copy(format!("generated/{file}"), out.join(file)).map_err(|error| {
             format!("cannot read generated/{file}: {error}. Run `cargo xtask docs`")
         })?;

@@ -157,6 +157,24 @@ bool mlirCoreVerifyOwnInvariants(MlirOperation wrapped) {
   return !name || succeeded(name->verifyInvariants(unwrap(wrapped)));
 }
 
+// A generated verifier checks operands before results. Its complaint carries the value's position and ends with its type.
+bool mlirCoreVerifyInputTypes(MlirOperation wrapped) {
+  Operation *op = unwrap(wrapped);
+  bool blamesOperand = false;
+  ScopedDiagnosticHandler watch(op->getContext(), [&](Diagnostic &complaint) {
+    using Kind = DiagnosticArgument::DiagnosticArgumentKind;
+    ArrayRef<DiagnosticArgument> parts = complaint.getArguments();
+    for (const DiagnosticArgument &part : parts)
+      blamesOperand |= parts.back().getKind() == Kind::Type && part.getKind() == Kind::Unsigned &&
+                       part.getAsUnsigned() < op->getNumOperands() &&
+                       op->getOperand(part.getAsUnsigned()).getType() == parts.back().getAsType();
+    return failure();
+  });
+  NamedAttrList attributes(op->getAttrDictionary());
+  return succeeded(op->getName().verifyInherentAttrs(attributes, [&] { return op->emitOpError(); })) &&
+         (mlirCoreVerifyOwnInvariants(wrapped) || !blamesOperand);
+}
+
 bool mlirCoreVerifyBlockEnds(MlirOperation wrapped) {
   Operation *op = unwrap(wrapped);
   if (op->getBlock())

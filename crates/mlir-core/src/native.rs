@@ -144,6 +144,8 @@ unsafe extern "C" {
     pub fn mlirCoreFillDroppedUses(op: MlirOperation);
     /// The op's own verifier, without its regions'. It may read the op's parent.
     pub fn mlirCoreVerifyOwnInvariants(op: MlirOperation) -> bool;
+    /// Runs the op's own verifier, but fails only for an operand's type or an attribute's value.
+    pub fn mlirCoreVerifyInputTypes(op: MlirOperation) -> bool;
     /// Checks the terminators in and beside an op whose own invariants and whose children's hold.
     pub fn mlirCoreVerifyBlockEnds(op: MlirOperation) -> bool;
     /// Checks the op's operands and uses, which must all lie in its own tree.

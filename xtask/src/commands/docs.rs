@@ -8,10 +8,11 @@ use crate::process::CommandExt;
 use crate::workspace::Workspace;
 
 /// The files that build scripts generate from LLVM, each with its package.
-const GENERATED: [(&str, &str); 3] = [
+const GENERATED: [(&str, &str); 4] = [
     ("mlir-sys", "bindings.rs"),
     ("mlir-core", "dialects.rs"),
     ("mlir-core", "operands.rs"),
+    ("mlir-core", "inputs.rs"),
 ];
 
 pub fn run() -> Result<()> {

@@ -1,4 +1,4 @@
-//! Generates a module for each dialect whose feature is on, and a table of the operands of all.
+//! Generates a module for each dialect whose feature is on, and tables of the operands and inputs of all.
 
 mod accessors;
 mod attributes;
@@ -19,7 +19,7 @@ const LINTS: &str = "#[allow(unused_mut, unused_variables, unused_imports, non_c
 
 pub fn generate(llvm: &Llvm) -> Result<()> {
     let (mut enums, mut source, mut checks) = (Enums::default(), String::new(), String::new());
-    let mut operands = BTreeMap::new();
+    let (mut operands, mut inputs) = (BTreeMap::new(), BTreeMap::new());
     for &(dialect, files) in sources::DIALECTS {
         let mut unused = Enums::default();
         let enabled = env::var_os(format!("CARGO_FEATURE_{}", dialect.to_uppercase())).is_some();
@@ -30,10 +30,10 @@ pub fn generate(llvm: &Llvm) -> Result<()> {
             if enabled { &mut enums } else { &mut unused },
         )?;
         // What guards the verifier must not depend on the features.
-        operands.extend(
-            ops.values()
-                .filter_map(|op| Some((op.name.clone(), operands::source(op)?))),
-        );
+        for op in ops.values() {
+            operands.insert(op.name.clone(), operands::source(op));
+            inputs.insert(op.name.clone(), operands::inputs(op));
+        }
         if !enabled {
             continue;
         }
@@ -57,8 +57,10 @@ pub fn generate(llvm: &Llvm) -> Result<()> {
         "/// Each op, and whether its builder leaves its result types to MLIR.\n#[cfg(test)]\nconst OPS: &[(&str, bool)] = &[{checks}];\n"
     );
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
-    let operands: String = operands.into_values().collect();
-    fs::write(out.join("operands.rs"), format!("&[\n{operands}]\n"))?;
+    for (file, table) in [("operands.rs", operands), ("inputs.rs", inputs)] {
+        let entries: String = table.into_values().flatten().collect();
+        fs::write(out.join(file), format!("&[\n{entries}]\n"))?;
+    }
     Ok(fs::write(out.join("dialects.rs"), source)?)
 }
 

@@ -44,6 +44,8 @@ pub struct Op {
     pub sized_operands: bool,
     pub sized_results: bool,
     pub infers_results: bool,
+    /// Whether it may have a hook that infers its results' types or shapes.
+    pub has_inference: bool,
     /// A named linalg op, whose body and results follow from its operands.
     pub implied_body: bool,
 }
@@ -110,9 +112,11 @@ impl Op {
             groups("regions", "region"),
             groups("successors", "successor"),
         );
-        let declared = traits
-            .iter()
-            .any(|item| item.text("cppInterfaceName") == "InferTypeOpInterface");
+        let implements = |name| (traits.iter()).any(|item| item.text("cppInterfaceName") == name);
+        let (declared, follow) = (
+            implements("InferTypeOpInterface"),
+            results_follow(record, &traits),
+        );
         let mnemonic = record.text("opName");
         Self {
             name: format!("{dialect}.{mnemonic}"),
@@ -126,8 +130,9 @@ impl Op {
                 regions.is_empty()
             } else {
                 // MLIR generates a hook only where the interface is included.
-                record.sees("InferTypeOpInterface") && results_follow(record, &traits)
+                record.sees("InferTypeOpInterface") && follow
             },
+            has_inference: declared || follow || implements("InferShapedTypeOpInterface"),
             implied_body: dialect == "linalg"
                 && has("AttrSizedOperandSegments")
                 && record

@@ -47,7 +47,7 @@ pub const DIALECTS: &[(&str, &[&str])] = &[
     ("scf", &["SCF/IR/SCFOps"]),
     ("shape", &["Shape/IR/ShapeOps"]),
     ("shard", &["Shard/IR/ShardOps"]),
-    ("smt", &["SMT/IR/SMTOps"]),
+    ("smt", &["SMT/IR/SMT"]),
     ("sparse_tensor", &["SparseTensor/IR/SparseTensorOps"]),
     ("spirv", &["SPIRV/IR/SPIRVOps"]),
     ("tensor", &["Tensor/IR/TensorOps"]),

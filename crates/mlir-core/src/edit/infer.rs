@@ -1,12 +1,13 @@
 //! Inferring result types.
 //!
 //! An op's inference hook casts its operands' types without looking, so it runs only on inputs that
-//! meet the op's declared constraints. MLIR checks those only as part of verifying an op, and before
-//! the results; so a probe op with stand-in results is verified, and the first complaint is read.
+//! meet the op's declared constraints. MLIR checks those only as part of verifying an op, so they are
+//! tried on a probe op with stand-in results.
 
 use super::create::{Parts, RawTypes};
 use super::op_kinds::Inference;
 use crate::native::{self, Property};
+use crate::screen::inputs::Inputs;
 use crate::view::Scratch;
 use crate::{Attribute, Context, Error, Location, Op, OpSpec, Result, Type, ffi, stack, sys};
 use hashbrown::HashSet;
@@ -30,24 +31,6 @@ pub struct InferredShape {
 pub(crate) struct CheckedInputs(HashSet<SmallVec<[usize; 8]>>);
 
 const REMEMBERED_INPUTS: usize = 4096;
-
-const INPUT_COMPLAINTS: [&str; 12] = [
-    "requires one region",
-    " regions",
-    " successor",
-    "operand #",
-    "operand group",
-    "requires attribute",
-    "failed to satisfy constraint",
-    "operands, but found",
-    "requires a single operand",
-    "requires zero operands",
-    "operand count",
-    "'operandSegmentSizes'",
-];
-
-const RESULT_COUNT_COMPLAINTS: [&str; 3] =
-    ["requires one result", "requires zero results", " results"];
 
 impl Context {
     /// Whether ops of this name can infer their result types.
@@ -151,9 +134,7 @@ impl Context {
             // SAFETY: `types` is what was passed below.
             unsafe { (*types.cast::<RawTypes>()).push(ty) }
         }
-        // SAFETY: the operands are live, and of this context.
-        let type_of = |&operand| unsafe { Type::wrap(self.id, sys::mlirValueGetType(operand)) };
-        let operands = parts.operands.iter().map(type_of);
+        let operands = self.operand_types(parts);
         if let Some(inferred) = self.infer_defined(parts.name, operands, spec.attributes) {
             let push = |ty: Type| ty.as_raw(self).map(|ty| types.push(ty));
             return inferred?.into_iter().try_for_each(push);
@@ -166,6 +147,12 @@ impl Context {
             return Err(cannot_infer(spec));
         }
         Ok(())
+    }
+
+    fn operand_types(&self, parts: &Parts) -> impl ExactSizeIterator<Item = Type> + Clone {
+        // SAFETY: the operands are live, and of this context.
+        let type_of = |&operand| unsafe { Type::wrap(self.id, sys::mlirValueGetType(operand)) };
+        parts.operands.iter().map(type_of)
     }
 
     fn run_hook(
@@ -197,36 +184,23 @@ impl Context {
         if self.checked_inputs.borrow().0.contains(&key) {
             return Ok(());
         }
-        let stand_in = Type::none(self).as_raw(self)?;
-        for result_count in [1, 0, 2, 3, 4, 5, 6, 7, 8] {
-            let (scratch, mut screened) = (Scratch::new(self), true);
-            // SAFETY: the parts are good, and the probe is destroyed with the module that holds it.
-            let (_, mut complaints) = self.capture(|| unsafe {
-                let probe = parts.create(&vec![stand_in; result_count]);
-                scratch.hold(probe);
-                stack::for_data(|| {
-                    screened = Op::new(self, probe).screen_for_inference();
-                    screened && native::mlirCoreVerifyOwnInvariants(probe)
-                })
-            });
-            let message = complaints
-                .first()
-                .map_or("", |complaint| &complaint.message);
-            if !message.contains("result")
-                && (!screened || INPUT_COMPLAINTS.iter().any(|words| message.contains(words)))
-            {
-                // The note would show the probe, which is not the user's op.
-                complaints
-                    .iter_mut()
-                    .for_each(|complaint| complaint.notes.clear());
-                return Err(cannot_infer(spec).with_diagnostics(complaints));
-            }
-            if !RESULT_COUNT_COMPLAINTS
-                .iter()
-                .any(|words| message.ends_with(words))
-            {
-                break;
-            }
+        let inputs = Inputs::of(spec.name).ok_or_else(|| cannot_infer(spec))?;
+        // No operand has this type, so a complaint about a result is never taken for one about an operand.
+        let stand_in =
+            Type::tuple(self, &Vec::from_iter(self.operand_types(parts)))?.as_raw(self)?;
+        let scratch = Scratch::new(self);
+        // SAFETY: the parts are good, and the probe is destroyed with the module that holds it.
+        let (is_admitted, mut complaints) = self.capture(|| unsafe {
+            let probe = parts.create(&vec![stand_in; inputs.result_groups]);
+            scratch.hold(probe);
+            stack::for_data(|| inputs.admit(Op::new(self, probe)))
+        });
+        if !is_admitted {
+            // The note would show the probe, which is not the user's op.
+            complaints
+                .iter_mut()
+                .for_each(|complaint| complaint.notes.clear());
+            return Err(cannot_infer(spec).with_diagnostics(complaints));
         }
         let checked = &mut self.checked_inputs.borrow_mut().0;
         if checked.len() == REMEMBERED_INPUTS {

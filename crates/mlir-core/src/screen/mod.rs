@@ -2,6 +2,7 @@
 
 mod devices;
 mod directives;
+pub(crate) mod inputs;
 mod operands;
 mod ops;
 pub(crate) mod transform;
@@ -42,13 +43,5 @@ impl Op<'_> {
                 transform::admits,
             )
         }
-    }
-
-    /// Whether this op's type inference can be run, though the op itself may be sound. If not, a diagnostic says why.
-    pub(crate) fn screen_for_inference(self) -> bool {
-        // SAFETY: the op is live.
-        let complain =
-            |flaw: &&str| unsafe { native::mlirCoreComplain(self.as_raw(), string_ref(flaw)) };
-        self.screen(Extent::Own) && ops::inference_flaw_of(self).inspect(complain).is_none()
     }
 }
