@@ -1,14 +1,14 @@
 //! Writes [`Tiled`]: a product whose sums stay in registers from the first step to the last.
 
+mod output;
 mod panels;
 mod sums;
 
+use output::Tile;
 use panels::Panel;
 
-use super::finish;
 use crate::codegen::emit::Value;
-use crate::codegen::traversal::initial_values;
-use crate::codegen::vectorize::{Datum, Frame, Lanes, Span, load, round, store};
+use crate::codegen::vectorize::{Frame, Span};
 use crate::codegen::walk::{unflatten, walk};
 use crate::model::{Access, Kind, Operand, Ty};
 use crate::plan::Tiled;
@@ -176,52 +176,19 @@ impl<'a, 'e> Product<'a, 'e> {
         let rows: Vec<_> = (0..height).map(distance).collect();
         let sums = self.multiply(&frame, panel, (corner, &rows), number);
 
-        let (ty, lanes) = (sums[0].ty, i64::from(plan.lanes));
-        let memory = emitter.stack(height * plan.width() * ty.bytes());
-        for (index, &sum) in (0..).zip(&sums) {
-            store(
-                memory,
-                ty,
-                Datum::counting_from(emitter.int(index * lanes)),
-                Datum::Real(sum),
-                Lanes::all(plan.lanes),
-            );
-        }
-        let columns = self.columns(panel.first_column);
         let lines = if is_whole {
             (emitter.int(0), emitter.int(height))
         } else {
             (first - top, (extent - top).min(height))
         };
-        let combiner = frame.nest.combiners().expect("a product has a combiner")[0];
-        let finish = |column: Value<'e>, lanes: Lanes<'e>| {
-            let frame = frame.across(plan.column, panel.first_column + column, lanes);
-            let epilogue = (frame.nest.epilogue.as_ref()).map(|epilogue| frame.for_nest(epilogue));
-            let epilogue = epilogue.map(|epilogue| {
-                if row.is_some() {
-                    epilogue.hoisted()
-                } else {
-                    epilogue
-                }
-            });
-            emitter.each(lines, 1, |line| {
-                let at_row = |frame: &Frame<'e>| frame.at_all(row.as_slice(), &[top + line]);
-                let (frame, offset) = (
-                    at_row(&frame),
-                    Datum::counting_from(line * plan.width() + column),
-                );
-                let sum = load(memory, ty, offset, Lanes::all(lanes.count));
-                let total = round(frame.combine(&combiner, initial_values(&frame)[0], sum), ty);
-                finish::conclude(&frame, epilogue.as_ref().map(at_row), total);
-            });
+        let tile = Tile {
+            frame,
+            top,
+            lines,
+            first_column: panel.first_column,
+            columns: self.columns(panel.first_column),
+            sums,
         };
-        let span = (emitter.int(0), columns);
-        match frame.codegen.target.has_masks && frame.extent(plan.column).known().is_none() {
-            // One copy of the epilogue compiles sooner.
-            true => emitter.each(span, lanes, |at| {
-                finish(at, Lanes::first(columns - at, plan.lanes))
-            }),
-            false => plan.finish.each(span, &finish),
-        }
+        tile.finish(plan);
     }
 }
