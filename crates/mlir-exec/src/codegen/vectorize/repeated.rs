@@ -34,12 +34,18 @@ impl<'e> Frame<'e> {
         let register = |lane: u32| {
             let start = base + i64::from(lane);
             let first = start / divisor;
-            let lanes = Lanes::first((view.sizes[outer.len()] - first).max(0), side);
-            let loaded = self
-                .with_lanes(lanes)
-                .load_at(buffer, Datum::counting_from(row + first));
+            let (left, offset) = (
+                view.sizes[outer.len()] - first,
+                Datum::counting_from(row + first),
+            );
+            let load = |lanes| vec![self.with_lanes(lanes).load_at(buffer, offset).real()];
+            let loaded = emitter.choose(
+                left.lt(i64::from(side)),
+                || load(Lanes::first(left.max(0), side)),
+                || load(Lanes::all(side)),
+            );
             let places = emitter.lane_numbers(Ty::I32, side) + (start % divisor).resize(Ty::I32);
-            permute(codegen, loaded.real(), places / divisor)
+            permute(codegen, loaded[0], places / divisor)
         };
         let permuted = || {
             let mut parts: Vec<_> = (0..count).step_by(side as usize).map(register).collect();
