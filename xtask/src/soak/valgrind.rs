@@ -15,9 +15,12 @@ use crate::{python, workspace};
 /// Enough that mlir-core seldom switches to a new stack, which is slow under valgrind.
 const STACK_BYTES: &str = "67108864";
 /// The tests that are left out.
-const SKIPPED: [&str; 2] = [
-    // These compile huge programs, to see that the cost is bounded.
+const SKIPPED: [&str; 4] = [
+    // These compile huge programs or rewrite without end, to see that the cost is bounded.
     "large::",
+    "patterns::patterns_that_undo_one_another",
+    // Valgrind slows the child that reads this bytecode so much that it is taken to hang.
+    "nesting::deeper_bytecode_is_refused",
     // These check the sign of a zero. Valgrind 3.19 makes `fnmadd(1, 1, 1)` -0, and a processor +0.
     "optimizer::math::",
 ];
@@ -31,6 +34,8 @@ fn under_valgrind(options: &str, command: &Command) -> Result<Command> {
         "--quiet",
         "--error-exitcode=1",
         "--fair-sched=yes",
+        // The child that reads foreign bytecode is there to crash on damage.
+        "--child-silent-after-fork=yes",
         "--num-callers=30",
         "--leak-check=full",
         "--show-leak-kinds=definite",

@@ -9,7 +9,7 @@ use super::{attribute, elementwise, integer, list, mixed_list, positions, vector
 use crate::fault::{FaultKind, Result, unsupported};
 use crate::machine::Machine;
 use crate::numbers::integer::{unsigned, wrap};
-use crate::numbers::{Element, Operation, POISON};
+use crate::numbers::{Element, Operation, POISON, UNSPECIFIED};
 use crate::value::{Array, indices, integers, sizes};
 use crate::{Number, Value};
 
@@ -266,7 +266,17 @@ fn contract(m: &mut Machine, op: Op, element: Element, x: &[Value]) -> Result<Ar
         let total = step.apply(&[read(2)?, multiply(element, read(0)?, read(1)?)?])?;
         arrays[2].set(&maps[2].evaluate(&point)?, total)?;
     }
-    Ok(arrays[2].clone())
+    // The definition sums the products first, and does not say which zero that sum starts from.
+    let settle = |number| match number {
+        Number::Float(sum) if step.name == "addf" && sum.value().to_bits() == 1 << 63 => {
+            UNSPECIFIED
+        }
+        other => other,
+    };
+    Ok(Array::new(
+        &arrays[2].shape,
+        arrays[2].numbers().map(settle),
+    ))
 }
 
 /// Regroups the bits, lowest first.
