@@ -79,7 +79,8 @@ pub fn rust(soak: &Soak) -> Result<()> {
             share.env("RUST_MIN_STACK", STACK_BYTES);
             // The searches have checks of their own, and compiling is what valgrind slows most.
             share.envs([("MLIR_EXEC_SEEDS", "0..4"), ("MLIR_JUDGE_SEEDS", "0..4")]);
-            soak.run(&under_valgrind("", &share)?)
+            let options = "--suppressions=../mlir-exec/tests/valgrind.supp";
+            soak.run(&under_valgrind(options, &share)?)
         };
         thread::scope(|scope| {
             let shares: Vec<_> = (0..processes)

@@ -43,6 +43,11 @@ pub(super) fn left<'e>(frame: &Frame<'e>, blocked: &Blocked, patch: Patch<Value<
                         .map(narrow);
                     store(memory, ty, Datum::counting_from(start + step), value, lanes);
                 });
+                if blocked.steps_per_lane > 1 {
+                    // The tile reads whole pairs. A row has room for this, and later steps overwrite it.
+                    let zero = memory.emitter.int(0).resize(ty);
+                    memory.offset(ty, start + steps.1).store(zero, None);
+                }
             });
         },
     );

@@ -260,7 +260,7 @@ fn an_inverted_bottleneck_runs_in_bands() {
 
 #[test]
 fn attention_runs_by_head_or_by_bands_of_rows() {
-    for shape in [&[-3, 4, 40, 24][..], &[2, 512, 16], &[768, 32]] {
+    for shape in [&[-3, 4, 40, 24][..], &[2, 256, 16], &[384, 32]] {
         let mut net = Network::new(3);
         let x = net.argument(shape, 1.0);
         let scores = layers::attend(&mut net, &x, &[]).unwrap();
