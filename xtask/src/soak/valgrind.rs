@@ -15,12 +15,14 @@ use crate::{python, workspace};
 /// Enough that mlir-core seldom switches to a new stack, which is slow under valgrind.
 const STACK_BYTES: &str = "67108864";
 /// The tests that are left out.
-const SKIPPED: [&str; 4] = [
+const SKIPPED: [&str; 5] = [
     // These compile huge programs or rewrite without end, to see that the cost is bounded.
     "large::",
     "patterns::patterns_that_undo_one_another",
     // Valgrind slows the child that reads this bytecode so much that it is taken to hang.
     "nesting::deeper_bytecode_is_refused",
+    // After a fatal error in LLVM, its context cannot be freed safely.
+    "linking::bad_inline_assembly",
     // These check the sign of a zero. Valgrind 3.19 makes `fnmadd(1, 1, 1)` -0, and a processor +0.
     "optimizer::math::",
 ];
@@ -79,8 +81,7 @@ pub fn rust(soak: &Soak) -> Result<()> {
             share.env("RUST_MIN_STACK", STACK_BYTES);
             // The searches have checks of their own, and compiling is what valgrind slows most.
             share.envs([("MLIR_EXEC_SEEDS", "0..4"), ("MLIR_JUDGE_SEEDS", "0..4")]);
-            let options = "--suppressions=../mlir-exec/tests/valgrind.supp";
-            soak.run(&under_valgrind(options, &share)?)
+            soak.run(&under_valgrind("", &share)?)
         };
         thread::scope(|scope| {
             let shares: Vec<_> = (0..processes)
