@@ -3,7 +3,8 @@
 use crate::codegen::contraction::finish::conclude;
 use crate::codegen::emit::Value;
 use crate::codegen::traversal::initial_values;
-use crate::codegen::vectorize::{Datum, Frame, Lanes, Span, load, round, store};
+use crate::codegen::vectorize::{Datum, Frame, Lanes, PREFETCH_BYTES, Span, load, round, store};
+use crate::model::Ty;
 use crate::plan::Tiled;
 
 pub(super) struct Tile<'e> {
@@ -40,8 +41,11 @@ impl<'e> Tile<'e> {
         for (index, &sum) in (0..).zip(&self.sums) {
             let (line, vector) = (index / plan.tile.vectors, index % plan.tile.vectors);
             let column = self.first_column + vector * i64::from(plan.lanes);
-            let frame = (self.frame).across(plan.column, column, Lanes::all(plan.lanes));
-            let frame = self.at_line(plan, &frame, column.same(line));
+            let frame = self.at_line(plan, &self.frame, column.same(line));
+            // A later panel writes the next lines of this row, and the processor does not foresee that.
+            let output = (frame.at(plan.column, column)).address(&frame.nest.outputs[0].access);
+            output.offset(Ty::BYTE, PREFETCH_BYTES).prefetch();
+            let frame = frame.across(plan.column, column, Lanes::all(plan.lanes));
             conclude(&frame, None, total(&frame, Datum::Real(sum)));
         }
     }
