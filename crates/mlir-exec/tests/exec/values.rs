@@ -374,6 +374,33 @@ fn bufferization_makes_subviews_that_verify() {
 }
 
 #[test]
+fn slices_that_drop_dimensions_are_joined_at_their_own_sizes() {
+    // A module with a sparse tensor is bufferized by another pass.
+    let sparse =
+        "tensor<1x?xi32, #sparse_tensor.encoding<{map = (i, j) -> (i: dense, j: compressed)}>>";
+    let through_sparse = format!(
+        "%p = sparse_tensor.convert %both : tensor<1x?xi32> to {sparse}
+         %r = sparse_tensor.convert %p : {sparse} to tensor<1x?xi32>
+         return %r"
+    );
+    let x = Array1::from_iter(0..24).into_shape_with_order((2, 3, 2, 2));
+    let x = x.unwrap();
+    for end in ["return %both", &through_sparse] {
+        let source = format!(
+            "(%x: tensor<2x3x2x2xi32>, %n: index, %step: index) -> tensor<1x?xi32> {{
+              %s = tensor.extract_slice %x[1, 0, 1, 1] [1, %n, 1, 1] [%step, %step, 2, %step] : tensor<2x3x2x2xi32> to tensor<1x?xi32>
+              %both = tensor.concat dim(1) %s, %s : (tensor<1x?xi32>, tensor<1x?xi32>) -> tensor<1x?xi32>
+              {end} : tensor<1x?xi32>
+            }}"
+        );
+        assert_eq!(
+            both::<Array2<i32>>(&source, |f| f.call_as((&x, 2_usize, 2_usize))),
+            array![[15, 23, 15, 23]]
+        );
+    }
+}
+
+#[test]
 fn empty_slices_compile() {
     let source = "(%t: tensor<3x4xi32>, %m: memref<3x4xi32>, %n: index) -> (tensor<3x4xi32>, memref<0xi32, strided<[2], offset: 4>>, memref<?xi32, strided<[1]>>) {
         %c0 = arith.constant 0 : index

@@ -80,12 +80,13 @@ pub(super) fn before_folding(module: &mut Module<'_>) -> Result<()> {
     })
 }
 
-/// For ops whose tensors bufferization would wrongly update in place.
+/// For ops whose tensors bufferization would wrongly update in place, or wrongly measure.
 pub(crate) fn before_bufferization(module: &mut Module<'_>) -> Result<()> {
     apply(module, |name| match name {
         "linalg.generic" | "linalg.reduce" => Some(in_place::keep_unwritten_elements),
         "vector.transfer_write" => Some(in_place::keep_other_rows),
         "func.return" => Some(in_place::copy_returned_constants),
+        "tensor.extract_slice" => Some(slices::drop_every_unit),
         "scf.while" => Some(in_place::copy_fed_back_tensors),
         _ => None,
     })

@@ -161,6 +161,35 @@ pub(super) fn insert(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     Ok(emit.ctx.set_operand(op.id, 0, expanded[0])?)
 }
 
+/// Bufferization may fold a dynamic size of a subview before [`extract`] can mend it. So a slice that
+/// drops some dimensions of size one drops them all, which leaves no doubt, and gets the others back.
+pub(super) fn drop_every_unit(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let (result, parts) = (op.results[0], written_parts(emit, op, 1)?);
+    let (ty, shape) = (emit.ty(result)?, emit.shape(result)?.unwrap_or_default());
+    if shape.len() == parts[1].len() || !shape.contains(&1) || !shape.contains(&Type::DYNAMIC) {
+        return Ok(());
+    }
+    let kept = Vec::from_iter((0..shape.len()).filter(|&axis| shape[axis] != 1));
+    let bounds = [&[0], &kept[1..], &[shape.len()]].concat();
+    let groups = (bounds.windows(2)).map(|pair| Vec::from_iter(pair[0]..pair[1]));
+    let reassociation = emit.attribute(&format!("{:?}", Vec::from_iter(groups)))?;
+    let squeezed = Vec::from_iter(kept.iter().map(|&axis| shape[axis]));
+    let squeezed = Type::tensor(emit.ctx, &squeezed, emit.element(result)?)?;
+    let sizes = emit.dynamic_parts(&parts[1])?;
+    let slice = emit.slice(&op.name, &op.operands[..1], parts, &[squeezed])?;
+    let operands = [slice, sizes].concat();
+    let attributes = [
+        ("reassociation", reassociation),
+        (
+            "static_output_shape",
+            Attribute::i64_array(emit.ctx, &shape),
+        ),
+    ];
+    let spec = OpSpec::new("tensor.expand_shape").operands(&operands);
+    let expanded = emit.value(spec.attributes(&attributes).results(&[ty]))?;
+    emit.replace(op, [expanded.into()])
+}
+
 pub(super) fn has_strides(op: mlir_core::Op<'_>) -> bool {
     op.name().ends_with("_slice") && op.name().starts_with("tensor.")
         || op.name() == "memref.subview"
