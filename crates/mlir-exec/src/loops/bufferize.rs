@@ -3,9 +3,11 @@
 use mlir_core::{AttributeKind, InsertionPoint, Op, OpSpec, Signedness, TypeKind};
 
 use super::aliases;
+use super::layouts::with_sound_casts;
 use crate::Result;
 use crate::ir::{Emitter, Module, SIMPLIFY, Subject, is_tensor, run_making_subviews};
 use crate::prepare::{before_bufferization, legalize_subviews};
+use crate::signatures::is_contiguous;
 
 /// A splat of more elements is computed where it is used, and takes no memory in the program.
 const LARGEST_STORED_SPLAT: usize = 16;
@@ -28,17 +30,22 @@ pub(crate) fn bufferize(module: &mut Module<'_>) -> Result<()> {
     aliases::bound(module.ctx, module.id)?;
     let passes = [one_shot, &SIMPLIFY, "cse", &SIMPLIFY];
     // Each run of passes verifies the module first, so one is quicker than two.
-    if !module.root()?.descendants().any(may_become_subview) {
+    if !module.root()?.descendants().any(may_become_view) {
         return module.run(&passes);
     }
-    run_making_subviews(module.ctx, module.id, &passes[..1])?;
+    with_sound_casts(module, |module| {
+        run_making_subviews(module.ctx, module.id, &passes[..1])
+    })?;
     legalize_subviews(module)?;
     module.run(&passes[1..])
 }
 
-fn may_become_subview(op: Op<'_>) -> bool {
+fn may_become_view(op: Op<'_>) -> bool {
     match op.name().split_once('.') {
         Some(("tensor", name)) => !matches!(name, "empty" | "dim" | "extract" | "insert" | "cast"),
+        Some(("bufferization", "to_tensor")) => {
+            (op.operands()).any(|memref| !is_contiguous(op.context(), memref.ty()))
+        }
         _ => op.name() == "memref.subview",
     }
 }

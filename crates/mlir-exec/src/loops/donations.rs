@@ -1,7 +1,8 @@
 //! Leaves results in the arguments that were donated to them, and stops returning those.
 
-use mlir_core::{Attribute, OpId, OpSpec, Type, ValueId};
+use mlir_core::{Attribute, OpId, Type, ValueId};
 
+use super::layouts::contiguous_copy;
 use crate::ir::donations::Donation;
 use crate::ir::{Emitter, Module, Subject, function_types, is_memref};
 use crate::read::effects::is_view;
@@ -76,8 +77,8 @@ fn apart_from_arguments(emit: &mut Emitter<'_>, value: ValueId) -> Result<ValueI
             _ => break,
         }
     }
-    let (ty, sizes) = (emit.ty(value)?, emit.sizes(value)?);
-    let Some(shape) = emit.shape(value)? else {
+    let ty = emit.ty(value)?;
+    if emit.shape(value)?.is_none() {
         if let Some(cast) = emit
             .ctx
             .value(value)?
@@ -89,19 +90,6 @@ fn apart_from_arguments(emit: &mut Emitter<'_>, value: ValueId) -> Result<ValueI
         }
         let message = "a function with donated arguments cannot return this unranked array";
         return Err(Error::compile(message));
-    };
-    let dense = Type::memref(emit.ctx, &shape, emit.element(value)?)?;
-    let sizes = emit.dynamic_parts(&sizes)?;
-    let segments = Attribute::i32_array(emit.ctx, &[sizes.len() as i32, 0]);
-    let copy = emit.value(
-        OpSpec::new("memref.alloc")
-            .operands(&sizes)
-            .attributes(&[("operandSegmentSizes", segments)])
-            .results(&[dense]),
-    )?;
-    emit.perform("memref.copy", &[value, copy])?;
-    match ty == dense {
-        true => Ok(copy),
-        false => emit.convert("memref.cast", copy, ty),
     }
+    contiguous_copy(emit, value, ty)
 }

@@ -6,6 +6,7 @@
 mod aliases;
 mod bufferize;
 mod donations;
+mod layouts;
 mod restructure;
 mod rewrite;
 

@@ -401,6 +401,33 @@ fn slices_that_drop_dimensions_are_joined_at_their_own_sizes() {
 }
 
 #[test]
+fn the_corner_of_an_array_is_not_taken_to_be_contiguous() {
+    let from_memref = "(%m: memref<3x4xi32>, %n: index) -> tensor<?x?xi32> {
+        %v = memref.subview %m[0, 0] [%n, %n] [1, 1] : memref<3x4xi32> to memref<?x?xi32, strided<[4, 1]>>
+        %t = bufferization.to_tensor %v restrict : memref<?x?xi32, strided<[4, 1]>> to tensor<?x?xi32>";
+    let from_update = "(%x: tensor<3x4xi32>, %n: index) -> tensor<?x?xi32> {
+        %zero = arith.constant 0 : i32
+        %first = arith.constant 0 : index
+        %y = tensor.insert %zero into %x[%n, %n] : tensor<3x4xi32>
+        %s = tensor.extract_slice %y[0, 0] [%n, %n] [1, 1] : tensor<3x4xi32> to tensor<?x?xi32>
+        %t = tensor.insert %zero into %s[%first, %first] : tensor<?x?xi32>";
+    let x = array![[0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11]];
+    for start in [from_memref, &from_update] {
+        let source = format!(
+            "{start}
+              %e = tensor.empty(%n, %n) : tensor<?x?xi32>
+              %r = linalg.add ins(%t, %t : tensor<?x?xi32>, tensor<?x?xi32>) outs(%e : tensor<?x?xi32>) -> tensor<?x?xi32>
+              return %r : tensor<?x?xi32>
+            }}"
+        );
+        assert_eq!(
+            both::<Array2<i32>>(&source, |f| f.call_as((&x, 2_usize))),
+            array![[0, 2], [8, 10]]
+        );
+    }
+}
+
+#[test]
 fn empty_slices_compile() {
     let source = "(%t: tensor<3x4xi32>, %m: memref<3x4xi32>, %n: index) -> (tensor<3x4xi32>, memref<0xi32, strided<[2], offset: 4>>, memref<?xi32, strided<[1]>>) {
         %c0 = arith.constant 0 : index
