@@ -3,10 +3,9 @@
 use mlir_core::{AttributeKind, InsertionPoint, Op, OpSpec, Signedness, TypeKind};
 
 use super::aliases;
-use super::layouts::with_sound_casts;
 use crate::Result;
 use crate::ir::{Emitter, Module, SIMPLIFY, Subject, is_tensor, run_making_subviews};
-use crate::prepare::{before_bufferization, legalize_subviews};
+use crate::prepare::{before_bufferization, legalize_subviews, with_sound_casts};
 use crate::signatures::is_contiguous;
 
 /// A splat of more elements is computed where it is used, and takes no memory in the program.

@@ -2,9 +2,9 @@
 
 use mlir_core::{Attribute, OpId, Type, ValueId};
 
-use super::layouts::contiguous_copy;
 use crate::ir::donations::Donation;
 use crate::ir::{Emitter, Module, Subject, function_types, is_memref};
+use crate::prepare::contiguous_copy;
 use crate::read::effects::is_view;
 use crate::{Error, Result};
 

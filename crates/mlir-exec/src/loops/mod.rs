@@ -6,7 +6,6 @@
 mod aliases;
 mod bufferize;
 mod donations;
-mod layouts;
 mod restructure;
 mod rewrite;
 

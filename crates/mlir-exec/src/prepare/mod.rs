@@ -7,6 +7,7 @@ mod decompose;
 mod dialects;
 mod donations;
 mod inline;
+mod layouts;
 mod legalize;
 mod machine;
 mod narrow_floats;
@@ -17,6 +18,7 @@ mod symbols;
 mod tensor_buffers;
 
 pub(crate) use dialects::adopt_functions;
+pub(crate) use layouts::{contiguous_copy, with_sound_casts};
 pub(crate) use legalize::{
     before_bufferization, copy_before, legalize_subviews, spell_out_small_resources,
 };
@@ -64,7 +66,7 @@ pub(crate) fn prepare(
     secure(module, options, true)?;
     if module.root()?.descendants().any(dialects::is_sparse) {
         legalize::before_bufferization(module)?;
-        dialects::sparsify(module)?;
+        with_sound_casts(module, dialects::sparsify)?;
         secure(module, options, true)?;
     }
     narrow_floats::emulate(module)?;

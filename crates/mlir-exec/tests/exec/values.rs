@@ -412,11 +412,30 @@ fn the_corner_of_an_array_is_not_taken_to_be_contiguous() {
         %s = tensor.extract_slice %y[0, 0] [%n, %n] [1, 1] : tensor<3x4xi32> to tensor<?x?xi32>
         %t = tensor.insert %zero into %s[%first, %first] : tensor<?x?xi32>";
     let x = array![[0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11]];
-    for start in [from_memref, &from_update] {
+    let sparse =
+        "tensor<?x?xi32, #sparse_tensor.encoding<{map = (i, j) -> (i: dense, j: compressed)}>>";
+    let unranked = "%u = tensor.cast %t : tensor<?x?xi32> to tensor<*xi32>
+        %shape = tensor.from_elements %n, %n : tensor<2xindex>
+        %a = tensor.reshape %u(%shape) : (tensor<*xi32>, tensor<2xindex>) -> tensor<?x?xi32>";
+    let beside_sparse = format!(
+        "{unranked}
+        %p = sparse_tensor.convert %t : tensor<?x?xi32> to {sparse}
+        %b = sparse_tensor.convert %p : {sparse} to tensor<?x?xi32>"
+    );
+    let uses = [
+        ("", "%t, %t"),
+        (unranked, "%a, %a"),
+        (&beside_sparse, "%a, %b"),
+    ];
+    for (start, (middle, terms)) in [from_memref, from_update]
+        .iter()
+        .flat_map(|start| uses.map(|each| (start, each)))
+    {
         let source = format!(
             "{start}
+              {middle}
               %e = tensor.empty(%n, %n) : tensor<?x?xi32>
-              %r = linalg.add ins(%t, %t : tensor<?x?xi32>, tensor<?x?xi32>) outs(%e : tensor<?x?xi32>) -> tensor<?x?xi32>
+              %r = linalg.add ins({terms} : tensor<?x?xi32>, tensor<?x?xi32>) outs(%e : tensor<?x?xi32>) -> tensor<?x?xi32>
               return %r : tensor<?x?xi32>
             }}"
         );

@@ -2,6 +2,7 @@
 //!
 //! Where bufferization needs such a memref and has a view, it copies the view unless the strides
 //! in the two types agree. It takes any stride to agree with one that follows from unknown sizes.
+//! It also reshapes an unranked tensor in place, whatever its strides.
 
 use mlir_core::{Attribute, Op, OpSpec, Type, TypeKind, ValueId};
 
@@ -13,7 +14,7 @@ use crate::signatures::is_contiguous;
 const GIVEN: &str = "exec.given";
 
 /// Runs `bufferize`, and replaces each doubtful cast that it makes by a copy.
-pub(super) fn with_sound_casts(
+pub(crate) fn with_sound_casts(
     module: &mut Module<'_>,
     bufferize: impl FnOnce(&mut Module<'_>) -> Result<()>,
 ) -> Result<()> {
@@ -38,21 +39,26 @@ fn is_doubtful(op: Op<'_>) -> bool {
         return false;
     };
     let (from, to) = (source.ty(), result.ty());
-    matches!(from.kind(ctx), Ok(TypeKind::MemRef { .. }))
+    let hides_strides = match to.strides_and_offset(ctx) {
+        Ok((strides, _)) => is_contiguous(ctx, to) && strides.contains(&Type::DYNAMIC),
+        Err(_) => matches!(to.kind(ctx), Ok(TypeKind::UnrankedMemRef { .. })),
+    };
+    hides_strides
+        && matches!(from.kind(ctx), Ok(TypeKind::MemRef { .. }))
         && !is_contiguous(ctx, from)
-        && is_contiguous(ctx, to)
-        && (to.strides_and_offset(ctx)).is_ok_and(|(strides, _)| strides.contains(&Type::DYNAMIC))
 }
 
 /// A new array with the elements of the ranked memref `source`, cast to `ty`.
-pub(super) fn contiguous_copy(
+pub(crate) fn contiguous_copy(
     emit: &mut Emitter<'_>,
     source: ValueId,
     ty: Type,
 ) -> Result<ValueId> {
     let sizes = emit.sizes(source)?;
     let space = match ty.kind(emit.ctx)? {
-        TypeKind::MemRef { memory_space, .. } => memory_space,
+        TypeKind::MemRef { memory_space, .. } | TypeKind::UnrankedMemRef { memory_space, .. } => {
+            memory_space
+        }
         _ => None,
     };
     let (shape, element) = (Emitter::static_parts(&sizes), emit.element(source)?);
