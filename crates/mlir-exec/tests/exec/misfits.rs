@@ -67,6 +67,49 @@ fn pads_joins_insertions_and_unranked_copies_check_their_sizes() {
 }
 
 #[test]
+fn reshapes_without_a_rank_check_their_sizes_and_strides() {
+    let program = compile(
+        "func.func @from(%t: tensor<*xf32>, %sizes: tensor<1xi64>) -> tensor<?xf32> {
+          %r = tensor.reshape %t(%sizes) : (tensor<*xf32>, tensor<1xi64>) -> tensor<?xf32>
+          return %r : tensor<?xf32>
+        }
+        func.func @to(%t: tensor<?x?xf32>, %sizes: tensor<?xi64>) -> tensor<?xf32> {
+          %u = tensor.reshape %t(%sizes) : (tensor<?x?xf32>, tensor<?xi64>) -> tensor<*xf32>
+          %r = tensor.cast %u : tensor<*xf32> to tensor<?xf32>
+          return %r : tensor<?xf32>
+        }
+        func.func @view(%m: memref<*xf32>, %sizes: memref<1xi64>) -> memref<?xf32> {
+          %r = memref.reshape %m(%sizes) : (memref<*xf32>, memref<1xi64>) -> memref<?xf32>
+          return %r : memref<?xf32>
+        }
+        func.func @viewed(%m: memref<*xf32>, %sizes: tensor<1xi64>) -> tensor<?xf32> {
+          %t = bufferization.to_tensor %m restrict : memref<*xf32> to tensor<*xf32>
+          %r = tensor.reshape %t(%sizes) : (tensor<*xf32>, tensor<1xi64>) -> tensor<?xf32>
+          return %r : tensor<?xf32>
+        }",
+    );
+    let (mut square, four) = (array![[1f32, 2.0], [3.0, 4.0]], array![4i64]);
+    for name in ["from", "to", "view", "viewed"] {
+        let kernel = program.kernel(name).unwrap();
+        let flat: Buffer<f32, Ix1> = kernel.call_as((&mut square, &four)).unwrap();
+        assert_eq!(flat, array![1.0, 2.0, 3.0, 4.0]);
+        refused(
+            kernel.call((&mut square, &array![1000i64])),
+            ErrorKind::Shape,
+            &["4 elements into 1000"],
+        );
+        if name.starts_with("view") {
+            let transposed = square.view_mut().reversed_axes();
+            refused(
+                kernel.call((transposed, &four)),
+                ErrorKind::Layout,
+                &["reshape needs", "stride"],
+            );
+        }
+    }
+}
+
+#[test]
 fn checked_covers_affine_divisions_and_masked_transfers() {
     let source = "
         func.func @divide(%a: index, %n: index) -> index {

@@ -7,6 +7,7 @@ mod elements;
 mod hoist;
 mod linalg;
 mod linear;
+mod reshape;
 mod sizes;
 mod views;
 

@@ -1,9 +1,10 @@
 //! Checks that sizes agree where an op needs them to.
 
-use mlir_core::{Attribute, Op, Type, TypeKind, ValueOwner};
+use mlir_core::{Attribute, Op, Type, TypeKind, ValueId, ValueOwner};
 
 use super::linalg::structured;
 use super::linear::FARTHEST;
+use super::reshape::reshape;
 use super::views::require_sizes;
 use crate::ir::{Emitter, Expr, Subject, error_at};
 use crate::signatures::is_contiguous;
@@ -74,7 +75,11 @@ fn describe_operand(emit: &Emitter<'_>, op: &Subject, operand: usize) -> Result<
 }
 
 /// Requires two sizes to be equal. The message has each after its part of `parts`.
-fn require_same(emit: &mut Emitter<'_>, parts: [&str; 2], [a, b]: [&Expr; 2]) -> Result<()> {
+pub(super) fn require_same(
+    emit: &mut Emitter<'_>,
+    parts: [&str; 2],
+    [a, b]: [&Expr; 2],
+) -> Result<()> {
     if a.known().is_some() && a.known() == b.known() {
         return Ok(());
     }
@@ -133,7 +138,7 @@ fn same_shapes(emit: &mut Emitter<'_>, op: &Subject, except: Option<usize>) -> R
 }
 
 /// Requires the result's type to be right where it fixes the size of `axis`.
-fn require_result_size(
+pub(super) fn require_result_size(
     emit: &mut Emitter<'_>,
     op: &Subject,
     axis: usize,
@@ -207,7 +212,7 @@ fn insert_slice(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 }
 
 /// The product of `sizes`, which are not negative. It is -1 where it would overflow.
-fn element_count(emit: &Emitter<'_>, sizes: &[Expr]) -> Result<Expr> {
+pub(super) fn element_count(emit: &Emitter<'_>, sizes: &[Expr]) -> Result<Expr> {
     let product = Expr::product(sizes.to_vec());
     if sizes.len() < 2 || product.known().is_some() {
         return Ok(product);
@@ -304,40 +309,6 @@ fn collapse_shape(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 }
 
 /// A reshape keeps the number of elements.
-fn reshape(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
-    let (source, list, index) = (op.operands[0], op.operands[1], Type::index(emit.ctx));
-    let (Some(_), Some(shape)) = (emit.shape(source)?, emit.shape(op.results[0])?) else {
-        return Ok(());
-    };
-    let read = if op.name == "memref.reshape" {
-        "memref.load"
-    } else {
-        "tensor.extract"
-    };
-    let mut sizes = Vec::new();
-    for (axis, size) in (0..).zip(shape) {
-        let operands = [list, emit.build(axis)?];
-        let given = Expr::from(emit.apply(read, &operands, emit.element(list)?)?)
-            .convert("arith.index_cast", index);
-        require_result_size(emit, op, axis as usize, given.clone())?;
-        sizes.push(if size == Type::DYNAMIC {
-            given
-        } else {
-            size.into()
-        });
-    }
-    require_sizes(emit, op, &sizes)?;
-    let counts = [
-        &Expr::product(emit.sizes(source)?),
-        &element_count(emit, &sizes)?,
-    ];
-    require_same(
-        emit,
-        [&format!("{} cannot make ", op.name), " elements into "],
-        counts,
-    )
-}
-
 /// A cast promises a rank, sizes and strides that its operand's type leaves open.
 fn cast(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let Some(shape) = emit.shape(op.results[0])? else {
@@ -355,10 +326,15 @@ fn cast(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
             require_size(emit, op, axis, &size.into())?;
         }
     }
-    cast_layout(emit, op, emit.ty(op.results[0])?)
+    require_layout(emit, op, op.operands[0], emit.ty(op.results[0])?)
 }
 
-fn cast_layout(emit: &mut Emitter<'_>, op: &Subject, target: Type) -> Result<()> {
+pub(super) fn require_layout(
+    emit: &mut Emitter<'_>,
+    op: &Subject,
+    mut source: ValueId,
+    target: Type,
+) -> Result<()> {
     let (
         TypeKind::MemRef {
             shape,
@@ -371,7 +347,7 @@ fn cast_layout(emit: &mut Emitter<'_>, op: &Subject, target: Type) -> Result<()>
     else {
         return Ok(());
     };
-    let (mut source, contiguous) = (op.operands[0], is_contiguous(emit.ctx, target));
+    let contiguous = is_contiguous(emit.ctx, target);
     let open = vec![Type::DYNAMIC; shape.len()];
     if (contiguous && is_contiguous(emit.ctx, emit.ty(source)?))
         || (offset == Type::DYNAMIC && strides == open)
@@ -395,7 +371,10 @@ fn cast_layout(emit: &mut Emitter<'_>, op: &Subject, target: Type) -> Result<()>
             stride => stride.into(),
         };
         let ok = expected.eq(&actual[axis]) | sizes[axis].eq(1) | &empty;
-        let start = format!("memref.cast needs dimension {axis} of {what} to have stride ");
+        let start = format!(
+            "{} needs dimension {axis} of {what} to have stride ",
+            op.name
+        );
         emit.require(
             ok,
             ErrorKind::Layout,
@@ -407,7 +386,7 @@ fn cast_layout(emit: &mut Emitter<'_>, op: &Subject, target: Type) -> Result<()>
         return Ok(());
     }
     let parts = [
-        &format!("memref.cast needs {what} to have offset "),
+        &format!("{} needs {what} to have offset ", op.name),
         ", but it has offset ",
         "",
     ];
