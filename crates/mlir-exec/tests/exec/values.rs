@@ -447,6 +447,27 @@ fn the_corner_of_an_array_is_not_taken_to_be_contiguous() {
 }
 
 #[test]
+fn a_loop_over_the_axes_of_a_scalar_compiles() {
+    for kind in ["tensor", "memref"] {
+        let source = format!(
+            "(%x: {kind}<i32>, %start: index) -> index {{
+              %any = {kind}.cast %x : {kind}<i32> to {kind}<*xi32>
+              %rank = {kind}.rank %any : {kind}<*xi32>
+              %one = arith.constant 1 : index
+              %count = scf.for %axis = %start to %rank step %one iter_args(%count = %one) -> index {{
+                %size = {kind}.dim %any, %axis : {kind}<*xi32>
+                %next = arith.muli %count, %size : index
+                scf.yield %next : index
+              }}
+              return %count : index
+            }}"
+        );
+        let x = ndarray::arr0(7);
+        assert_eq!(both::<usize>(&source, |f| f.call_as((&x, 0_usize))), 1);
+    }
+}
+
+#[test]
 fn empty_slices_compile() {
     let source = "(%t: tensor<3x4xi32>, %m: memref<3x4xi32>, %n: index) -> (tensor<3x4xi32>, memref<0xi32, strided<[2], offset: 4>>, memref<?xi32, strided<[1]>>) {
         %c0 = arith.constant 0 : index

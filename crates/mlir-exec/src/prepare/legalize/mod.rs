@@ -67,6 +67,7 @@ pub(super) fn before_folding(module: &mut Module<'_>) -> Result<()> {
             "linalg.generic" => shapes::hide_result_shape,
             "math.clampf" => floats::clamp,
             "memref.cast" | "tensor.cast" => shapes::impossible_cast,
+            "memref.dim" | "tensor.dim" => shapes::size_of_scalar,
             "memref.subview" | "tensor.extract_slice" => slices::extract,
             "tensor.insert_slice" | "tensor.parallel_insert_slice" => slices::insert,
             "ub.poison" => poison::to_zero,

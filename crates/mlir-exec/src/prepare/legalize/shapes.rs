@@ -6,6 +6,25 @@ use super::slices::whole;
 use crate::ir::{Emitter, Expr, Subject, is_memref};
 use crate::{ErrorKind, Result};
 
+/// Replaces a size of an array whose cast hides a rank of zero, which folding would make an invalid
+/// op. No axis is in range, so any value will do.
+pub(super) fn size_of_scalar(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    let mut array = emit.ctx.value(op.operands[0])?;
+    while let Some(cast) = array
+        .defining_op()
+        .filter(|op| op.name().ends_with(".cast"))
+    {
+        array = cast.operand(0)?;
+    }
+    match emit
+        .shape(array.id())?
+        .is_some_and(|shape| shape.is_empty())
+    {
+        true => emit.replace(op, [0.into()]),
+        false => Ok(()),
+    }
+}
+
 /// Replaces a cast that contradicts an earlier one, which folding would join into an invalid op.
 /// It fails even for an empty array, so any value of the type will do.
 pub(super) fn impossible_cast(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
