@@ -387,6 +387,18 @@ impl<'a> Emitter<'a> {
         Ok(Subject::of(self.ctx.op(op)?).results)
     }
 
+    /// A `memref.alloc`. Those of `sizes` that are not known are the dynamic ones of `ty`.
+    pub fn allocate(&mut self, ty: Type, sizes: &[Expr]) -> Result<ValueId> {
+        let sizes = self.dynamic_parts(sizes)?;
+        let segments = Attribute::i32_array(self.ctx, &[sizes.len() as i32, 0]);
+        self.value(
+            OpSpec::new("memref.alloc")
+                .operands(&sizes)
+                .attributes(&[("operandSegmentSizes", segments)])
+                .results(&[ty]),
+        )
+    }
+
     /// A `linalg.fill`. It gives the new tensor, or the memref itself.
     pub fn fill(&mut self, scalar: ValueId, array: ValueId) -> Result<ValueId> {
         let (operands, types) = ([scalar, array], [self.ty(array)?]);

@@ -4,7 +4,7 @@
 //! in the two types agree. It takes any stride to agree with one that follows from unknown sizes.
 //! It also reshapes an unranked tensor in place, whatever its strides.
 
-use mlir_core::{Attribute, Op, OpSpec, Type, TypeKind, ValueId};
+use mlir_core::{Attribute, Op, Type, TypeKind, ValueId};
 
 use crate::Result;
 use crate::ir::{Emitter, Module};
@@ -63,14 +63,7 @@ pub(crate) fn contiguous_copy(
     };
     let (shape, element) = (Emitter::static_parts(&sizes), emit.element(source)?);
     let dense = Type::memref_with(emit.ctx, &shape, element, None, space)?;
-    let sizes = emit.dynamic_parts(&sizes)?;
-    let segments = Attribute::i32_array(emit.ctx, &[sizes.len() as i32, 0]);
-    let copy = emit.value(
-        OpSpec::new("memref.alloc")
-            .operands(&sizes)
-            .attributes(&[("operandSegmentSizes", segments)])
-            .results(&[dense]),
-    )?;
+    let copy = emit.allocate(dense, &sizes)?;
     emit.perform("memref.copy", &[source, copy])?;
     match ty == dense {
         true => Ok(copy),

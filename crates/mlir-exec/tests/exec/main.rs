@@ -41,3 +41,4 @@ mod strides;
 mod support;
 mod threads;
 mod values;
+mod views;

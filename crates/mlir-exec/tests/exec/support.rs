@@ -92,3 +92,20 @@ pub fn cc(folder: &Path, source: &str, arguments: &[&str]) {
             .success()
     );
 }
+
+/// Calls `func.func @f` with this signature and body, optimized and not.
+#[track_caller]
+pub fn both<R: mlir_exec::Results + PartialEq + std::fmt::Debug>(
+    text: &str,
+    call: impl Fn(&mlir_exec::Kernel) -> mlir_exec::Result<R>,
+) -> R {
+    let [optimized, plain] = [true, false].map(|optimize| {
+        let program = compile_with(
+            Compiler::new().optimize(optimize),
+            &format!("func.func @f{text}"),
+        );
+        call(&program.kernel("f").unwrap()).unwrap()
+    });
+    assert_eq!(optimized, plain);
+    optimized
+}

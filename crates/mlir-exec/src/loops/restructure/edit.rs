@@ -218,20 +218,8 @@ pub(super) fn each_element(
 
 /// A new buffer with these sizes, for values of the type of `like`'s elements.
 pub(super) fn allocate(emit: &mut Emitter<'_>, like: ValueId, sizes: &[Expr]) -> Result<ValueId> {
-    let ty = [Type::memref(
-        emit.ctx,
-        &Emitter::static_parts(sizes),
-        emit.element(like)?,
-    )?];
-    let sizes = emit.dynamic_parts(sizes)?;
-    let segments = Attribute::i32_array(emit.ctx, &[sizes.len() as i32, 0]);
-    let segments = [("operandSegmentSizes", segments)];
-    emit.value(
-        OpSpec::new("memref.alloc")
-            .operands(&sizes)
-            .attributes(&segments)
-            .results(&ty),
-    )
+    let ty = Type::memref(emit.ctx, &Emitter::static_parts(sizes), emit.element(like)?)?;
+    emit.allocate(ty, sizes)
 }
 
 pub(super) fn load(emit: &mut Emitter<'_>, buffer: ValueId, at: &[Expr]) -> Result<ValueId> {

@@ -10,6 +10,7 @@ use crate::{ErrorKind, Result};
 /// Strides can be read only at a known rank, so each rank up to this one has a check of its own.
 const MOST_RANK: usize = 8;
 
+/// A reshape keeps the number of elements.
 pub(super) fn reshape(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let (source, list, index) = (op.operands[0], op.operands[1], Type::index(emit.ctx));
     let read = match op.name.as_str() {

@@ -308,7 +308,6 @@ fn collapse_shape(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     Ok(())
 }
 
-/// A reshape keeps the number of elements.
 /// A cast promises a rank, sizes and strides that its operand's type leaves open.
 fn cast(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let Some(shape) = emit.shape(op.results[0])? else {

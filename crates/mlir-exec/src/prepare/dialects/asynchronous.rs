@@ -4,7 +4,7 @@
 //! So a value is its contents, a token is an `index` that nothing reads, and a group is the count
 //! of its members.
 
-use mlir_core::{Attribute, Context, OpSpec, Type};
+use mlir_core::{Context, Type};
 
 use crate::Result;
 use crate::ir::{Emitter, Expr, Module, Subject, dialect, function_types};
@@ -59,16 +59,7 @@ fn rewrite(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         }
         "await" | "load" => op.results.iter().map(|_| op.operands[0].into()).collect(),
         "create_group" => {
-            let segments = [(
-                "operandSegmentSizes",
-                Attribute::i32_array(emit.ctx, &[0, 0]),
-            )];
-            let ty = [emit.ty(op.results[0])?];
-            let group = emit.value(
-                OpSpec::new("memref.alloc")
-                    .attributes(&segments)
-                    .results(&ty),
-            )?;
+            let group = emit.allocate(emit.ty(op.results[0])?, &[])?;
             let zero = emit.build(0)?;
             emit.perform("memref.store", &[zero, group])?;
             vec![group.into()]

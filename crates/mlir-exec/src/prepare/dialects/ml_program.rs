@@ -127,18 +127,7 @@ fn load(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         // A later store must not change a tensor that was loaded.
         let mut buffer = [global];
         if op.name != "ml_program.global_load_const" {
-            let (segments, memref) = (
-                [(
-                    "operandSegmentSizes",
-                    Attribute::i32_array(emit.ctx, &[0, 0]),
-                )],
-                [emit.ty(global)?],
-            );
-            buffer = [emit.value(
-                OpSpec::new("memref.alloc")
-                    .attributes(&segments)
-                    .results(&memref),
-            )?];
+            buffer = [emit.allocate(emit.ty(global)?, &[])?];
             emit.perform("memref.copy", &[global, buffer[0]])?;
         }
         let restrict = [("restrict", Attribute::unit(emit.ctx))];
