@@ -31,6 +31,9 @@ use crate::Result;
 /// Marks a function that only the host calls, so that a written argument overlaps no other.
 pub(crate) const ENTRY: &str = "exec.entry";
 
+/// Marks a module whose loops may not be trusted to keep their indices from wrapping around.
+pub(crate) const SAFE: &str = "exec.safe";
+
 /// The file name in the locations of the code that the compiler writes as text.
 pub(crate) const GENERATED: &str = "<generated>";
 

@@ -122,7 +122,7 @@ impl<'c> Meeting<'c> {
 }
 
 /// The values that `bound` is the greatest or the least of, which the op `name` decides.
-fn extremes<'c>(bound: Value<'c>, name: &str) -> Vec<Value<'c>> {
+pub(crate) fn extremes<'c>(bound: Value<'c>, name: &str) -> Vec<Value<'c>> {
     let operands = (bound.defining_op().filter(|op| op.name() == name)).map(Op::operands);
     operands.into_iter().flatten().chain([bound]).collect()
 }

@@ -20,7 +20,7 @@ use mlir_core::{
 
 use crate::ir::{ENTRY, is_check};
 use crate::model::{Buffer, BufferId, Nest, Operands, Role, ScalarId, Size, Ty};
-pub(crate) use dependence::{Dependences, INDEPENDENT, Meeting, Side, may_precede};
+pub(crate) use dependence::{Dependences, INDEPENDENT, Meeting, Side, extremes, may_precede};
 use effects::is_view;
 pub(crate) use effects::linalg_input_count;
 pub(crate) use loops::{LEFT_PLAIN, has_loops};

@@ -7,6 +7,7 @@ mod bands;
 mod distribute;
 mod edit;
 mod invariants;
+mod overflow;
 mod pivots;
 mod plain;
 mod privatize;
@@ -20,7 +21,7 @@ mod wavefront;
 
 use mlir_core::{Op, OpId};
 
-use crate::ir::{Module, SIMPLIFY};
+use crate::ir::{Module, SAFE, SIMPLIFY};
 use crate::model::Nest;
 use crate::read::{Counted, Dependences, INDEPENDENT, LEFT_PLAIN, Reader, has_loops};
 use crate::report::{Origin, Report};
@@ -48,6 +49,9 @@ pub(super) fn restructure(
     }
     invariants::hoist(module)?;
     module.run(&["cse"])?;
+    if module.root()?.attribute(SAFE).is_some() {
+        overflow::rule_out(module)?;
+    }
     let mut restructurer = Restructurer {
         pending: vec![module.id],
         module,

@@ -13,7 +13,9 @@ use mlir_core::{Attribute, AttributeKind, Op, sys};
 
 use super::steps::{self, Step};
 use crate::ir::donations::DONATED;
-use crate::ir::{Emitter, Expr, Module, Subject, is_public_function, run_needed, with_contents};
+use crate::ir::{
+    Emitter, Expr, Module, SAFE, Subject, is_public_function, run_needed, with_contents,
+};
 use crate::signatures::ExternalAccess;
 use crate::source::{Bytes, symbols_used_by};
 use crate::{Result, Source};
@@ -39,6 +41,8 @@ pub(crate) fn make_safe(
     module.rewrite(in_order::applies, in_order::to_loops)?;
     module.rewrite(is_slice, require_distinct_elements)?;
     buffers::secure(module)?;
+    let mark = Attribute::unit(module.ctx);
+    module.ctx.set_attribute(module.id, SAFE, mark)?;
     module.root()?.verify()?;
     Source::from(module.root()?).read()
 }

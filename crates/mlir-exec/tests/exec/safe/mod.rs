@@ -228,7 +228,8 @@ fn sums_that_wrap_around_do_not_pass_the_checks() {
         "func.func @f(%m: memref<?xindex>, %start: index, %end: index) {
            %c4 = arith.constant 4 : index
            scf.for %i = %start to %end step %c4 {
-             %at = arith.subi %i, %start : index
+             %past = arith.subi %i, %start : index
+             %at = arith.shrui %past, %c4 : index
              memref.store %i, %m[%at] : memref<?xindex>
            }
            return
@@ -239,4 +240,55 @@ fn sums_that_wrap_around_do_not_pass_the_checks() {
     let outcome = count.call((&mut m, i64::MAX - 10, i64::MAX));
     refused(outcome, ErrorKind::Kernel, &["step of 4", "overflows"]);
     assert_eq!(m, Array1::zeros(9));
+}
+
+#[test]
+fn iterations_that_meet_by_wrapping_around_are_an_error() {
+    let rows = [
+        "%row = arith.muli %i, %x : index",
+        "%read = memref.load %rows[%i] : memref<?xindex>  %row = arith.muli %read, %x : index",
+    ];
+    for row in rows {
+        let kernel = safe(&format!(
+            "func.func @f(%m: memref<?xindex>, %rows: memref<?xindex>, %x: index) {{
+               %c0 = arith.constant 0 : index  %c4 = arith.constant 4 : index
+               %n = memref.dim %rows, %c0 : memref<?xindex>
+               scf.for %i = %c0 to %n step %c4 {{
+                 {row}
+                 %old = memref.load %m[%row] : memref<?xindex>
+                 %new = arith.addi %old, %i : index
+                 memref.store %new, %m[%row] : memref<?xindex>
+               }}
+               return
+             }}"
+        ));
+        let (mut m, rows) = (Array1::<i64>::zeros(400), Array1::from_iter(0..400_i64));
+        let outcome = kernel.call((&mut m, &rows, 1_i64 << 62));
+        refused(outcome, ErrorKind::Kernel, &["may overflow 64 bits"]);
+        kernel.call((&mut m, &rows, 1_i64)).unwrap();
+        assert_eq!(m.sum(), (0..400).step_by(4).sum::<i64>(), "{row}");
+    }
+}
+
+#[test]
+fn a_loop_whose_index_wraps_at_each_step_does_not_run_on_threads() {
+    let kernel = safe(
+        "func.func @f(%m: memref<?xi64>, %end: index, %step: index) {
+           %c0 = arith.constant 0 : index  %scale = arith.constant 1073741824 : index
+           %one = arith.constant 1 : i64
+           scf.for %i = %c0 to %end step %step {
+             %at = arith.muli %i, %scale : index
+             %old = memref.load %m[%at] : memref<?xi64>
+             %new = arith.addi %old, %one : i64
+             memref.store %new, %m[%at] : memref<?xi64>
+           }
+           return
+         }",
+    );
+    let mut m = array![0_i64];
+    let outcome = kernel.call((&mut m, 1_i64 << 56, 1_i64 << 34));
+    refused(outcome, ErrorKind::Kernel, &["may overflow 64 bits"]);
+    kernel.call((&mut m, i64::MIN, 1_i64)).unwrap();
+    kernel.call((&mut m, 1_i64, 1_i64 << 34)).unwrap();
+    assert_eq!(m, array![1]);
 }
