@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "llvm-c/Core.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/BinaryFormat/ELF.h"
 #include "llvm/ExecutionEngine/JITEventListener.h"
@@ -12,12 +13,17 @@
 #include "llvm/ExecutionEngine/JITLink/JITLink.h"
 #include "llvm/ExecutionEngine/Orc/TargetProcess/RegisterEHFrames.h"
 #include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Object/ObjectFile.h"
+#include "llvm/Pass.h"
+#include "llvm/PassInfo.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/Process.h"
+#include "llvm/Target/TargetMachine.h"
 
 using namespace llvm;
 
@@ -145,6 +151,19 @@ struct Linker : jitlink::JITLinkContext {
       consumeError(orc::registerEHFrameSection(linked.frames.Start.toPtr<void *>(), linked.frames.size()));
   }
 };
+
+// A pass that is never added does not bring in the analyses that it needs, either.
+struct Sieve : legacy::PassManager {
+  SmallVector<StringRef, 64> unwanted;
+
+  void add(Pass *pass) override {
+    const PassInfo *info = Pass::lookupPassInfo(pass->getPassID());
+    if (info && is_contained(unwanted, info->getPassArgument()))
+      delete pass;
+    else
+      legacy::PassManager::add(pass);
+  }
+};
 } // namespace
 
 extern "C" {
@@ -186,6 +205,19 @@ void mlirExecUnlink(Linked *linked) {
     consumeError(orc::deregisterEHFrameSection(linked->frames.Start.toPtr<void *>(), linked->frames.size()));
   consumeError(linked->memory.deallocate(std::move(linked->allocation)));
   delete linked;
+}
+
+LLVMMemoryBufferRef mlirExecEmit(TargetMachine *machine, LLVMModuleRef module, bool asText, const char *unwanted) {
+  SmallString<0> code;
+  raw_svector_ostream stream(code);
+  Sieve passes;
+  StringRef(unwanted).split(passes.unwanted, ' ', -1, false);
+  unwrap(module)->setDataLayout(machine->createDataLayout());
+  auto format = asText ? CodeGenFileType::AssemblyFile : CodeGenFileType::ObjectFile;
+  if (machine->addPassesToEmitFile(passes, stream, nullptr, format))
+    return nullptr;
+  passes.run(*unwrap(module));
+  return LLVMCreateMemoryBufferWithMemoryRangeCopy(code.data(), code.size(), "");
 }
 
 LLVMErrorRef mlirExecVerifyInlineAsm(LLVMValueRef value) {

@@ -22,6 +22,6 @@ pub use mlir_runtime::{
     Argument, Arguments, AsArgument, Buffer, DynBuffer, DynValue, Foreign, ForeignArray,
     FromResult, Number, Results, Scalar,
 };
-pub(crate) use pieces::{Part, compile_beside};
+pub(crate) use pieces::{Part, compile_all, compile_beside};
 pub use program::Program;
 pub(crate) use program::{Compiled, Host};

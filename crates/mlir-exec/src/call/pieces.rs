@@ -1,11 +1,10 @@
 //! The machine code of generated pieces, which programs share: in this process, and through the cache.
 
+use std::cell::LazyCell;
 use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use mlir_runtime::abi::Deferred;
 
@@ -86,21 +85,24 @@ impl Part {
         Ok(bytes)
     }
 
+    /// Its code, if this process has that already.
+    fn known(&self) -> Option<&Arc<Object>> {
+        self.object.get().or_else(|| {
+            let object = remember(&self.piece.key, None)?;
+            Some(self.object.get_or_init(|| object))
+        })
+    }
+
     /// No lock is held meanwhile, so two threads may both do the work.
     fn get(&self) -> Result<&Object> {
-        if let Some(object) = self.object.get() {
+        if let Some(object) = self.known() {
             return Ok(object);
         }
-        let object = match remember(&self.piece.key, None) {
-            Some(object) => object,
-            None => {
-                let bytes = self.read_or_compile()?;
-                let link = || Linked::new(&bytes, &|name| Libraries::default().lookup(name));
-                let linked = self.target.runs_here().then(link).transpose()?;
-                let object = Arc::new(Object { bytes, linked });
-                remember(&self.piece.key, Some(&object)).unwrap_or(object)
-            }
-        };
+        let bytes = self.read_or_compile()?;
+        let link = || Linked::new(&bytes, &|name| Libraries::default().lookup(name));
+        let linked = self.target.runs_here().then(link).transpose()?;
+        let object = Arc::new(Object { bytes, linked });
+        let object = remember(&self.piece.key, Some(&object)).unwrap_or(object);
         Ok(self.object.get_or_init(|| object))
     }
 
@@ -119,41 +121,66 @@ impl Part {
     }
 }
 
-/// Gives `parts` their code on other threads while this one does `work`, and then helps them.
-/// They stop early if `go_on` fails.
+/// The parts that no thread has taken, and how many helpers are looking for more.
+#[derive(Default)]
+struct Backlog {
+    parts: Vec<Arc<Part>>,
+    helpers: usize,
+}
+
+/// Runs `work`, while other threads give their code to the parts that it hands over, and then helps
+/// them. They stop early if `go_on` fails.
 pub(crate) fn compile_beside<T>(
-    parts: &[Arc<Part>],
     go_on: impl Fn() -> Result<()> + Sync,
-    work: impl FnOnce() -> Result<T>,
+    work: impl FnOnce(&dyn Fn(&Arc<Part>)) -> Result<T>,
 ) -> Result<T> {
-    let mut parts: Vec<_> = parts
-        .iter()
-        .filter(|part| part.object.get().is_none())
-        .collect();
-    parts.sort_by_key(|part| std::cmp::Reverse(part.piece.text.len()));
-    let next = AtomicUsize::new(0);
-    let help = || -> Result<()> {
-        while let Some(part) = parts.get(next.fetch_add(1, Relaxed)) {
+    let backlog = Mutex::new(Backlog::default());
+    let lock = || backlog.lock().unwrap_or_else(PoisonError::into_inner);
+    let take_longest = |is_helper: bool| {
+        let Backlog { parts, helpers } = &mut *lock();
+        let longest = (0..parts.len()).max_by_key(|&at| parts[at].piece.text.len());
+        *helpers -= usize::from(is_helper && longest.is_none());
+        longest.map(|at| parts.swap_remove(at))
+    };
+    let help = |is_helper| -> Result<()> {
+        while let Some(part) = take_longest(is_helper) {
             go_on()?;
             part.get()?;
         }
         Ok(())
     };
+    let threads = LazyCell::new(|| mlir_runtime::wanted_threads().unwrap_or(1));
     std::thread::scope(|scope| {
-        let helpers = (parts.first())
-            .and_then(|_| mlir_runtime::wanted_threads())
-            .unwrap_or(1)
-            - 1;
-        let core = mlir_runtime::Core::current();
-        for _ in 0..helpers.min(parts.len()) {
-            // What a helper fails at, or is not there for, is left to this thread.
-            _ = std::thread::Builder::new()
-                .stack_size(STACK_BYTES)
-                .spawn_scoped(scope, move || (core.leave(), help()));
-            std::thread::yield_now();
-        }
-        let outcome = work().and_then(|outcome| help().map(|()| outcome));
-        next.store(parts.len(), Relaxed);
+        let hand_over = |part: &Arc<Part>| {
+            if part.known().is_some() {
+                return;
+            }
+            let mut backlog = lock();
+            backlog.parts.push(part.clone());
+            if backlog.helpers + 1 < *threads {
+                backlog.helpers += 1;
+                drop(backlog);
+                let core = mlir_runtime::Core::current();
+                // What a helper fails at, or is not there for, is left to this thread.
+                _ = std::thread::Builder::new()
+                    .stack_size(STACK_BYTES)
+                    .spawn_scoped(scope, move || (core.leave(), help(true)));
+                std::thread::yield_now();
+            }
+        };
+        let outcome = work(&hand_over).and_then(|outcome| help(false).map(|()| outcome));
+        lock().parts.clear();
         outcome
+    })
+}
+
+/// Gives each of `parts` its code.
+pub(crate) fn compile_all(
+    parts: &[Arc<Part>],
+    go_on: impl Fn() -> Result<()> + Sync,
+) -> Result<()> {
+    compile_beside(go_on, |hand_over| {
+        parts.iter().for_each(hand_over);
+        Ok(())
     })
 }

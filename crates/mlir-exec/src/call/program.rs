@@ -13,7 +13,7 @@ use serde_bytes::ByteBuf;
 
 use super::callback::{BoundCallback, dispatch_callback};
 use super::globals::Memory;
-use super::{Callback, Code, Kernel, Libraries, Part, compile_beside};
+use super::{Callback, Code, Kernel, Libraries, Part, compile_all};
 use crate::artifact::{Artifact, Interface, Key, Saved, Settings, encode, write_whole};
 use crate::engine::{callback_symbol, entry_name};
 use crate::signatures::comma_separated;
@@ -235,7 +235,7 @@ impl Program {
                 copy of the program would lose that value; save it before the first call";
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        compile_beside(&parts.pieces, || Ok(()), || Ok(()))?;
+        compile_all(&parts.pieces, || Ok(()))?;
         let artifact = encode(&Artifact {
             object: parts.code.object.clone(),
             pieces: parts.pieces.iter().map(|part| part.piece.clone()).collect(),

@@ -21,6 +21,7 @@ mod windows;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use arguments::{Codegen, Sizes};
 pub(crate) use emit::Functions;
@@ -40,7 +41,7 @@ pub(crate) struct Piece {
     /// A hash of all that shapes its machine code.
     pub key: String,
     /// LLVM IR that defines [`Piece::ENTRY`].
-    pub text: String,
+    pub text: Arc<String>,
     /// Whether its loops look for an interrupt.
     pub polls: bool,
     /// Whether it is compiled with the program. Others wait for the first call that needs them.
@@ -82,8 +83,10 @@ struct Pieces<'a> {
     options: &'a Options,
     label: Option<&'a Label>,
     written: &'a mut BTreeMap<String, Piece>,
+    start: &'a mut dyn FnMut(&Piece),
     /// Whether any of them can end its call with an error.
     can_fail: bool,
+    has_unlikely: bool,
 }
 
 type Body<'a> = dyn for<'e> Fn(&'e Codegen<'e>, [Value<'e>; 2]) + 'a;
@@ -109,6 +112,7 @@ impl Pieces<'_> {
         // The driver of a product polls between its parts.
         let polls = self.options.polls && sizes == Sizes::Particular;
         self.can_fail |= emitter.can_fail() || polls || !is_likely || sizes == Sizes::General;
+        self.has_unlikely |= !is_likely;
         let mut hasher = blake3::Hasher::new();
         hasher
             .update(format!("{target} {polls} {:?}\n", self.label).as_bytes())
@@ -116,12 +120,15 @@ impl Pieces<'_> {
         let key = hasher.finalize().to_hex()[..32].to_owned();
         let piece = (self.written.entry(key.clone())).or_insert(Piece {
             key,
-            text,
+            text: text.into(),
             polls,
-            is_likely,
+            is_likely: false,
             label: self.label.cloned(),
         });
-        piece.is_likely |= is_likely;
+        if is_likely && !piece.is_likely {
+            piece.is_likely = true;
+            (self.start)(piece);
+        }
         piece
     }
 }
@@ -136,6 +143,7 @@ fn emitter_for(name: &str, kernel: &Kernel, target: &crate::Target) -> Emitter {
 
 impl Generated {
     /// Adds the launcher `name`, which takes the kernel's buffers and then its scalars.
+    /// `start` gets each new piece that is likely.
     pub fn add(
         &mut self,
         name: &str,
@@ -143,6 +151,7 @@ impl Generated {
         kernel: &Kernel,
         plan: &Plan,
         options: &Options,
+        start: &mut dyn FnMut(&Piece),
     ) {
         let emitter = emitter_for(name, kernel, &options.target);
         let (launcher, parameters) = Codegen::of_parameters(&emitter, &options.target, kernel);
@@ -151,13 +160,18 @@ impl Generated {
             options,
             label,
             written: &mut self.pieces,
+            start,
             can_fail: false,
+            has_unlikely: false,
         });
         let arguments = (!plan.is_inlined).then(|| launcher.store_arguments());
         timing::timed(&launcher, options, || {
-            first_that_holds(&launcher, &plan.choices, &|choice| {
+            let left = first_that_holds(&launcher, &plan.choices, &|choice| {
                 launch(&launcher, arguments, choice, &mut pieces.borrow_mut())
-            })
+            });
+            if pieces.borrow().has_unlikely {
+                call_deferred(&launcher, arguments, left);
+            }
         });
         if pieces.borrow().can_fail {
             // The failure is on record, so this only returns through the callers.
@@ -172,13 +186,40 @@ impl Generated {
     }
 }
 
-fn first_that_holds<'c>(launcher: &Codegen<'_>, choices: &'c [Choice], take: &dyn Fn(&'c Choice)) {
-    let otherwise = || first_that_holds(launcher, &choices[1..], take);
-    (launcher.emitter).branch(
-        launcher.evaluate(&choices[0].guard),
-        || take(&choices[0]),
-        otherwise,
+/// A deferred piece that is still to be called, or null, and its second argument.
+type Left<'e> = [Value<'e>; 2];
+
+/// The last choice is the likely one. It is written first, so that its pieces can be started.
+fn first_that_holds<'c, 'e>(
+    launcher: &Codegen<'e>,
+    choices: &'c [Choice],
+    take: &dyn Fn(&'c Choice) -> Left<'e>,
+) -> Left<'e> {
+    let left = launcher.emitter.choose(
+        !launcher.evaluate(&choices[0].guard),
+        || first_that_holds(launcher, &choices[1..], take).into(),
+        || take(&choices[0]).into(),
     );
+    [left[0], left[1]]
+}
+
+/// All the choices share this, since calls and branches are what takes LLVM's time.
+fn call_deferred<'e>(
+    launcher: &Codegen<'e>,
+    arguments: Option<Value<'e>>,
+    [piece, parts]: Left<'e>,
+) {
+    let emitter = launcher.emitter;
+    emitter.when(!piece.as_integer().eq(0), || {
+        let arguments = [
+            arguments.unwrap_or_else(|| launcher.store_arguments()),
+            parts,
+        ];
+        let function = emitter.call(names::RESOLVE, &[piece], Ty::Pointer, 1);
+        emitter.when(!function.as_integer().eq(0), || {
+            emitter.perform_indirectly(function, &arguments)
+        });
+    });
 }
 
 /// Takes one choice. `arguments` is the record of the operands, unless the kernel is inlined.
@@ -187,9 +228,9 @@ fn launch<'e>(
     arguments: Option<Value<'e>>,
     choice: &'e Choice,
     pieces: &mut Pieces<'_>,
-) {
+) -> Left<'e> {
     let (emitter, kernel, is_likely) = (launcher.emitter, &choice.kernel, choice.guard.is(true));
-    let caller = launcher.for_kernel(kernel);
+    let (caller, nothing) = (launcher.for_kernel(kernel), [emitter.zero(Ty::Pointer); 2]);
     let everything = Inputs {
         buffers: (0..caller.views.len()).collect(),
         scalars: (0..caller.scalars.len()).collect(),
@@ -205,7 +246,8 @@ fn launch<'e>(
                 });
             // With static sizes the call is only a record of constants, and not worth a piece.
             if blocked.cycles.known().is_some() && is_likely {
-                return contraction::drive(&caller, blocked, arguments, parts);
+                contraction::drive(&caller, blocked, arguments, parts);
+                return nothing;
             }
             let drive = pieces.write(
                 kernel,
@@ -221,8 +263,11 @@ fn launch<'e>(
             );
             (drive, emitter.record(&parts))
         }
-        Schedule::Nothing => return,
-        schedule if arguments.is_none() => return run(&caller, schedule),
+        Schedule::Nothing => return nothing,
+        schedule if arguments.is_none() => {
+            run(&caller, schedule);
+            return nothing;
+        }
         schedule => {
             let piece = pieces.write(
                 kernel,
@@ -234,15 +279,12 @@ fn launch<'e>(
             (piece, emitter.zero(Ty::Pointer))
         }
     };
-    let arguments = [arguments.unwrap_or_else(|| caller.store_arguments()), parts];
-    if is_likely {
-        return emitter.perform(&piece.symbol(), &arguments);
+    if !is_likely {
+        return [emitter.external(&piece.deferred_symbol()), parts];
     }
-    let deferred = emitter.external(&piece.deferred_symbol());
-    let function = emitter.call(names::RESOLVE, &[deferred], Ty::Pointer, 1);
-    emitter.when(!function.as_integer().eq(0), || {
-        emitter.perform_indirectly(function, &arguments)
-    });
+    let arguments = arguments.unwrap_or_else(|| caller.store_arguments());
+    emitter.perform(&piece.symbol(), &[arguments, parts]);
+    nothing
 }
 
 /// Writes a schedule that needs no driver.

@@ -1,6 +1,6 @@
 //! One compilation: the stages in their order.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use mlir_core::{Op, PrintOptions};
@@ -128,14 +128,36 @@ impl<'a> Job<'a> {
         ))
     }
 
+    /// Whether the cache knows the program by its source. The user's steps may read files or print,
+    /// so they always run, and what they make is the key.
+    fn is_keyed_by_source(&self) -> bool {
+        self.settings.steps.is_empty() && !may_embed_schedule(&self.source.bytes)
+    }
+
+    fn cached(&self, entry: Key) -> Option<Artifact> {
+        decode(&self.compiler.cache.as_ref()?.get(entry)?)
+    }
+
+    /// The program in the cache, if finding it is too quick to need a thread that can be abandoned.
+    pub fn recall(compiler: &Compiler, source: &Bytes) -> Option<Compiled> {
+        const MOST_BYTES: usize = 64 << 10;
+        let is_small = source.bytes.len() <= MOST_BYTES && source.literals.is_empty();
+        (is_small && compiler.cache.is_some() && compiler.frontend.is_empty()).then_some(())?;
+        let waiter = Waiter::default();
+        let job = Job::start(compiler, source.clone(), &waiter);
+        let mut job = job.ok().filter(Job::is_keyed_by_source)?;
+        let key = job.key();
+        let artifact = job.cached(key)?;
+        job.timings.end("cache");
+        let pieces = job.parts(&artifact.pieces, &[]);
+        Some(job.finish(key, artifact, pieces))
+    }
+
     /// Takes the program from the cache, or else compiles it.
     pub fn compile(mut self) -> Result<Compiled> {
         let (key, cache) = (self.key(), self.compiler.cache.as_ref());
         let (mut entry, mut prepared) = (key, None);
-        // The user's steps may read files or print, so they always run, and what they make is the key.
-        if cache.is_some()
-            && (!self.settings.steps.is_empty() || may_embed_schedule(&self.source.bytes))
-        {
+        if cache.is_some() && !self.is_keyed_by_source() {
             let work = prepared.insert(self.prepare()?);
             let module = work.loaded.context.op(work.loaded.module)?.to_bytecode()?;
             entry = Key::of(&(
@@ -144,47 +166,52 @@ impl<'a> Job<'a> {
                 work.loaded.sites.as_slice(),
             ));
         }
-        let cached = cache.and_then(|cache| decode::<Artifact>(&cache.get(entry)?));
+        let cached = self.cached(entry);
         self.end("cache")?;
         if let Some(artifact) = cached {
             let pieces = self.parts(&artifact.pieces, &[]);
             return Ok(self.finish(key, artifact, pieces));
         }
-        let mut work = prepared.map_or_else(|| self.prepare(), Ok)?;
-        let mut generated = self.optimize(&mut work)?;
-        let pieces: Vec<_> = std::mem::take(&mut generated.pieces)
-            .into_values()
-            .collect();
-        let (parts, waiter) = (self.parts(&pieces, &[]), self.waiter);
-        let likely: Vec<_> = parts
-            .iter()
-            .filter(|part| part.piece.is_likely)
-            .cloned()
-            .collect();
+        let work = prepared.map_or_else(|| self.prepare(), Ok)?;
+        let (waiter, target) = (self.waiter, Arc::new(self.options.target.clone()));
+        let (part, mut started) = (
+            |piece: &Piece| Part::new(piece.clone(), &target, cache, None),
+            HashMap::new(),
+        );
         let artifact = compile_beside(
-            &likely,
             || waiter.is_there(),
-            || {
-                let globals = lower::take_globals(&mut work.loaded.module(), &self.source)?;
-                let mut unit = self.translate(&mut work, &generated)?;
-                let sites = work.loaded.into_sites()?.into_vec();
-                self.connect(&mut unit, &work.interface)?;
-                let object = unit.into_object()?;
-                self.end("engine")?;
-                Ok(Artifact {
-                    object,
-                    pieces,
-                    globals,
-                    sites,
-                    interface: work.interface,
-                    report: work.report,
+            |hand_over| {
+                self.build(work, &mut |piece| {
+                    hand_over(started.entry(piece.key.clone()).or_insert(part(piece)))
                 })
             },
         )?;
+        let parts = (artifact.pieces.iter())
+            .map(|piece| started.remove(&piece.key).unwrap_or_else(|| part(piece)))
+            .collect();
         self.end("pieces")?;
         cache.map(|cache| cache.put(entry, &encode(&artifact)));
         self.end("cache")?;
         Ok(self.finish(key, artifact, parts))
+    }
+
+    /// Runs the stages that follow `prepare`. `start` gets each likely piece as soon as it is written.
+    fn build(&mut self, mut work: Work, start: &mut dyn FnMut(&Piece)) -> Result<Artifact> {
+        let generated = self.optimize(&mut work, start)?;
+        let globals = lower::take_globals(&mut work.loaded.module(), &self.source)?;
+        let mut unit = self.translate(&mut work, &generated)?;
+        let sites = work.loaded.into_sites()?.into_vec();
+        self.connect(&mut unit, &work.interface)?;
+        let object = unit.into_object()?;
+        self.end("engine")?;
+        Ok(Artifact {
+            object,
+            pieces: generated.pieces.into_values().collect(),
+            globals,
+            sites,
+            interface: work.interface,
+            report: work.report,
+        })
     }
 
     /// `objects` is empty, or has the code of each piece.
@@ -224,14 +251,14 @@ impl<'a> Job<'a> {
 
     pub fn explain(mut self) -> Result<Report> {
         let mut work = self.prepare()?;
-        self.optimize(&mut work)?;
+        self.optimize(&mut work, &mut |_| {})?;
         Ok(work.report)
     }
 
     pub fn emit(mut self, stage: Stage) -> Result<Vec<u8>> {
         self.options.standalone = stage == Stage::Object;
         let mut work = self.prepare()?;
-        let generated = self.optimize(&mut work)?;
+        let generated = self.optimize(&mut work, &mut |_| {})?;
         if stage == Stage::Optimized {
             return Ok(work
                 .loaded
@@ -296,7 +323,7 @@ impl<'a> Job<'a> {
     }
 
     /// Leaves a module of buffers in which kernels are calls, and gives their code.
-    fn optimize(&mut self, work: &mut Work) -> Result<Generated> {
+    fn optimize(&mut self, work: &mut Work, start: &mut dyn FnMut(&Piece)) -> Result<Generated> {
         let (module, report) = (&mut work.loaded.module(), &mut work.report);
         let mut kernels = Kernels::new(module)?;
         if self.options.optimize {
@@ -343,7 +370,7 @@ impl<'a> Job<'a> {
         self.end("memory")?;
         let mut generated = Generated::default();
         for (index, ((name, kernel), plan)) in kernels.all.iter().zip(&plans).enumerate() {
-            generated.add(name, labels.get(&index), kernel, plan, &self.options);
+            generated.add(name, labels.get(&index), kernel, plan, &self.options, start);
         }
         self.end("codegen")?;
         Ok(generated)
@@ -366,7 +393,8 @@ impl<'a> Job<'a> {
             calls(function, &generated.long) && !calls(function, &generated.inlined)
         }) {
             true => Effort::LongLaunches,
-            false => Effort::Launches,
+            false if generated.inlined.is_empty() => Effort::Launches,
+            false => Effort::InlinedKernels,
         }
     }
 

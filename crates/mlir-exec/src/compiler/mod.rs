@@ -241,7 +241,7 @@ impl Compiler {
             Job::start(compiler, source, waiter)?.made_safe()?.compile()
         };
         // SAFETY: there is no native code, and the checks cover all that `made_safe` lets through.
-        unsafe { self.link(compile) }
+        unsafe { self.link(None, compile) }
     }
 
     fn refuse_unchecked_options(&self) -> Result<()> {
@@ -274,10 +274,11 @@ impl Compiler {
     /// stay 0 or 1. You also vouch for the symbols and the shared libraries.
     pub unsafe fn compile<'a>(&self, source: impl Into<Source<'a>>) -> Result<Program> {
         let source = source.into().read()?;
+        let known = Job::recall(self, &source);
+        let compile =
+            move |compiler: &Self, waiter: &Waiter| Job::start(compiler, source, waiter)?.compile();
         // SAFETY: the caller vouches for the source and the libraries.
-        unsafe {
-            self.link(move |compiler, waiter| Job::start(compiler, source, waiter)?.compile())
-        }
+        unsafe { self.link(known, compile) }
     }
 
     /// Reads a program that [`Program::save`] wrote, with the options that it was compiled with.
@@ -331,20 +332,30 @@ impl Compiler {
         let restored = job::Restored::of(saved)?;
         drop(bytes);
         // SAFETY: the caller vouches for the program and the libraries.
-        unsafe { compiler.link(move |compiler, waiter| restored.compile(compiler, waiter)) }
+        unsafe {
+            compiler.link(None, move |compiler, waiter| {
+                restored.compile(compiler, waiter)
+            })
+        }
     }
 
+    /// Links the program that is `known`, or else what `compile` gives.
+    ///
     /// # Safety
-    /// What `compile` gives and the libraries will run.
+    /// That program and the libraries will run.
     unsafe fn link(
         &self,
+        known: Option<Compiled>,
         compile: impl FnOnce(&Self, &Waiter) -> Result<Compiled> + Send + 'static,
     ) -> Result<Program> {
         self.refuse_other_machines()?;
         // SAFETY: the caller vouches for the libraries.
         let libraries = unsafe { Libraries::open(&self.settings.libraries) }?;
-        let (compiler, check) = (self.clone(), self.host.interrupt.as_deref());
-        abandon::run(check, move |waiter| compile(&compiler, waiter))?.link(&self.host, libraries)
+        let anew = || {
+            let (compiler, check) = (self.clone(), self.host.interrupt.as_deref());
+            abandon::run(check, move |waiter| compile(&compiler, waiter))
+        };
+        known.map_or_else(anew, Ok)?.link(&self.host, libraries)
     }
 
     /// Compiles as far as `stage`, and runs nothing.

@@ -61,15 +61,15 @@ impl Program {
         }
         let open =
             (self.steps.iter()).filter(|step| *self.memory(step.written()) != Memory::Folded);
-        let mut steps: Vec<_> = open.map(|step| (self.may_fold(step), step)).collect();
+        let mut steps: Vec<_> = open.collect();
         // A later part of an array may show that an earlier one must be written in each call.
         loop {
             let count = steps.len();
-            steps.retain(|(may_fold, Step { nest, .. })| {
-                let arrays = [nest.buffers_read(), nest.buffers_written()].concat();
-                let folds = *may_fold && arrays.into_iter().all(|array| is_constant[origin(array)]);
-                (nest.buffers_written().into_iter())
-                    .for_each(|array| is_constant[origin(array)] &= folds);
+            steps.retain(|step| {
+                let (read, written) = (step.nest.buffers_read(), step.nest.buffers_written());
+                let mut arrays = read.iter().chain(&written);
+                let folds = arrays.all(|&array| is_constant[origin(array)]) && self.may_fold(step);
+                (written.into_iter()).for_each(|array| is_constant[origin(array)] &= folds);
                 folds
             });
             if steps.len() == count {

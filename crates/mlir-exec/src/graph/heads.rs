@@ -49,9 +49,11 @@ impl Program {
                     is_lone[*array] && readers[*array].iter().all(|&reader| reader < end)
                 })
             };
-            let heads = [false, true]
-                .into_iter()
-                .find_map(|by_rows| self.heads(first, by_rows, is_constant, target));
+            let step = Some(&self.steps[first]).filter(|step| step.is_unconstrained());
+            let opening = step.and_then(|step| self.product(step, is_constant, target));
+            let heads = [false, true].into_iter().find_map(|by_rows| {
+                self.heads((first, opening.as_ref()?), by_rows, is_constant, target)
+            });
             let count = heads
                 .filter(is_private)
                 .map_or(1, |heads| self.put_heads_first(first, &heads));
@@ -76,13 +78,11 @@ impl Program {
 
     fn heads(
         &self,
-        first: usize,
+        (first, opening): (usize, &Contraction),
         by_rows: bool,
         is_constant: &[bool],
         target: &Target,
     ) -> Option<Heads> {
-        self.steps[first].is_unconstrained().then_some(())?;
-        let opening = self.product(&self.steps[first], is_constant, target)?;
         let extents = &self.steps[first].nest.extents;
         let count = (opening.batch.iter().map(|&level| likely(&extents[level])))
             .fold(1, i64::saturating_mul);

@@ -10,7 +10,7 @@ mod passes;
 mod retype;
 mod sites;
 
-use mlir_core::{Context, LocationKind, Op, OpId, TypeKind, Value, ValueId};
+use mlir_core::{Attribute, Context, LocationKind, Op, OpId, TypeKind, Value, ValueId, sys};
 
 pub(crate) use arrangement::{Arrangement, FOLD, FOLDED, MovedBlock};
 pub(crate) use emit::Emitter;
@@ -159,6 +159,17 @@ pub(crate) fn is_memref(value: Value<'_>) -> bool {
         value.ty().kind(value.context()),
         Ok(TypeKind::MemRef { .. } | TypeKind::UnrankedMemRef { .. })
     )
+}
+
+/// As [`Op::linalg_indexing_maps`], which verifies the op each time.
+pub(crate) fn indexing_maps(op: Op<'_>) -> Option<Attribute> {
+    op.name().starts_with("linalg.").then_some(())?;
+    // SAFETY: the source was verified, and every rewrite keeps the ranks and attributes that the
+    // maps come from in agreement. The result is null, or an attribute of the op's context.
+    unsafe {
+        let maps = sys::mlirLinalgGetIndexingMapsAttribute(op.as_raw());
+        Attribute::from_raw(op.context(), maps).ok()
+    }
 }
 
 pub(crate) fn is_loop(op: Op<'_>) -> bool {

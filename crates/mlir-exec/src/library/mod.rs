@@ -18,7 +18,7 @@ use mlir_runtime::library::Manifest;
 pub(crate) use name::{Kind, Name};
 
 use crate::artifact::write_whole;
-use crate::call::{Compiled, Memory, compile_beside};
+use crate::call::{Compiled, Memory, compile_all};
 use crate::engine::{CONSTRUCT, DESTROY};
 use crate::{Error, ErrorKind, Result, Target};
 use elf::Object;
@@ -52,7 +52,7 @@ impl Library {
             .map(|(_, signature)| signature.map_err(|why| Error::new(ErrorKind::Unsupported, why)))
             .collect::<Result<Vec<_>>>()?;
         name.check_functions(&functions)?;
-        compile_beside(&pieces, go_on, || Ok(()))?;
+        compile_all(&pieces, go_on)?;
 
         let memory = Memory::new(artifact.globals, source.bytes, source.literals)?;
         let mut own = BTreeSet::from_iter(memory.addresses().map(|(global, _)| global));

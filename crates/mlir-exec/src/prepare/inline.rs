@@ -21,7 +21,12 @@ pub(super) fn inline(ctx: &mut Context, module: OpId) -> Result<()> {
         .descendants()
         .any(|op| op.name() == "func.call" && !is_check(op))
     {
-        return run_passes(ctx, module, &["symbol-dce"]);
+        // Any pass first verifies the whole module.
+        let keeps_all = ctx.op(module)?.children().all(is_public_function);
+        return match keeps_all {
+            true => Ok(()),
+            false => run_passes(ctx, module, &["symbol-dce"]),
+        };
     }
     // Inlined into a loop, a function's stack memory would pile up with each iteration.
     let uses_stack = |op: Op<'_>| {

@@ -4,6 +4,7 @@ use mlir_core::{AffineExpr, AffineExprKind, AffineOperator, AttributeKind, Conte
 
 use super::body::{Body, first_block};
 use super::{Read, Reader, operand, refuse};
+use crate::ir::indexing_maps;
 use crate::ir::is_memref;
 use crate::model::{
     Access, Accumulator, Doubt, Graph, Index, Kind, Nest, NodeId, Opcode, Operands, Output, Size,
@@ -52,11 +53,7 @@ pub(super) fn without_extents(
     ctx: &Context,
     op: Op<'_>,
 ) -> Read<(Nest, Vec<Access>)> {
-    let maps = match op.name() {
-        "linalg.generic" => op.attribute("indexing_maps"),
-        _ => op.linalg_indexing_maps()?,
-    };
-    let Some(maps) = maps else {
+    let Some(maps) = indexing_maps(op) else {
         return refuse("it has no indexing maps");
     };
     let maps = maps.to_array(ctx)?;

@@ -24,6 +24,10 @@ pub(crate) struct Frontend {
 }
 
 impl Frontend {
+    pub fn is_empty(&self) -> bool {
+        self.dialects.is_empty() && self.passes.is_empty() && self.donations.is_empty()
+    }
+
     /// Whether a pipeline names one of the passes, and so runs here.
     pub fn runs(&self, pipeline: &str) -> bool {
         let mut names = self.passes.iter();
@@ -33,7 +37,7 @@ impl Frontend {
     /// Lowers the source, and gives the result as bytecode. All later stages see only those
     /// bytes, so nothing that is kept from them can be out of date when a dialect or a pass changes.
     pub fn lower(&self, source: Bytes, pipelines: &[&str]) -> Result<Bytes> {
-        if self.dialects.is_empty() && self.passes.is_empty() && self.donations.is_empty() {
+        if self.is_empty() {
             return Ok(source);
         }
         let mut manager = PassManager::new(ANCHOR);

@@ -35,6 +35,7 @@ enum Origin<'a> {
 }
 
 /// A source that borrows nothing.
+#[derive(Clone)]
 pub(crate) struct Bytes {
     /// It lacks the digits of the literals.
     pub bytes: Vec<u8>,

@@ -23,6 +23,8 @@ class Settings:
     def __post_init__(self) -> None:
         for option in fields(self):
             value = getattr(self, option.name)
+            if value is option.default:
+                continue
             if get_origin(option.type) is list:
                 fits = isinstance(value, list) and all(isinstance(item, str) for item in value)
             elif get_origin(option.type) is tuple:

@@ -9,7 +9,6 @@ import operator
 import os
 import pickle
 import threading
-import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeAlias, final
@@ -88,7 +87,7 @@ class _Compiled(_native.BaseProgram):
                 raise TypeError(f"the symbol {name!r} must be callable, not {given}")
         native = source if isinstance(source, (bytes, str)) else source.operation
         self = super().__new__(cls, native, is_saved, settings, callables, addresses)
-        self.symbols, self.id = symbols, uuid.uuid4().hex
+        self.symbols, self.id = symbols, os.urandom(16).hex()
         return self
 
     def reduce(self, kernel: str | None) -> tuple[Any, ...]:

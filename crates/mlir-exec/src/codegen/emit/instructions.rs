@@ -207,7 +207,7 @@ impl<'e> Value<'e> {
             Some(0) => otherwise.splat(lanes),
             Some(_) => then.splat(lanes),
             None => {
-                let operands = typed(&[self, then.splat(lanes), otherwise.splat(lanes)]);
+                let operands = typed([self, then.splat(lanes), otherwise.splat(lanes)]);
                 (self.emitter).define(then.ty, lanes, format_args!("select {operands}"))
             }
         }

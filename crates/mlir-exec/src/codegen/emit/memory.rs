@@ -12,7 +12,7 @@ impl<'e> Value<'e> {
         if count.known() == Some(0) && count.is_scalar() {
             return self;
         }
-        let (bytes, operands) = (element.bytes(), typed(&[self, count]));
+        let (bytes, operands) = (element.bytes(), typed([self, count]));
         let text = format_args!("getelementptr [{bytes} x i8], {operands}");
         self.emitter.define(Ty::Pointer, count.lanes, text)
     }
@@ -37,7 +37,7 @@ impl<'e> Value<'e> {
         let kind = if self.is_scalar() { "load" } else { "gather" };
         let (pointer, rest) = (
             self.type_text(),
-            typed(&[mask, emitter.zero(ty).splat(lanes)]),
+            typed([mask, emitter.zero(ty).splat(lanes)]),
         );
         let text = format_args!(
             "call {result} @llvm.masked.{kind}({pointer} align {alignment} {self}, {rest})"

@@ -9,7 +9,7 @@ mod value;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
-use std::fmt::{self, Write};
+use std::fmt::{self, Display, Write};
 
 use mlir_runtime::abi::{PARALLEL_CYCLES, names};
 use value::Name;
@@ -35,7 +35,7 @@ impl Functions {
     }
 }
 
-impl fmt::Display for Functions {
+impl Display for Functions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (self.declarations.iter()).try_for_each(|line| writeln!(f, "{line}"))?;
         write!(f, "{}{}", self.definitions, control::LOOP_HINTS)
@@ -71,30 +71,32 @@ pub(super) struct Emitter {
     has_masks: bool,
 }
 
-fn type_text(ty: Ty, lanes: u32) -> String {
-    let element = match ty {
-        Ty::Int(bits) => &format!("i{bits}"),
-        Ty::F16 => "half",
-        Ty::BF16 => "bfloat",
-        Ty::F32 => "float",
-        Ty::F64 => "double",
-        Ty::C32 => "{ float, float }",
-        Ty::C64 => "{ double, double }",
-        Ty::Pointer => "ptr",
-    };
-    match lanes {
-        1 => element.to_owned(),
-        _ => format!("<{lanes} x {element}>"),
-    }
+fn type_text(ty: Ty, lanes: u32) -> impl Display {
+    fmt::from_fn(move |f| match ty {
+        _ if lanes > 1 => write!(f, "<{lanes} x {}>", type_text(ty, 1)),
+        Ty::I64 => f.write_str("i64"),
+        Ty::Int(bits) => write!(f, "i{bits}"),
+        Ty::F16 => f.write_str("half"),
+        Ty::BF16 => f.write_str("bfloat"),
+        Ty::F32 => f.write_str("float"),
+        Ty::F64 => f.write_str("double"),
+        Ty::C32 => f.write_str("{ float, float }"),
+        Ty::C64 => f.write_str("{ double, double }"),
+        Ty::Pointer => f.write_str("ptr"),
+    })
+}
+
+/// Values, each after its type.
+fn typed<'e>(values: impl AsRef<[Value<'e>]>) -> impl Display {
+    fmt::from_fn(move |f| {
+        let mut values = values.as_ref().iter();
+        values.next().map_or(Ok(()), |first| first.typed().fmt(f))?;
+        values.try_for_each(|value| write!(f, ", {}", value.typed()))
+    })
 }
 
 fn join<T>(items: impl IntoIterator<Item = T>, text: impl Fn(T) -> String) -> String {
     items.into_iter().map(text).collect::<Vec<_>>().join(", ")
-}
-
-/// Values, each after its type.
-fn typed(values: &[Value<'_>]) -> String {
-    join(values, |value| value.typed())
 }
 
 impl Emitter {
@@ -177,12 +179,12 @@ impl Emitter {
     }
 
     /// The symbol `name`, of a function with these parameters. LLVM declares its intrinsics itself.
-    fn callee(&self, name: &str, arguments: &[Value<'_>], result: &str) -> String {
+    fn callee(&self, name: &str, arguments: &[Value<'_>], result: impl Display) -> impl Display {
         if !name.starts_with("llvm.") {
-            let types = join(arguments, |argument| argument.type_text());
+            let types = join(arguments, |argument| argument.type_text().to_string());
             self.declare(format!("declare {result} @{name}({types})"));
         }
-        format!("{result} @{name}({})", typed(arguments))
+        fmt::from_fn(move |f| write!(f, "{result} @{name}({})", typed(arguments)))
     }
 
     pub fn call<'e>(
@@ -192,7 +194,7 @@ impl Emitter {
         ty: Ty,
         lanes: u32,
     ) -> Value<'e> {
-        let callee = self.callee(name, arguments, &type_text(ty, lanes));
+        let callee = self.callee(name, arguments, type_text(ty, lanes));
         self.define(ty, lanes, format_args!("call {callee}"))
     }
 
@@ -310,7 +312,7 @@ impl Emitter {
         }
         function.prologue += &self.function.replace(outer).text;
         let name = format!("@{}.task{first}", self.name);
-        let parameters = typed(&[record, start, end]);
+        let parameters = typed([record, start, end]);
         self.close(
             &format!("internal void {name}({parameters}) nounwind noinline"),
             function,

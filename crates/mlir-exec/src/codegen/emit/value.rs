@@ -64,12 +64,12 @@ impl fmt::Display for Value<'_> {
 }
 
 impl<'e> Value<'e> {
-    pub(super) fn type_text(self) -> String {
+    pub(super) fn type_text(self) -> impl fmt::Display {
         type_text(self.ty, self.lanes)
     }
 
-    pub(super) fn typed(self) -> String {
-        format!("{} {self}", self.type_text())
+    pub(super) fn typed(self) -> impl fmt::Display {
+        fmt::from_fn(move |f| write!(f, "{} {self}", self.type_text()))
     }
 
     pub fn known(self) -> Option<i64> {
@@ -120,7 +120,7 @@ impl<'e> Value<'e> {
     /// Picks lanes from this vector followed by `other`.
     pub fn shuffle(self, other: Self, picks: impl ExactSizeIterator<Item = u32>) -> Self {
         let picks = self.emitter.ints(Ty::I32, picks.map(i64::from));
-        let operands = typed(&[self, other, picks]);
+        let operands = typed([self, other, picks]);
         (self.emitter).define(
             self.ty,
             picks.lanes,
@@ -142,7 +142,7 @@ impl<'e> Value<'e> {
     }
 
     pub fn lane(self, lane: impl Operand<'e>) -> Self {
-        let operands = typed(&[self, lane.like(self.emitter, Ty::I64)]);
+        let operands = typed([self, lane.like(self.emitter, Ty::I64)]);
         (self.emitter).define(self.ty, 1, format_args!("extractelement {operands}"))
     }
 

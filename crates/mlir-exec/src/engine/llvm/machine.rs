@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 use llvm_sys::target_machine::*;
 use llvm_sys::transforms::pass_builder::*;
 
+use super::native::mlirExecEmit;
 use super::{Module, c_name, take_bytes, take_error, take_message};
 use crate::target::TargetMachine;
 use crate::{Error, Result, Target};
@@ -18,6 +19,8 @@ pub(crate) enum Effort {
     Kernel,
     /// For a program that only checks sizes, allocates and launches kernels.
     Launches,
+    /// For such a program with small kernels inside it.
+    InlinedKernels,
     /// For such a program whose kernels take far longer than any code around them could.
     LongLaunches,
 }
@@ -26,16 +29,41 @@ impl Effort {
     fn passes(self) -> String {
         const TIDY: &str = "early-cse,instcombine<no-verify-fixpoint>,simplifycfg";
         const LOOPS: &str = "loop-mssa(licm),loop(loop-unroll-full)";
-        const INLINE: &str = "globaldce,cgscc(inline),globaldce";
+        // This inliner takes the smallest callee first, so a launcher is copied only once.
+        const INLINE: &str = "globaldce,module-inline,globaldce";
         match self {
             Self::Level(level) => format!("default<O{level}>"),
             Self::Kernel => format!("function({TIDY},{LOOPS})"),
-            Self::Launches => {
-                format!("{INLINE},function({TIDY},{LOOPS})")
-            }
+            Self::Launches => format!("{INLINE},function({TIDY})"),
+            Self::InlinedKernels => format!("{INLINE},function({TIDY},{LOOPS})"),
             Self::LongLaunches => {
                 format!("function(instsimplify,dce),deadargelim,{INLINE},function(simplifycfg)")
             }
+        }
+    }
+
+    /// The passes of LLVM's code generator that would only take time. Each is optional.
+    fn needless_passes(self) -> String {
+        /// For features that generated code does not use, or with nothing to gain in it.
+        const IN_KERNELS: &str = "mergeicmps expand-memcmp gc-lowering shadow-stack-gc-lowering \
+            consthoist replace-with-veclib partially-inline-libcalls post-inline-ee-instrument \
+            indirectbr-expand objc-arc-contract callbrprepare safe-stack early-tailduplication \
+            lrshrink removeredundantdebugvalues fixup-statepoint-caller-saved postra-machine-sink \
+            shrink-wrap machine-latecleanup tailduplication kcfi gc-analysis fentry-insert \
+            xray-instrumentation patchable-function funclet-layout remove-loads-into-fake-uses \
+            stackmap-liveness machine-sanmd stack-frame-layout pseudo-probe-inserter \
+            regallocscoringpass tilepreconfig x86-tile-config x86-lower-tile-copy \
+            x86-lower-amx-intrinsics x86-avoid-sfb x86-cf-opt x86-optimize-leas x86-slh x86-seses \
+            x86-lvi-load x86-lvi-ret x86-return-thunks";
+        /// For loops and vectors.
+        const AROUND_KERNELS: &str = "canon-freeze loop-reduce interleaved-access machine-combiner \
+            early-machinelicm machinelicm machine-scheduler machine-sink opt-phis break-false-deps \
+            x86-partial-reduction x86-domain-reassignment x86-cmov-conversion \
+            x86-execution-domain-fix x86-fixup-bw-insts x86-fixup-leas x86-fixup-vector-constants";
+        match self {
+            Self::Level(_) => String::new(),
+            Self::Kernel | Self::InlinedKernels => IN_KERNELS.into(),
+            Self::Launches | Self::LongLaunches => format!("{IN_KERNELS} {AROUND_KERNELS}"),
         }
     }
 
@@ -43,7 +71,7 @@ impl Effort {
         match self {
             Self::Level(0) | Self::LongLaunches => LLVMCodeGenOptLevel::LLVMCodeGenLevelNone,
             // The next level only adds a second scheduler, which gains nothing on vector loops.
-            Self::Level(1) | Self::Launches | Self::Kernel => {
+            Self::Level(1) | Self::Launches | Self::InlinedKernels | Self::Kernel => {
                 LLVMCodeGenOptLevel::LLVMCodeGenLevelLess
             }
             Self::Level(2) => LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault,
@@ -127,35 +155,23 @@ impl Machine {
     }
 
     pub fn emit_object(self, module: Module) -> Result<Vec<u8>> {
-        self.emit(module, LLVMCodeGenFileType::LLVMObjectFile)
+        self.emit(module, false)
     }
 
     pub fn emit_assembly(self, module: Module) -> Result<Vec<u8>> {
-        self.emit(module, LLVMCodeGenFileType::LLVMAssemblyFile)
+        self.emit(module, true)
     }
 
-    fn emit(self, module: Module, format: LLVMCodeGenFileType) -> Result<Vec<u8>> {
-        let (mut message, mut buffer) = (null_mut(), null_mut());
-        // SAFETY: the module is valid, the message and the buffer are ours, and the closure only calls LLVM.
-        let (failed, message, bytes) = unsafe {
-            let mut failed = 0;
-            module.survive(|| {
-                failed = LLVMTargetMachineEmitToMemoryBuffer(
-                    self.machine.as_raw(),
-                    module.raw,
-                    format,
-                    &mut message,
-                    &mut buffer,
-                )
-            })?;
-            (failed != 0, take_message(message), take_bytes(buffer))
+    fn emit(self, module: Module, as_text: bool) -> Result<Vec<u8>> {
+        let (unwanted, mut buffer) = (c_name(&self.effort.needless_passes())?, null_mut());
+        // SAFETY: the module is valid, the buffer is ours, and the closure only calls LLVM.
+        let bytes = unsafe {
+            let (machine, raw) = (self.machine.as_raw(), module.raw);
+            module.survive(|| buffer = mlirExecEmit(machine, raw, as_text, unwanted.as_ptr()))?;
+            (!buffer.is_null()).then(|| take_bytes(buffer))
         };
         module.take_errors()?;
-        if failed {
-            Err(Error::compile(message))
-        } else {
-            self.machine.recycle();
-            Ok(bytes)
-        }
+        self.machine.recycle();
+        bytes.ok_or_else(|| Error::compile("LLVM cannot write code for this machine"))
     }
 }

@@ -3,7 +3,8 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use llvm_sys::error::LLVMErrorRef;
-use llvm_sys::prelude::LLVMValueRef;
+use llvm_sys::prelude::{LLVMMemoryBufferRef, LLVMModuleRef, LLVMValueRef};
+use llvm_sys::target_machine::LLVMTargetMachineRef;
 
 /// What a link asks and tells. Each function gets `host` first.
 #[repr(C)]
@@ -38,6 +39,15 @@ unsafe extern "C" {
         reason: *mut c_char,
         room: usize,
     ) -> bool;
+
+    /// Generates code, without the passes whose names `unwanted` lists with spaces between them.
+    /// Gives null if the machine cannot write that format.
+    pub(super) fn mlirExecEmit(
+        machine: LLVMTargetMachineRef,
+        module: LLVMModuleRef,
+        as_text: bool,
+        unwanted: *const c_char,
+    ) -> LLVMMemoryBufferRef;
 
     /// Whether the constraints of an inline assembly value fit its type.
     pub fn mlirExecVerifyInlineAsm(code: LLVMValueRef) -> LLVMErrorRef;

@@ -6,11 +6,11 @@ use mlir_core::{AffineExpr, AffineExprKind, AffineOperator, Context};
 
 use super::linear::Linear;
 use super::sizes::{Axis, require_equal};
-use crate::ir::{Emitter, Expr, Subject};
+use crate::ir::{Emitter, Expr, Subject, indexing_maps};
 use crate::{ErrorKind, Result};
 
 pub(super) fn structured(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
-    let Some(maps) = emit.ctx.op(op.id)?.linalg_indexing_maps()? else {
+    let Some(maps) = indexing_maps(emit.ctx.op(op.id)?) else {
         return Ok(());
     };
     let maps = maps.to_array(emit.ctx)?;

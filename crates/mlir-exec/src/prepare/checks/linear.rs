@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use mlir_core::{AffineExprKind, Context, Op, OpId, Type, Value, ValueId, ValueOwner};
 
-use crate::ir::{Expr, constant, is_check};
+use crate::ir::{Expr, constant, indexing_maps, is_check};
 use crate::read::{Subscript, subscript};
 
 /// More than any array that takes memory can hold, and small enough that a few such never overflow.
@@ -230,7 +230,7 @@ impl Nest<'_> {
 
     fn enter(&mut self, op: Op<'_>) -> Option<()> {
         let ctx = op.context();
-        if let Some(maps) = op.linalg_indexing_maps().ok()? {
+        if let Some(maps) = indexing_maps(op) {
             let mut extents = std::collections::BTreeMap::new();
             for (map, array) in maps.to_array(ctx).ok()?.into_iter().zip(op.operands()) {
                 for (axis, index) in map

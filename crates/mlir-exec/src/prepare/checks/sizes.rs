@@ -96,6 +96,9 @@ pub(super) fn require_equal(
         return Ok(());
     }
     let (a, b) = (first.size(emit, op)?, second.size(emit, op)?);
+    if a.is_same(&b) {
+        return Ok(());
+    }
     let start = format!(
         "{} needs equal sizes, but {} is ",
         op.name,

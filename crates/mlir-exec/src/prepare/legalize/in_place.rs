@@ -8,7 +8,7 @@ use mlir_core::{
 };
 
 use crate::Result;
-use crate::ir::{ENTRY, Emitter, Subject, constant, is_tensor};
+use crate::ir::{ENTRY, Emitter, Subject, constant, indexing_maps, is_tensor};
 
 /// Bufferization lets the first region of an `scf.while` update its arguments in place, even where
 /// the second yields a tensor that is needed elsewhere. So that yields a copy.
@@ -53,9 +53,7 @@ pub(super) fn copy_fed_back_tensors(emit: &mut Emitter<'_>, op: &Subject) -> Res
 /// loops may not reach every element, the op writes into a copy.
 pub(super) fn keep_unwritten_elements(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let (view, ctx) = (emit.ctx.op(op.id)?, &*emit.ctx);
-    let maps = view
-        .linalg_indexing_maps()?
-        .map_or(Ok(Vec::new()), |maps| maps.to_array(ctx))?;
+    let maps = indexing_maps(view).map_or(Ok(Vec::new()), |maps| maps.to_array(ctx))?;
     let (body, mut partial) = (view.body()?, Vec::new());
     for (position, (map, argument)) in maps
         .into_iter()

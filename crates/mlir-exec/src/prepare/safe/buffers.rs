@@ -3,7 +3,7 @@
 use mlir_core::{Op, OpSpec, Use};
 
 use crate::Result;
-use crate::ir::{Emitter, Module, Subject, is_memref, is_tensor};
+use crate::ir::{Emitter, Module, Subject, indexing_maps, is_memref, is_tensor};
 
 /// What a linalg op does with the elements that one of its output tensors had.
 #[derive(PartialEq)]
@@ -18,7 +18,7 @@ impl Output {
     /// One for each result.
     pub fn all(op: Op<'_>) -> Vec<Self> {
         let ctx = op.context();
-        let (Ok(Some(maps)), Ok(body)) = (op.linalg_indexing_maps(), op.body()) else {
+        let (Some(maps), Ok(body)) = (indexing_maps(op), op.body()) else {
             return Vec::new();
         };
         let maps = maps.to_array(ctx).unwrap_or_default();
