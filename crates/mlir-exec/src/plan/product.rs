@@ -47,6 +47,8 @@ pub(crate) struct Blocked {
     pub steps_per_lane: i64,
     pub left: Factor,
     pub right: Factor,
+    /// Whether packing the left factor only copies each tile's rows, which are neighbours in memory.
+    pub copies_left: bool,
     /// Whether packing the right factor only copies its rows.
     pub copies_right: bool,
     pub panel_width: Formula,
@@ -306,6 +308,7 @@ impl Product<'_> {
             steps_per_lane: 1 + i64::from(self.is_paired()),
             left: self.left_factor(),
             right,
+            copies_left: false,
             copies_right: false,
             cycles: tiles
                 * (&self.steps + 16)
@@ -324,7 +327,14 @@ impl Product<'_> {
         if is_simple && !self.is_paired() && parts == 1 && lanes <= 16 {
             choices.push(self.by_dots(packed.clone()));
         }
-        let general = self.with_right_in_place(packed, is_simple, depth);
+        let mut general = self.with_right_in_place(packed, is_simple, depth);
+        general.copies_left = match (&general.left.stored, &shape.m[..], &shape.k[..]) {
+            (Some(access), &[row], [_]) if !self.is_paired() => {
+                planner.kernel.stride(access, row).known() == Some(1)
+                    && matches!(general.left.ty.bytes(), 4 | 8)
+            }
+            _ => false,
+        };
         choices.push(planner.choice(true.into(), "", Schedule::Blocked(general)));
         choices
     }

@@ -102,7 +102,10 @@ impl Planner<'_> {
         let is_near = |access: &Access| {
             let is_unit = |level| access.likely_stride(level, operands) == 1;
             let distance = self.kernel.stride(access, shape.step_loop()) * bytes;
-            let is_transposed = !(distance % CACHE_PERIOD).equals(0) & is_unit(shape.row_loop());
+            // Each step then reads another line, too far on for the processor to fetch it early.
+            let is_transposed = !(&distance % CACHE_PERIOD).equals(0)
+                & !(&rows * &steps * bytes).gt(4 * self.target.level2_bytes)
+                & is_unit(shape.row_loop());
             is_transposed | shape.k.iter().copied().any(is_unit)
         };
         let fills = |size: Formula, unit: i64, least: i64| {

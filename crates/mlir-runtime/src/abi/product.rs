@@ -68,7 +68,8 @@ records! {
         /// A flag: whether packing the right factor takes much longer than copying it.
         packs_slowly,
         /// The [`Deferred`](super::Deferred) parts that take a [`Patch`]. Without `pack_right`, the
-        /// rows of that factor are copied.
+        /// rows of that factor are copied. Without `pack_left`, its columns are: it then has one
+        /// contiguous loop over the rows, one over the steps, and elements of 4 or 8 bytes.
         pack_left,
         pack_right,
         finish,

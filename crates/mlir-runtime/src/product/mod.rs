@@ -12,7 +12,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use crate::abi::{BLOCK_ROWS, Deferred, Loop, PARALLEL_CYCLES, Product, STACK_SCRATCH, resolve};
+use crate::abi::{BLOCK_ROWS, Deferred, Loop, PARALLEL_CYCLES, Product, STACK_SCRATCH, TILE_ROWS, resolve};
 use crate::{pool, state};
 use cut::Cut;
 use task::Task;
@@ -150,7 +150,8 @@ impl Driver<'_> {
         struct Scratch(MaybeUninit<[u8; STACK_SCRATCH]>);
         let product = self.product;
         let panels = panels * (1 - product.right_in_place);
-        let rows = self.rows.total.min(BLOCK_ROWS) * (1 - product.left_in_place);
+        let tiles = div_ceil(self.rows.total.min(BLOCK_ROWS), TILE_ROWS);
+        let rows = tiles * TILE_ROWS * (1 - product.left_in_place);
         let right_bytes = panels * self.panel_bytes;
         let bytes = (right_bytes + rows * self.left_stride * product.left_bytes) as usize;
         let mut on_stack = Scratch(MaybeUninit::uninit());

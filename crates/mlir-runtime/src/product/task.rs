@@ -14,6 +14,8 @@ use crate::interrupt;
 
 /// The steps of the right factor that are packed side by side, each streaming from memory.
 const STREAMS: i64 = 8;
+/// How far ahead a transposed left factor is fetched.
+const STEPS_AHEAD: i64 = 4;
 /// A shorter block ends before a prefetch of its output would arrive.
 const PREFETCH_DEPTH: i64 = 64;
 
@@ -220,10 +222,43 @@ impl<'a> Task<'a> {
         }
     }
 
+    fn copies_left(&self) -> bool {
+        self.driver.product.left_in_place == 0 && self.driver.pack_left.is_none()
+    }
+
+    /// As [`Self::prepare_rows`] for a transposed factor of `T`. A tile gets its rows side by side.
+    unsafe fn copy_left<T: Copy>(&self, rows: Range<i64>, starts: &mut [i64]) {
+        const ROWS: usize = TILE_ROWS as usize;
+        let (driver, count) = (self.driver, (rows.end - rows.start) as usize);
+        let (down, across) = (driver.steps.last().left, size_of::<T>() as i64);
+        let packed = with_exposed_provenance_mut::<T>(self.packed_left as usize);
+        let place = |row: usize, step: usize| {
+            packed.wrapping_add((row / ROWS * driver.left_stride as usize + step) * ROWS + row % ROWS)
+        };
+        for (row, start) in starts[..count].iter_mut().enumerate() {
+            *start = address(place(row, 0));
+        }
+        let whole = count - count % ROWS;
+        for (number, step) in self.steps.clone().enumerate() {
+            let first = driver.product.left + self.batch.left + rows.start * across + step * down;
+            // The steps lie too far apart for the processor to see them coming.
+            let ahead = first.wrapping_add(STEPS_AHEAD.wrapping_mul(down));
+            ((0..count as i64 * across + 63).step_by(64)).for_each(|at| prefetch(ahead.wrapping_add(at)));
+            let first = with_exposed_provenance::<T>(first as usize);
+            // SAFETY: these rows are inside the factor, and the scratch has room for whole tiles.
+            let copy = |row, length| unsafe {
+                first.add(row).copy_to_nonoverlapping(place(row, number), length)
+            };
+            (0..whole).step_by(ROWS).for_each(|row| copy(row, ROWS));
+            (whole..count).for_each(|row| copy(row, 1));
+        }
+    }
+
     /// What a [`Tile`] needs to find the left factor's steps. That may be the address of `offsets`.
     fn left_steps(&self, offsets: &mut [MaybeUninit<i64>]) -> i64 {
         let (product, steps) = (self.driver.product, self.driver.steps);
         match steps.loops {
+            _ if self.copies_left() => product.left_bytes * TILE_ROWS,
             _ if product.left_in_place == 0 => product.left_bytes * product.steps_per_lane,
             [only] => only.left,
             _ => {
@@ -287,7 +322,13 @@ impl<'a> Task<'a> {
         let (driver, product) = (self.driver, self.driver.product);
         let (mut starts, count) = ([0; BLOCK_ROWS as usize], block.end - block.start);
         // SAFETY: the caller's promise is passed on.
-        unsafe { self.prepare_rows(block.clone(), &mut starts) };
+        unsafe {
+            match (self.copies_left(), product.left_bytes) {
+                (false, _) => self.prepare_rows(block.clone(), &mut starts),
+                (true, 4) => self.copy_left::<[u8; 4]>(block.clone(), &mut starts),
+                (true, _) => self.copy_left::<[u8; 8]>(block.clone(), &mut starts),
+            }
+        };
         // A tile's rows past the edge repeat the last one.
         let last = starts[count as usize - 1];
         starts[count as usize..].fill(last);

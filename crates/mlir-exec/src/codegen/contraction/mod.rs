@@ -51,7 +51,7 @@ pub(super) fn write_parts(
         &blocked.left.in_place,
         &blocked.right.in_place,
     );
-    let pack_left = (!left.is(true)).then(|| {
+    let pack_left = (!left.is(true) && !blocked.copies_left).then(|| {
         part(&inputs, left.is(false), &|frame, words| {
             pack::left(frame, blocked, words.patch())
         })
