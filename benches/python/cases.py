@@ -252,6 +252,12 @@ CASES = [
     Case("depthwise_f32", "4×56×56×128", normal("f4", (4, 58, 58, 128), (3, 3, 128)), depthwise),
     Case("blur_f32", "1024², 5×5", normal("f4", (1028, 1028), (5, 5)), blur, flops=50 * 1024**2),
     Case("max_pool_f32", "4×113×113×64", normal("f4", (4, 113, 113, 64)), max_pool),
+    Case(
+        "upsample_f32",
+        "360×640×3",
+        normal("f4", (1, 360, 640, 3)),
+        lambda xp, image: image.repeat(2, axis=2).repeat(2, axis=1),
+    ),
     Case("gemv_f32", "2048²", normal("f4", SQUARE, 2048), lambda xp, a, b: a @ b, np.matmul),
     Case("dot_f32", "4M", normal("f4", N, N), lambda xp, a, b: xp.dot(a, b), numba=loops.dot),
     Case("column_sum_f32", "2048²", normal("f4", SQUARE), lambda xp, a: a.sum(axis=0)),

@@ -184,7 +184,7 @@ const CENTRE: &str = "func.func @kernel(%a: memref<?x?xf32>, %sums: memref<?xf32
 #[test]
 fn each_schedule_agrees_with_the_interpreter_wherever_it_is_legal() {
     // A schedule is forced on sizes that it needs, which need not be those that it is fastest on.
-    let cases: [(String, &str, &[&[usize]]); 16] = [
+    let cases: [(String, &str, &[&[usize]]); 18] = [
         (
             benchmark("min_plus_f32"),
             "blocked dots panels tiled",
@@ -204,6 +204,16 @@ fn each_schedule_agrees_with_the_interpreter_wherever_it_is_legal() {
             benchmark("matmul_bt_f32"),
             "blocked dots panels tiled",
             &[&[7, 37], &[21, 37], &[7, 21]],
+        ),
+        (
+            benchmark("matmul_at_f64").replace("f64", "f32"),
+            "blocked dots panels tiled",
+            &[&[19, 131], &[19, 21], &[131, 21]],
+        ),
+        (
+            benchmark("upsample_f32"),
+            "windows",
+            &[&[2, 2, 23, 3], &[2, 4, 45, 3]],
         ),
         (
             benchmark("batch_matmul_f32"),

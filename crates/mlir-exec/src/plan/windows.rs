@@ -16,6 +16,8 @@ pub(crate) struct Windows {
     pub lanes: u32,
     /// How many pixels a vector holds.
     pub pixels: Formula,
+    /// Whether a vector may be stored whole, if the next one then overwrites its spare lanes.
+    pub may_overrun: bool,
     /// Roughly the cycles of one pixel.
     pub cycles: Formula,
 }
@@ -57,8 +59,8 @@ impl Planner<'_> {
             Formula::from(i64::from(lanes)) / length.max(1),
         );
         for access in live
-            .into_iter()
-            .filter_map(|id| window_access(nest, id, [pixels, channels]))
+            .iter()
+            .filter_map(|&id| window_access(nest, id, [pixels, channels]))
         {
             let [down, across] = [pixels, channels].map(|level| self.kernel.stride(&access, level));
             let spare = Formula::from(reach) - (&length - 1) * &across;
@@ -68,7 +70,16 @@ impl Planner<'_> {
         shared.retain(|level| ![pixels, channels].contains(level));
         shared.push(pixels);
         let steps = self.total(nest, plan.reduced.iter().copied());
+        // A read with the output's indices may be of the output itself.
+        let is_harmless = |&id: &NodeId| match &nest.graph[id].kind {
+            Kind::Apply(operation, _) => {
+                !operation.opcode.may_trap() || nest.graph.quotient(id).is_some()
+            }
+            Kind::Read(read) => nest.writes().all(|write| write.indices != read.indices),
+            _ => true,
+        };
         let windows = Windows {
+            may_overrun: live.iter().all(is_harmless),
             shared,
             channels,
             reduced: plan.reduced.clone(),

@@ -72,6 +72,12 @@ pub(in crate::codegen) fn permute<'e>(
     picks: Value<'e>,
 ) -> Value<'e> {
     let (emitter, lanes, words) = (codegen.emitter, picks.lanes, codegen.target.lanes(Ty::I32));
+    if value.ty == Ty::BYTE {
+        let padded = |bytes: Value<'e>| bytes.shuffle(bytes, (0..16).map(|lane| lane % lanes));
+        let operands = [value.splat(lanes), picks.resize(Ty::BYTE)].map(padded);
+        let moved = emitter.call("llvm.x86.ssse3.pshuf.b.128", &operands, Ty::BYTE, 16);
+        return moved.slice(0, lanes);
+    }
     let bits = if value.ty.is_int() {
         value.ty
     } else {

@@ -94,6 +94,9 @@ const KERNELS: &[(&str, &str, Shapes)] = &[
     ("max_pool_f32", "vectorized", |[m, n, _]| {
         all(E::F32, &[&[2, 7, 2 * m + 1, n], &[2, 3, m, n]])
     }),
+    ("upsample_f32", "several pixels", |[m, n, _]| {
+        all(E::F32, &[&[2, 2, m, n], &[2, 3, 2 * m, n]])
+    }),
     ("gemv_f32", "partial results", |[m, _, k]| {
         all(E::F32, &[&[m, k], &[k], &[m]])
     }),

@@ -448,20 +448,28 @@ fn inputs_whose_maps_divide_are_vectorized() {
 
 #[test]
 fn pixels_with_few_channels_are_upsampled() {
-    let source = "func.func @kernel(%a: memref<?x?x?xi32>, %b: memref<?x?x?xi32>) {
-        linalg.generic {indexing_maps = [affine_map<(i, j, c) -> (i floordiv 2, j floordiv 3, c)>, affine_map<(i, j, c) -> (i, j, c)>],
-          iterator_types = [\"parallel\", \"parallel\", \"parallel\"]} ins(%a : memref<?x?x?xi32>) outs(%b : memref<?x?x?xi32>) {
-        ^bb0(%x: i32, %old: i32):
-          %j = linalg.index 1 : index  %column = arith.index_cast %j : index to i32
-          %y = arith.addi %x, %column : i32  linalg.yield %y : i32 }
-        return }";
-    let (plain, rng) = (stock(source), &mut Rng::with_seed(5));
-    for bits in VECTOR_BITS {
-        let optimized = compile(Compiler::new().max_vector_bits(bits), source);
-        for channels in 1..10 {
-            let shapes = [[3, 40, channels], [5, 118, channels]];
-            let arguments = shapes.map(|shape| Array::whole(E::I32, &shape, -99..=99, rng));
-            assert_same(&optimized, &plain, &arguments, Equality::Bits, source);
+    let rng = &mut Rng::with_seed(5);
+    for (element, name, factor) in [(E::I32, "i32", 3), (E::I8, "i8", 2), (E::I64, "i64", 2)] {
+        let source = &format!(
+            "!m = memref<?x?x?x{name}>
+             func.func @kernel(%a: !m, %b: !m) {{
+               linalg.generic {{indexing_maps = [affine_map<(i, j, c) -> (i floordiv 2, j floordiv {factor}, c)>, affine_map<(i, j, c) -> (i, j, c)>],
+                 iterator_types = [\"parallel\", \"parallel\", \"parallel\"]}} ins(%a : !m) outs(%b : !m) {{
+               ^bb0(%x: {name}, %old: {name}):
+                 %j = linalg.index 1 : index  %column = arith.index_cast %j : index to {name}
+                 %y = arith.addi %x, %column : {name}  linalg.yield %y : {name} }}
+               return }}"
+        );
+        let plain = stock(source);
+        for bits in VECTOR_BITS {
+            let optimized = compile(Compiler::new().max_vector_bits(bits), source);
+            for (channels, width) in
+                (1..10).flat_map(|count| [1, 3, 40, 2001].map(|width| (count, width)))
+            {
+                let shapes = [[3, width, channels], [5, factor * width - 1, channels]];
+                let arguments = shapes.map(|shape| Array::whole(element, &shape, -99..=99, rng));
+                assert_same(&optimized, &plain, &arguments, Equality::Bits, source);
+            }
         }
     }
 }
