@@ -267,9 +267,9 @@ impl Compiler {
     /// # Safety
     /// The program's kernels are safe to call, so you vouch that they have no undefined behaviour on
     /// any arguments that you will pass and that fit their signatures: they read only what was written,
-    /// use no buffer after freeing it, and race neither with each other nor with [`Program::save`].
-    /// No index in a loop overflows 64 bits and lands in bounds again. Pointers of the `llvm` dialect stay in bounds,
-    /// and so do all accesses if [`checked`](Self::checked) is turned off. Returning an
+    /// use no buffer after freeing it, and race neither with each other nor with [`Program::save`]. No
+    /// index in a loop overflows 64 bits and lands in bounds again. Pointers of the `llvm` dialect stay
+    /// in bounds, and so do all accesses if [`checked`](Self::checked) is turned off. Returning an
     /// array, or lending it to a callback, counts as reading it, and each byte of an array of `i1` must
     /// stay 0 or 1. You also vouch for the symbols and the shared libraries.
     pub unsafe fn compile<'a>(&self, source: impl Into<Source<'a>>) -> Result<Program> {

@@ -161,7 +161,7 @@ pub(crate) fn is_memref(value: Value<'_>) -> bool {
     )
 }
 
-/// As [`Op::linalg_indexing_maps`], which verifies the op each time.
+/// As [`Op::linalg_indexing_maps`], without the time that it takes to verify the op again.
 pub(crate) fn indexing_maps(op: Op<'_>) -> Option<Attribute> {
     op.name().starts_with("linalg.").then_some(())?;
     // SAFETY: the source was verified, and every rewrite keeps the ranks and attributes that the

@@ -12,7 +12,9 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use crate::abi::{BLOCK_ROWS, Deferred, Loop, PARALLEL_CYCLES, Product, STACK_SCRATCH, TILE_ROWS, resolve};
+use crate::abi::{
+    BLOCK_ROWS, Deferred, Loop, PARALLEL_CYCLES, Product, STACK_SCRATCH, TILE_ROWS, resolve,
+};
 use crate::{pool, state};
 use cut::Cut;
 use task::Task;

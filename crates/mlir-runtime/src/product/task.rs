@@ -233,7 +233,8 @@ impl<'a> Task<'a> {
         let (down, across) = (driver.steps.last().left, size_of::<T>() as i64);
         let packed = with_exposed_provenance_mut::<T>(self.packed_left as usize);
         let place = |row: usize, step: usize| {
-            packed.wrapping_add((row / ROWS * driver.left_stride as usize + step) * ROWS + row % ROWS)
+            packed
+                .wrapping_add((row / ROWS * driver.left_stride as usize + step) * ROWS + row % ROWS)
         };
         for (row, start) in starts[..count].iter_mut().enumerate() {
             *start = address(place(row, 0));
@@ -243,11 +244,14 @@ impl<'a> Task<'a> {
             let first = driver.product.left + self.batch.left + rows.start * across + step * down;
             // The steps lie too far apart for the processor to see them coming.
             let ahead = first.wrapping_add(STEPS_AHEAD.wrapping_mul(down));
-            ((0..count as i64 * across + 63).step_by(64)).for_each(|at| prefetch(ahead.wrapping_add(at)));
+            ((0..count as i64 * across + 63).step_by(64))
+                .for_each(|at| prefetch(ahead.wrapping_add(at)));
             let first = with_exposed_provenance::<T>(first as usize);
             // SAFETY: these rows are inside the factor, and the scratch has room for whole tiles.
             let copy = |row, length| unsafe {
-                first.add(row).copy_to_nonoverlapping(place(row, number), length)
+                first
+                    .add(row)
+                    .copy_to_nonoverlapping(place(row, number), length)
             };
             (0..whole).step_by(ROWS).for_each(|row| copy(row, ROWS));
             (whole..count).for_each(|row| copy(row, 1));
