@@ -292,3 +292,24 @@ fn a_loop_whose_index_wraps_at_each_step_does_not_run_on_threads() {
     kernel.call((&mut m, 1_i64, 1_i64 << 34)).unwrap();
     assert_eq!(m, array![1]);
 }
+
+#[test]
+fn a_check_for_overflow_may_stand_inside_a_kernel() {
+    let kernel = safe(
+        "func.func @f(%m: memref<?x?xindex>, %places: memref<?xindex>, %x: index) {
+           %c0 = arith.constant 0 : index  %c1 = arith.constant 1 : index
+           %n = memref.dim %places, %c0 : memref<?xindex>
+           scf.for %i = %c0 to %n step %c1 {
+             %place = memref.load %places[%i] : memref<?xindex>
+             %column = arith.muli %place, %x : index
+             memref.store %i, %m[%i, %column] : memref<?x?xindex>
+           }
+           return
+         }",
+    );
+    let (mut m, places) = (Array2::<i64>::zeros((3, 5)), array![2_i64, 0, 2]);
+    kernel.call((&mut m, &places, 2_i64)).unwrap();
+    assert_eq!(m, array![[0, 0, 0, 0, 0], [1, 0, 0, 0, 0], [0, 0, 0, 0, 2]]);
+    let outcome = kernel.call((&mut m, &places, i64::MIN));
+    refused(outcome, ErrorKind::Kernel, &["may overflow 64 bits"]);
+}
