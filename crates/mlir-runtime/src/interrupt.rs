@@ -17,6 +17,9 @@ pub type InterruptCheck = dyn Fn() -> Result<(), BoxError> + Send + Sync;
 
 pub const PERIOD: Duration = Duration::from_millis(100);
 
+/// The thread ends after this many ticks that no call saw. Starting it costs as much as a small call.
+const MOST_UNHEEDED: u32 = 20;
+
 /// Set in [`TICK`] while no thread advances it. What a function saw never has it, so a loop polls.
 const STOPPED: u32 = 1;
 static TICK: AtomicU32 = AtomicU32::new(STOPPED);
@@ -47,10 +50,15 @@ fn keep_ticking() {
         return;
     }
     let tick = || {
-        while POLLED.swap(false, Relaxed) {
+        let mut unheeded = 0;
+        while unheeded < MOST_UNHEEDED {
             std::thread::sleep(PERIOD);
             TICK.fetch_add(2, Relaxed);
-            std::thread::sleep(PERIOD / 10);
+            unheeded = if POLLED.swap(false, Relaxed) {
+                0
+            } else {
+                unheeded + 1
+            };
         }
         stop_ticking();
     };

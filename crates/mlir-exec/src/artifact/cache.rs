@@ -6,6 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use xxhash_rust::xxh3::xxh3_128;
+
 use super::Key;
 use super::file::{UNFINISHED, replace};
 
@@ -74,10 +76,10 @@ impl Cache {
     pub(crate) fn get(&self, key: Key) -> Option<Vec<u8>> {
         let (mut file, mut bytes) = (File::open(self.path(key)?).ok()?, Vec::new());
         file.read_to_end(&mut bytes).ok()?;
-        let checksum = bytes.split_off(bytes.len().checked_sub(blake3::OUT_LEN)?);
+        let stored = bytes.split_off(bytes.len().checked_sub(size_of::<u128>())?);
         // The time of change orders the entries by their use.
         _ = file.set_modified(SystemTime::now());
-        (blake3::keyed_hash(&key.0, &bytes) == *checksum).then_some(bytes)
+        (stored == checksum(key, &bytes)).then_some(bytes)
     }
 
     pub(crate) fn put(&self, key: Key, bytes: &[u8]) -> Option<()> {
@@ -88,10 +90,9 @@ impl Cache {
             .mode(0o700)
             .create(folder)
             .ok()?;
-        let checksum = blake3::keyed_hash(&key.0, bytes);
         replace(
             &self.path(key)?,
-            &[bytes, checksum.as_bytes()],
+            &[bytes, &checksum(key, bytes)],
             0o600,
             |_| Ok(()),
         )
@@ -131,4 +132,9 @@ impl Cache {
         }
         Some(())
     }
+}
+
+/// Finds damage, and an entry under another's name. Nobody else can write the folder, so it need not resist forgery.
+fn checksum(key: Key, bytes: &[u8]) -> [u8; 16] {
+    (xxh3_128(bytes) ^ xxh3_128(&key.0)).to_le_bytes()
 }

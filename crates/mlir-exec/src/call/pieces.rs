@@ -62,13 +62,13 @@ impl Part {
         piece: Piece,
         target: &Arc<Target>,
         cache: Option<&Cache>,
-        saved: Option<&[u8]>,
+        saved: Option<Vec<u8>>,
     ) -> Arc<Self> {
         Arc::new(Self {
             piece,
             target: target.clone(),
             cache: cache.cloned(),
-            saved: saved.map(<[u8]>::to_vec),
+            saved,
             object: OnceLock::new(),
         })
     }

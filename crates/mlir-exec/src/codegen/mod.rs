@@ -86,6 +86,7 @@ struct Pieces<'a> {
     start: &'a mut dyn FnMut(&Piece),
     /// Whether any of them can end its call with an error.
     can_fail: bool,
+    /// Whether any of them waits for a call to compile it, which can fail too.
     has_unlikely: bool,
 }
 
@@ -111,7 +112,7 @@ impl Pieces<'_> {
         let text = emitter.finish(&parameters, false).to_string();
         // The driver of a product polls between its parts.
         let polls = self.options.polls && sizes == Sizes::Particular;
-        self.can_fail |= emitter.can_fail() || polls || !is_likely || sizes == Sizes::General;
+        self.can_fail |= emitter.can_fail() || polls || sizes == Sizes::General;
         self.has_unlikely |= !is_likely;
         let mut hasher = blake3::Hasher::new();
         hasher
@@ -173,7 +174,7 @@ impl Generated {
                 call_deferred(&launcher, arguments, left);
             }
         });
-        if pieces.borrow().can_fail {
+        if pieces.borrow().can_fail || pieces.borrow().has_unlikely {
             // The failure is on record, so this only returns through the callers.
             let failed = emitter.call(names::FAILED, &[], Ty::BYTE, 1);
             emitter.require(failed.eq(0), [emitter.int(-1); 3]);

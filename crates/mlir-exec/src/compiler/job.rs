@@ -149,8 +149,7 @@ impl<'a> Job<'a> {
         let key = job.key();
         let artifact = job.cached(key)?;
         job.timings.end("cache");
-        let pieces = job.parts(&artifact.pieces, &[]);
-        Some(job.finish(key, artifact, pieces))
+        Some(job.finish(key, artifact, |_| None))
     }
 
     /// Takes the program from the cache, or else compiles it.
@@ -169,30 +168,24 @@ impl<'a> Job<'a> {
         let cached = self.cached(entry);
         self.end("cache")?;
         if let Some(artifact) = cached {
-            let pieces = self.parts(&artifact.pieces, &[]);
-            return Ok(self.finish(key, artifact, pieces));
+            return Ok(self.finish(key, artifact, |_| None));
         }
         let work = prepared.map_or_else(|| self.prepare(), Ok)?;
         let (waiter, target) = (self.waiter, Arc::new(self.options.target.clone()));
-        let (part, mut started) = (
-            |piece: &Piece| Part::new(piece.clone(), &target, cache, None),
-            HashMap::new(),
-        );
+        let mut started = HashMap::new();
         let artifact = compile_beside(
             || waiter.is_there(),
             |hand_over| {
                 self.build(work, &mut |piece| {
-                    hand_over(started.entry(piece.key.clone()).or_insert(part(piece)))
+                    let part = Part::new(piece.clone(), &target, cache, None);
+                    hand_over(started.entry(piece.key.clone()).or_insert(part))
                 })
             },
         )?;
-        let parts = (artifact.pieces.iter())
-            .map(|piece| started.remove(&piece.key).unwrap_or_else(|| part(piece)))
-            .collect();
         self.end("pieces")?;
         cache.map(|cache| cache.put(entry, &encode(&artifact)));
         self.end("cache")?;
-        Ok(self.finish(key, artifact, parts))
+        Ok(self.finish(key, artifact, |piece| started.remove(&piece.key)))
     }
 
     /// Runs the stages that follow `prepare`. `start` gets each likely piece as soon as it is written.
@@ -214,38 +207,25 @@ impl<'a> Job<'a> {
         })
     }
 
-    /// `objects` is empty, or has the code of each piece.
-    fn parts(&self, pieces: &[Piece], objects: &[Vec<u8>]) -> Vec<Arc<Part>> {
-        let (target, cache) = (
-            Arc::new(self.options.target.clone()),
-            self.compiler.cache.as_ref(),
-        );
-        let part = |(index, piece): (usize, &Piece)| {
-            Part::new(
-                piece.clone(),
-                &target,
-                cache,
-                objects.get(index).map(Vec::as_slice),
-            )
+    /// `known` gives the part of each piece that has one already. It is asked in their order.
+    fn finish(
+        self,
+        key: Key,
+        artifact: Artifact,
+        mut known: impl FnMut(&Piece) -> Option<Arc<Part>>,
+    ) -> Compiled {
+        let (target, cache) = (Arc::new(self.options.target), self.compiler.cache.as_ref());
+        let part = |piece: &Piece| {
+            known(piece).unwrap_or_else(|| Part::new(piece.clone(), &target, cache, None))
         };
-        pieces.iter().enumerate().map(part).collect()
-    }
-
-    fn finish(self, key: Key, artifact: Artifact, pieces: Vec<Arc<Part>>) -> Compiled {
-        let Self {
-            settings,
-            source,
-            timings,
-            ..
-        } = self;
         Compiled {
-            settings,
-            source,
+            settings: self.settings,
+            source: self.source,
             key,
+            pieces: artifact.pieces.iter().map(part).collect(),
             artifact,
-            pieces,
             variables: Vec::new(),
-            timings,
+            timings: self.timings,
         }
     }
 
@@ -479,9 +459,17 @@ impl Restored {
             .flatten()
         {
             Some(artifact) => {
-                let pieces = job.parts(&artifact.pieces, &self.objects);
                 job.end("load")?;
-                job.finish(self.key, artifact, pieces)
+                let target = Arc::new(job.options.target.clone());
+                let mut objects = self.objects.into_iter();
+                job.finish(self.key, artifact, |piece| {
+                    Some(Part::new(
+                        piece.clone(),
+                        &target,
+                        None,
+                        Some(objects.next()?),
+                    ))
+                })
             }
             None => job.compile()?,
         };

@@ -1,6 +1,7 @@
 """The options of `mlir.jit.compile`, as the native compiler takes them."""
 
 from dataclasses import dataclass, field, fields
+from types import UnionType
 from typing import get_args, get_origin
 
 
@@ -21,20 +22,22 @@ class Settings:
     source_name: str = "-"
 
     def __post_init__(self) -> None:
-        for option in fields(self):
-            value = getattr(self, option.name)
-            if value is option.default:
-                continue
-            if get_origin(option.type) is list:
-                fits = isinstance(value, list) and all(isinstance(item, str) for item in value)
-            elif get_origin(option.type) is tuple:
-                fits = isinstance(value, tuple)
-            else:
-                fits = type(value) in (get_args(option.type) or [option.type])
-            if not fits:
-                wanted = option.type.__name__ if type(option.type) is type else option.type
-                raise TypeError(f"`{option.name}` must be {wanted}, not {value!r:.80}")
+        for name, annotation, classes in _FIELDS:
+            value = getattr(self, name)
+            if type(value) not in classes or (
+                type(value) is list and not all(isinstance(item, str) for item in value)
+            ):
+                wanted = annotation.__name__ if type(annotation) is type else annotation
+                raise TypeError(f"`{name}` must be {wanted}, not {value!r:.80}")
         if self.max_vector_bits not in (None, 128, 256, 512):
             raise ValueError(
                 f"`max_vector_bits` must be 128, 256 or 512, not {self.max_vector_bits}"
             )
+
+
+def _classes(annotation: object) -> tuple[object, ...]:
+    is_union = isinstance(annotation, UnionType)
+    return get_args(annotation) if is_union else (get_origin(annotation) or annotation,)
+
+
+_FIELDS = [(option.name, option.type, _classes(option.type)) for option in fields(Settings)]

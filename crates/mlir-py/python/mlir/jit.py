@@ -64,7 +64,7 @@ class _Compiled(_native.BaseProgram):
     """What a program and its kernels share. It holds neither, so there is no cycle to collect."""
 
     symbols: dict[str, Callable[..., Any]]
-    #: Tells apart two compilations of one source, which have globals of their own.
+    #: Tells apart two compilations of one source, which have globals of their own. Pickling sets it.
     id: str
     #: What it was last pickled as, so that a pickle of several kernels holds one object.
     _saved = b""
@@ -87,7 +87,7 @@ class _Compiled(_native.BaseProgram):
                 raise TypeError(f"the symbol {name!r} must be callable, not {given}")
         native = source if isinstance(source, (bytes, str)) else source.operation
         self = super().__new__(cls, native, is_saved, settings, callables, addresses)
-        self.symbols, self.id = symbols, os.urandom(16).hex()
+        self.symbols = symbols
         return self
 
     def reduce(self, kernel: str | None) -> tuple[Any, ...]:
@@ -98,7 +98,8 @@ class _Compiled(_native.BaseProgram):
             raise pickle.PicklingError(*error.args) from None
         if saved != self._saved:
             self._saved = saved
-        return _load, (_pickling.FORMAT, self.id, self._saved, tuple(self.symbols.items()), kernel)
+        id_ = vars(self).setdefault("id", os.urandom(16).hex())
+        return _load, (_pickling.FORMAT, id_, self._saved, tuple(self.symbols.items()), kernel)
 
 
 @final
@@ -211,7 +212,7 @@ def compile(
         shared_libs=_library_paths(shared_libs),
         cache=bool(cache),
         profile=bool(profile),
-        donations=_donations(donate or {}),
+        donations=_donations(donate) if donate else (),
         source_name=name,
     )
     compiled = _Compiled(contents, False, settings, symbols)
@@ -340,7 +341,7 @@ def _read_and_lower(
     source: _Source, dialects: Iterable[Any], passes: _frontend.Passes, pipeline: str | None
 ) -> tuple[bytes | _Ir | str, str, str | None]:
     """The source after the user's own passes, its file's name, and what is left of `pipeline`."""
-    dialects, named_passes = list(dialects), _frontend.by_name(passes)
+    dialects, named_passes = list(dialects), _frontend.by_name(passes) if passes else []
     contents, name = _read(source, may_stream=not (dialects or named_passes))
     if (dialects or named_passes) and not isinstance(contents, str):
         try:
@@ -352,6 +353,8 @@ def _read_and_lower(
 
 def _library_paths(paths: Iterable[_Path]) -> list[str]:
     """A bare name is the loader's to find; a relative path must survive a change of folder."""
+    if not paths:
+        return []
     if isinstance(paths, (str, bytes, os.PathLike)):
         raise TypeError("`shared_libs` is a list of paths, not one path")
     names = map(os.fsdecode, paths)
@@ -360,12 +363,12 @@ def _library_paths(paths: Iterable[_Path]) -> list[str]:
 
 def _read(source: _Source, may_stream: bool) -> tuple[bytes | _Ir | str, str]:
     """The source itself or its path, and its file's name."""
-    if isinstance(source, _Ir):
-        return source, "-"
-    if isinstance(source, (bytes, bytearray, memoryview)):
-        return bytes(source), "-"
     if isinstance(source, str) and not _names_a_file(source):
         return source.encode(), "-"
+    if isinstance(source, (bytes, bytearray, memoryview)):
+        return bytes(source), "-"
+    if isinstance(source, _Ir):
+        return source, "-"
     if isinstance(source, (str, os.PathLike)):
         name = os.fsencode(source).decode(errors="replace")
         # The compiler decodes a model's weights as it reads, so their text is never in memory.
