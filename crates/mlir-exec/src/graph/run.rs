@@ -293,6 +293,9 @@ impl Run {
             .iter()
             .zip(&read.reader.operands.scalars);
         let scalars: Vec<_> = (sources.map(|(source, &ty)| match *source {
+            read::Source::Site(site) => {
+                (self.draft.program).add_scalar(ty, Scalar::Value(site.into()))
+            }
             read::Source::Division(location, bits) => self
                 .draft
                 .program

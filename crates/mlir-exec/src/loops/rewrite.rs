@@ -195,6 +195,7 @@ impl Rewriter<'_, '_> {
         for source in sources {
             arguments.push(match source {
                 Source::Value(value) => value,
+                Source::Site(site) => self.module.before(last)?.build(site)?,
                 Source::Division(location, bits) => {
                     let first = division_sites(self.module, location, bits)?;
                     self.module.before(last)?.build(first)?

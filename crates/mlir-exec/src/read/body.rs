@@ -190,8 +190,10 @@ impl<'r> Body<'r> {
             _ if is_check(op) => {
                 let mut operands = self.nodes(op.operands())?;
                 // As an argument, the site does not keep equal kernels from sharing their code.
-                let site = Kind::Scalar(self.reader.scalar(self.ctx, operand(op, 1)?)?);
-                operands[1] = self.graph.push(Ty::I64, site);
+                if let Some(site) = constant_integer(self.ctx, operand(op, 1)?) {
+                    let site = self.reader.add_scalar(Ty::I64, Source::Site(site));
+                    operands[1] = self.graph.push(Ty::I64, Kind::Scalar(site));
+                }
                 return Ok(self.graph.push(Ty::BOOL, Kind::Check(operands)));
             }
             _ => self.pure_operation(op)?,

@@ -68,6 +68,8 @@ pub(crate) enum Source {
     Value(ValueId),
     /// A slot, still to be made, for this result of a loop.
     Result(ValueId),
+    /// The site of a check. Its constant may stand inside the nest, and so is made again.
+    Site(i64),
     /// The site, still to be made, of a division of integers with this many bits.
     Division(Location, u8),
 }

@@ -4,8 +4,7 @@ use mlir_core::{AffineExpr, AffineExprKind, AffineOperator, AttributeKind, Conte
 
 use super::body::{Body, first_block};
 use super::{Read, Reader, operand, refuse};
-use crate::ir::indexing_maps;
-use crate::ir::is_memref;
+use crate::ir::{indexing_maps, is_memref};
 use crate::model::{
     Access, Accumulator, Doubt, Graph, Index, Kind, Nest, NodeId, Opcode, Operands, Output, Size,
     Ty,

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use mlir_core::{InsertionPoint, Op, OpId, Type, TypeKind, Value, ValueId};
+use mlir_core::{Op, Type, TypeKind, Value, ValueId};
 
 use crate::ir::{Expr, Module};
 use crate::read::{Counted, Subscript, extremes, is_inside, subscript};
@@ -34,22 +34,8 @@ pub(super) fn rule_out(module: &mut Module<'_>) -> Result<()> {
         let ok = Expr::any(never_runs.into_iter().chain([magnitude.lt(LIMIT)]));
         let none = Expr::from(0);
         (module.before(place)?).require(ok, ErrorKind::Kernel, &message, [&none; 2])?;
-        lift_site(module, place)?;
     }
     Ok(())
-}
-
-/// Moves the site of the check before `place` out of all loops, since a kernel takes it as an argument.
-fn lift_site(module: &mut Module<'_>, place: OpId) -> Result<()> {
-    let check = module.ctx.op(place)?.previous().expect("it was just made");
-    let site = check.operand(1)?.defining_op().expect("it is a constant");
-    let in_function = site.ancestors().take_while(|op| op.name() != "func.func");
-    let (site, outermost) = (site.id(), in_function.last().map(Op::id));
-    outermost.map_or(Ok(()), |outermost| {
-        Ok(module
-            .ctx
-            .move_op(site, InsertionPoint::Before(outermost))?)
-    })
 }
 
 /// The operands of `op` that dependences may rest on.
