@@ -18,6 +18,23 @@ pub(super) fn run<'e>(frame: &Frame<'e>, pass: &Pass) {
         Pass::Windows(plan) => share(frame, &plan.shared, &plan.cycles, |frame, span| {
             windows::run(frame, plan, span)
         }),
+        Pass::LongSearch(plan, cycles) => {
+            let search = plan.search.as_ref().expect("the pass is for a search");
+            let (level, cycles) = (plan.reduced[0], codegen.evaluate(cycles));
+            fold_loops(frame, &plan.parallel, &frame.spans(), &[], &|frame, _| {
+                let mut spans = frame.spans();
+                spans[level] = search.narrow_in_parts(frame, level, plan.width, cycles);
+                let (entered, partial) = (&plan.parallel[..], codegen.emitter.flag(false));
+                let traversal = Traversal {
+                    plan,
+                    spans,
+                    entered,
+                    partial,
+                };
+                traversal.point(frame, &traversal.spans, None);
+                Vec::new()
+            });
+        }
         Pass::Squares {
             batch,
             loops,

@@ -4,7 +4,7 @@ use super::stage;
 use crate::codegen::emit::Value;
 use crate::codegen::vectorize::{Datum, Frame, Lanes, Span, load, round, store};
 use crate::model::{Combiner, Ty};
-use crate::plan::{Vectors, slides};
+use crate::plan::{ROWS_ABREAST, Vectors, slides};
 
 /// The rows that a column-wise reduction reads side by side, so that each streams from memory.
 const STREAMS: i64 = 8;
@@ -54,6 +54,9 @@ impl<'e> Traversal<'_, 'e> {
                         self.point(frame, &spans, None);
                     }
                     None => match rows {
+                        Some(rows) if self.plan.is_abreast => {
+                            self.reduce_abreast(frame, rows, vector)
+                        }
                         Some(rows) => self.reduce_rows(frame, rows, vector, only),
                         None => self.reduce_lanes(frame, vector, only),
                     },
@@ -152,7 +155,7 @@ impl<'e> Traversal<'_, 'e> {
     }
 
     /// Runs the reduction loops, if any, for the elements that `frame` is at.
-    fn point(&self, frame: &Frame<'e>, spans: &[Span<'e>], resumes: Option<Value<'e>>) {
+    pub fn point(&self, frame: &Frame<'e>, spans: &[Span<'e>], resumes: Option<Value<'e>>) {
         let (types, lanes) = (sum_types(frame), frame.lanes.count);
         let fresh = || Datum::flatten(&self.initial(frame), lanes);
         let stored = || {
@@ -280,6 +283,59 @@ impl<'e> Traversal<'_, 'e> {
             self.finish(
                 &frame.across(rows, first, Lanes::first(end - first, lanes.count)),
                 totals,
+            );
+        });
+    }
+
+    /// As [`Self::reduce_rows`], with one loop for several rows.
+    fn reduce_abreast(&self, frame: &Frame<'e>, rows: usize, vector: usize) {
+        let (emitter, count) = (frame.codegen.emitter, self.plan.width.tail);
+        let (types, (start, end), step) = (sum_types(frame), self.spans[vector], i64::from(count));
+        let empty = frame.empty_sums(self.combiners(), self.plan.width);
+        let empty = &empty[empty.len() / 2..];
+        // The tail is a whole vector, of which only the lanes from `cut` to `end` count.
+        let (cut, last) = (
+            end - ((end - start).max(0) & (step - 1)),
+            (end - step).max(0),
+        );
+        let [from, to] = [cut, end].map(|edge| (edge - last).resize(Ty::I32));
+        let numbers = emitter.lane_numbers(Ty::I32, count);
+        let tail = Lanes::all(count).and(!numbers.lt(from) & numbers.lt(to));
+        let frame = frame.clone().hoisted();
+        emitter.blocks(self.spans[rows], ROWS_ABREAST, |first, limit| {
+            // Rows past the edge repeat the last one.
+            let frames: Vec<_> = (0..ROWS_ABREAST)
+                .map(|row| frame.at(rows, (first + row).min(limit - 1)).hoisted())
+                .collect();
+            let add = |at, sums: &[Value<'e>]| -> Vec<_> {
+                let one = |(frame, sums): (&Frame<'e>, &[Value<'e>])| {
+                    let frame = frame.across(vector, at, Lanes::all(count));
+                    Datum::flatten(&frame.iterate(&Datum::unflatten(&types, sums)), count)
+                };
+                frames
+                    .iter()
+                    .zip(sums.chunks(empty.len()))
+                    .flat_map(one)
+                    .collect()
+            };
+            let sums = emitter.fold((start, cut), step, &empty.repeat(frames.len()), add);
+            let with_tail = || tail.merge(&add(last, &sums), &sums);
+            let sums = emitter.choose(cut.lt(end), with_tail, || sums.clone());
+            let sums: Vec<_> = (sums.chunks(empty.len()))
+                .map(|row| Datum::unflatten(&types, row))
+                .collect();
+            let side = ROWS_ABREAST as u32;
+            let total = |(index, combiner)| {
+                let halved = |row: &Vec<_>| frame.halved(combiner, row[index], count, side);
+                frame.totals(combiner, sums.iter().map(halved).collect(), side)
+            };
+            let totals: Vec<_> = self.combiners().iter().enumerate().map(total).collect();
+            let finish =
+                |lanes| self.finish(&frame.across(rows, first, lanes), totals.iter().copied());
+            emitter.branch(
+                (limit - first).eq(ROWS_ABREAST),
+                || finish(Lanes::all(side)),
+                || finish(Lanes::first(limit - first, side)),
             );
         });
     }

@@ -17,6 +17,7 @@ use crate::plan::{Choice, Formula, Pass, Plan, Schedule, Width, candidates, plan
 use crate::{Argument, Source, Target};
 
 const AVX2: &str = "x86_64-unknown-linux-gnu znver3 +avx,+avx2,+fma,+f16c 524288 33554432";
+const HASWELL: &str = "x86_64-unknown-linux-gnu haswell +avx,+avx2,+fma,+f16c 262144 8388608";
 const AVX512: &str = "x86_64-unknown-linux-gnu skylake-avx512 +avx,+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq 1048576 33554432";
 const NEON: &str = "aarch64-unknown-linux-gnu neoverse-n1 +neon 1048576 0";
 
@@ -120,7 +121,7 @@ fn variations(choice: &Choice) -> Vec<Choice> {
             }
             Pass::ShortRows(_, rows) => rows.cycles = 100_000.into(),
             Pass::Windows(windows) => (windows.pixels, windows.cycles) = (2.into(), 100_000.into()),
-            Pass::Squares { cycles, .. } => *cycles = 100_000.into(),
+            Pass::Squares { cycles, .. } | Pass::LongSearch(_, cycles) => *cycles = 100_000.into(),
         },
         Schedule::Tiled(tiled) => {
             (tiled.tile.rows, tiled.tile.vectors) = (3, 1);
@@ -143,10 +144,12 @@ fn kind(choice: &Choice) -> &'static str {
         Schedule::Blocked(blocked) => ["blocked", "dots"][usize::from(blocked.by_dots)],
         Schedule::Passes(passes) => match &passes[0] {
             Pass::Tasks(vectors, _) if vectors.is_one_vector => "one vector",
+            Pass::Tasks(vectors, _) if vectors.is_abreast => "abreast",
             Pass::Tasks(vectors, _) if vectors.staged.is_some() => "staged",
             Pass::Tasks(_, tasks) => ["tasks", "split"][usize::from(tasks.split.is_some())],
             Pass::ShortRows(_, rows) => ["regrouped", "flat"][usize::from(rows.flat)],
             Pass::Windows(_) => "windows",
+            Pass::LongSearch(..) => "long search",
             Pass::Squares { .. } => "squares",
         },
     }
@@ -230,7 +233,7 @@ fn each_schedule_agrees_with_the_interpreter_wherever_it_is_legal() {
             "blocked",
             &[&[2, 3, 6, 9], &[7, 3, 2, 3], &[2, 7, 5, 7]],
         ),
-        (benchmark("row_max_f32"), "split", &[&[5, 83], &[5]]),
+        (benchmark("row_max_f32"), "split abreast", &[&[5, 83], &[5]]),
         (
             benchmark("row_max_f32"),
             "split regrouped",
@@ -281,6 +284,7 @@ fn each_schedule_agrees_with_the_interpreter_wherever_it_is_legal() {
         }
     }
     let all = [
+        "abreast",
         "blocked",
         "chain",
         "dots",
@@ -304,6 +308,8 @@ fn guards_lead_each_size_to_a_schedule_that_is_right_for_it() {
     for [m, k, n] in [
         [1, 40, 33],
         [33, 40, 1],
+        [3, 40, 1],
+        [7, 19, 1],
         [70, 3, 3],
         [130, 70, 2],
         [0, 3, 4],
@@ -390,7 +396,8 @@ fn each_processor_gets_its_own_instructions() {
         (AVX2, &narrow, ["vpmaddwd", "ymm"], 12),
         (AVX512, &narrow, ["vpmaddwd", "zmm"], 24),
         (NEON, &narrow, ["mla", ".4s"], 24),
-        (AVX2, &saxpy, ["vmaskmovps", "ymm"], 3),
+        (HASWELL, &saxpy, ["vmaskmovps", "ymm"], 3),
+        (AVX2, &saxpy, ["vmulss", "xmm"], 1),
         (AVX512, &saxpy, ["vmovups", "{%k"], 3),
         (NEON, &saxpy, ["fmul", ".4s"], 2),
         (AVX512, &sized("matmul_f32", "4"), ["vfmadd", "xmm"], 4),

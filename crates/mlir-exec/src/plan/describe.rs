@@ -3,7 +3,8 @@
 use mlir_runtime::abi::{PARALLEL_CYCLES, TILE_ROWS};
 
 use super::{
-    Blocked, Choice, Factor, Formula, Link, Pass, Plan, Schedule, ShortRows, Stage, Tiled, Vectors,
+    Blocked, Choice, Factor, Formula, Link, Pass, Plan, ROWS_ABREAST, SEARCH_PARTS, Schedule,
+    ShortRows, Stage, Tiled, Vectors,
 };
 use crate::model::Kernel;
 
@@ -56,6 +57,10 @@ impl Choice {
                         .map(|(level, granule)| total(&[*level]).div_ceil(granule));
                     (vectors(plan), Formula::product(counts) * &tasks.cycles)
                 }
+                Pass::LongSearch(plan, cycles) => (
+                    format!("{}, in parts", vectors(plan)),
+                    cycles * SEARCH_PARTS,
+                ),
                 Pass::Windows(windows) => (
                     format!("vectorized {} wide across several pixels", windows.lanes),
                     total(&windows.shared) * &windows.cycles,
@@ -124,6 +129,11 @@ fn vectors(plan: &Vectors) -> String {
         }
         _ if !plan.reduces_lanes() => format!("vectorized {lanes} wide"),
         _ if plan.search.is_some() => format!("search vectorized {lanes} wide"),
+        _ if plan.is_abreast => {
+            format!(
+                "reduction vectorized in {lanes} partial results, {ROWS_ABREAST} rows at a time"
+            )
+        }
         _ => format!("reduction vectorized in {lanes} partial results"),
     };
     work + plan.staged.as_ref().map_or("", |_| ", transposed in tiles")

@@ -19,9 +19,9 @@ pub(crate) use chain::{Chain, Link};
 pub(crate) use formula::{Formula, Operator, Term};
 pub(crate) use product::{Blocked, Factor, Panels};
 pub(crate) use short_rows::{MOST_COLUMNS, MOST_VECTORS, ShortRows};
-pub(crate) use tasks::{Pass, Split, Tasks};
+pub(crate) use tasks::{Pass, SEARCH_PARTS, Split, Tasks};
 pub(crate) use tiled::Tiled;
-pub(crate) use vectors::{STAGED_COLUMNS, STAGED_ROWS, Vectors, Width, slides};
+pub(crate) use vectors::{ROWS_ABREAST, STAGED_COLUMNS, STAGED_ROWS, Vectors, Width, slides};
 pub(crate) use windows::{Windows, window_access};
 
 use crate::Target;

@@ -4,7 +4,7 @@ use mlir_runtime::abi::{BLOCK_ROWS, MOST_DEPTH, STACK_SCRATCH, TILE_ROWS};
 
 use super::vectors::worth_staging;
 use super::{Choice, Formula, Planner, Schedule, Width};
-use crate::model::{Access, Contraction, Kind, Nest, NodeId, Opcode, Size, Ty};
+use crate::model::{Access, Contraction, Kernel, Kind, Nest, NodeId, Opcode, Size, Ty};
 
 /// The steps in a block when a wide right factor is read in place: each is a stream from memory.
 const STREAMED_DEPTH: i64 = 64;
@@ -129,7 +129,7 @@ impl Product<'_> {
             let mut accesses = nest.reads().map(|read| read.1).chain(nest.writes());
             accesses.all(|access| access.likely_stride(**level, &planner.kernel.operands) == 1)
         };
-        let mut cases = Vec::new();
+        let (mut choices, mut cases) = (Vec::new(), Vec::new());
         if let Some(&batch) = shape.batch.iter().find(is_unit) {
             // Each lane computes a different small product.
             let fills_lanes = !planner.extent(nest, batch).lt(i64::from(self.lanes / 2));
@@ -137,6 +137,7 @@ impl Product<'_> {
             cases.push((fills_lanes & is_small, "its batch is innermost", None));
         }
         if let ([], &[row], &[column]) = (&shape.batch[..], &shape.m[..], &shape.n[..]) {
+            choices.extend(self.by_rows_abreast(column));
             let is_long = !self.has_few_steps();
             cases.push((
                 self.columns.equals(1) & &is_long,
@@ -149,12 +150,41 @@ impl Product<'_> {
             cases.push((self.steps.equals(0), "its sums are empty", None));
         }
         cases.retain(|case| !case.0.is(false));
-        let choice = |(guard, words, removed)| self.as_reduction(guard, words, removed);
-        cases.into_iter().map(choice).collect()
+        for (guard, words, unit) in cases {
+            let kernel = self.as_reduction(unit);
+            let planner = Planner {
+                kernel: &kernel,
+                ..planner
+            };
+            let passes = kernel.nests.iter().map(|nest| planner.plain_pass(nest));
+            choices.push(planner.choice(guard, words, Schedule::Passes(passes.collect())));
+        }
+        choices
+    }
+
+    /// A product with one column, as a reduction of several rows at a time.
+    fn by_rows_abreast(&self, column: usize) -> Option<Choice> {
+        let has_one_column = Some(self.columns.equals(1)).filter(|test| !test.is(false))?;
+        let kernel = self.as_reduction(Some(column));
+        let planner = Planner {
+            kernel: &kernel,
+            ..self.planner
+        };
+        let (sums, epilogue) = kernel.nests.split_first()?;
+        let plan = planner.vectors(sums, 0);
+        let (suits, plan) = planner.abreast(sums, &plan, plan.width.tail)?;
+        let rest = epilogue.iter().map(|nest| planner.plain_pass(nest));
+        let passes = [planner.pass(sums, plan)].into_iter().chain(rest);
+        let schedule = Schedule::Passes(passes.collect());
+        Some(planner.choice(
+            has_one_column & suits,
+            "it has one column and several rows",
+            schedule,
+        ))
     }
 
     /// The reduction followed by its epilogue, both without the loop `unit` of one iteration.
-    fn as_reduction(&self, guard: Formula, words: &'static str, unit: Option<usize>) -> Choice {
+    fn as_reduction(&self, unit: Option<usize>) -> Kernel {
         let mut sums = self.nest.clone();
         let mut epilogue = sums.epilogue.take().map(|epilogue| *epilogue);
         for level in self.nest.loops().rev() {
@@ -176,16 +206,7 @@ impl Product<'_> {
                 }
             }
         }
-        let planner = Planner {
-            kernel: &kernel,
-            ..self.planner
-        };
-        let pass = |nest| planner.pass(nest, planner.vectors(nest, 0));
-        planner.choice(
-            guard,
-            words,
-            Schedule::Passes(kernel.nests.iter().map(pass).collect()),
-        )
+        kernel
     }
 
     /// Whether the right factor is tiny, as a rotation of points is.
@@ -199,8 +220,8 @@ impl Product<'_> {
 
     fn in_panels(&self) -> Vec<Choice> {
         let (planner, shape) = (self.planner, self.shape);
-        let panels = |rows, most_vectors: u32, most_depth: i64, is_one_panel| {
-            let most = i64::from(self.lanes * most_vectors);
+        let panels = |rows, most_columns: u32, most_depth: i64, is_one_panel| {
+            let most = i64::from(most_columns);
             let wanted = planner.extent(self.nest, shape.column_loop()).known();
             let columns = (wanted.unwrap_or(most).clamp(2, most) as u32).next_power_of_two();
             let line = i64::from(columns) * self.nest.graph[shape.right].ty.in_registers().bytes();
@@ -217,9 +238,23 @@ impl Product<'_> {
                 cycles: &self.steps * vectors + 4,
             })
         };
-        let few_steps = panels(4, 1, FEW_STEPS, true);
-        let mut choices =
-            vec![planner.choice(self.has_few_steps(), "its right factor is tiny", few_steps)];
+        let mut choices = Vec::new();
+        let mut few_steps = |guard: Formula, columns| {
+            let schedule = panels(4, columns, FEW_STEPS, true);
+            choices.push(planner.choice(
+                guard & self.has_few_steps(),
+                "its right factor is tiny",
+                schedule,
+            ));
+        };
+        if self.columns.known().is_none()
+            && self.lanes >= 4
+            && !planner.target.has_quick_masked_stores()
+        {
+            // A slow masked store takes time for each lane, be it active or not.
+            few_steps(!self.columns.gt(i64::from(self.lanes / 2)), self.lanes / 2);
+        }
+        few_steps(true.into(), self.lanes);
         let work = &self.rows * &self.columns * &self.steps;
         let is_small = work.is_up_to(FEW_MULTIPLICATIONS).is(true)
             && shape.n.len() + shape.k.len() == 2
@@ -233,7 +268,7 @@ impl Product<'_> {
             choices.push(planner.choice(
                 true.into(),
                 "",
-                panels(rows, self.vectors, MOST_DEPTH, false),
+                panels(rows, self.lanes * self.vectors, MOST_DEPTH, false),
             ));
         }
         choices
@@ -317,10 +352,7 @@ impl Product<'_> {
             panel_width,
             depth: self.even_depth(depth),
             cache_bytes,
-            finish: Width {
-                main: main.clamp(self.lanes, widest),
-                tail: self.lanes,
-            },
+            finish: Width::masked(main.clamp(self.lanes, widest), self.lanes),
         };
         let is_simple = shape.k.len() == 1 && shape.n.len() == 1 && !packed.right.ty.is_complex();
         let mut choices = Vec::new();
@@ -328,15 +360,20 @@ impl Product<'_> {
             choices.push(self.by_dots(packed.clone()));
         }
         let mut general = self.with_right_in_place(packed, is_simple, depth);
-        general.copies_left = match (&general.left.stored, &shape.m[..], &shape.k[..]) {
-            (Some(access), &[row], [_]) if !self.is_paired() => {
-                planner.kernel.stride(access, row).known() == Some(1)
-                    && matches!(general.left.ty.bytes(), 4 | 8)
-            }
-            _ => false,
-        };
+        general.copies_left = self.can_copy(&general.left);
         choices.push(planner.choice(true.into(), "", Schedule::Blocked(general)));
         choices
+    }
+
+    /// Whether the rows of a tile of the left factor lie side by side, in elements that the driver can copy.
+    fn can_copy(&self, left: &Factor) -> bool {
+        let (Some(access), &[row], [_]) = (&left.stored, &self.shape.m[..], &self.shape.k[..])
+        else {
+            return false;
+        };
+        self.planner.kernel.stride(access, row).known() == Some(1)
+            && matches!(left.ty.bytes(), 4 | 8)
+            && !self.is_paired()
     }
 
     /// Reads the right factor in place if it is as compact as a panel, or is used by very few rows.

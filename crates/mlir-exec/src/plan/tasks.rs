@@ -5,12 +5,16 @@
 
 use mlir_runtime::abi::PARALLEL_CYCLES;
 
-use super::vectors::{STAGED_COLUMNS, STAGED_ROWS, slides};
+use super::vectors::{ROWS_ABREAST, STAGED_COLUMNS, STAGED_ROWS, slides};
 use super::{Choice, Formula, Planner, Schedule, ShortRows, Vectors, Windows};
 use crate::model::{BufferId, Inputs, Nest, NodeId};
 
 /// A reduction is cut until there are this many pieces of work.
 const PIECES: i64 = 64;
+/// A long search is cut into this many parts.
+pub(crate) const SEARCH_PARTS: i64 = 64;
+/// More rows than this are shared among the threads as they are.
+const MOST_CUT_SEARCHES: i64 = 3;
 /// The longest run along the lanes that is handed out for each of many rows.
 const LONGEST_RUN: i64 = 4096;
 /// How much a permutation of short rows writes in one place before it moves on.
@@ -27,6 +31,8 @@ pub(crate) enum Pass {
     /// The loops that are shared out end with that over the rows.
     ShortRows(Vec<usize>, ShortRows),
     Windows(Windows),
+    /// A few searches, one after another, each cut into parts that take so many cycles.
+    LongSearch(Box<Vectors>, Formula),
     /// A batch of small matrices, each transposed in registers.
     Squares {
         batch: Vec<usize>,
@@ -76,14 +82,34 @@ impl Planner<'_> {
                 self.pass(nest, self.along(nest, rows, 0)),
             ));
         }
+        passes.extend(self.long_search(nest, &plan));
         for (guard, short) in self.short_rows(nest, &plan) {
             let mut loops = plan.parallel.clone();
             loops.retain(|level| ![short.rows, short.columns].contains(level));
             loops.push(short.rows);
             passes.push((guard, "its rows are short", Pass::ShortRows(loops, short)));
         }
+        if let Some((guard, scalar)) = self.scattered(nest, &plan) {
+            passes.push((guard, "its output has gaps", self.pass(nest, scalar)));
+        }
         passes.extend(self.windows(nest, &plan));
         passes.extend(self.squares(nest, &plan));
+        if let Some((guard, rows)) = self.abreast(nest, &plan, plan.width.tail) {
+            passes.push((
+                guard,
+                "its rows gain by running together",
+                self.pass(nest, rows),
+            ));
+        }
+        if let Some((guard, rows)) = self.abreast(nest, &plan, ROWS_ABREAST as u32) {
+            // Where masks are slow, narrow vectors are better than one that is partly filled.
+            let is_short = self
+                .extent(nest, plan.reduced[0])
+                .lt(i64::from(plan.width.tail));
+            let guard =
+                guard & is_short & (!self.target.has_masks && plan.width.tail > rows.width.tail);
+            passes.push((guard, "its rows are short", self.pass(nest, rows)));
+        }
         if let Some((guard, short)) = self.one_vector(nest, &plan) {
             passes.push((guard, "a row fits one vector", self.pass(nest, short)));
         }
@@ -91,6 +117,16 @@ impl Planner<'_> {
         (passes.into_iter())
             .map(|(guard, words, pass)| self.choice(guard, words, Schedule::Passes(vec![pass])))
             .collect()
+    }
+
+    fn long_search(&self, nest: &Nest, plan: &Vectors) -> Option<(Formula, &'static str, Pass)> {
+        let searches = plan.search.is_some() && plan.reduces_lanes() && !self.kernel.standalone;
+        let steps = self.extent(nest, plan.vector.filter(|_| searches)?);
+        let cycles = steps / i64::from(plan.width.tail) * self.cycles_per_vector(nest, plan);
+        let rows = self.total(nest, plan.parallel.iter().copied());
+        let guard = cycles.gt(PARALLEL_CYCLES as i64) & !rows.gt(MOST_CUT_SEARCHES);
+        let pass = Pass::LongSearch(plan.clone().into(), cycles / SEARCH_PARTS + 1);
+        Some((guard, "it searches a few long rows", pass))
     }
 
     fn squares(&self, nest: &Nest, plan: &Vectors) -> Option<(Formula, &'static str, Pass)> {
@@ -109,6 +145,11 @@ impl Planner<'_> {
             cycles: self.cycles_per_vector(nest, plan) * i64::from(side),
         };
         (!batch.is_empty()).then(|| (Formula::all(fits), "its matrices are small", pass))
+    }
+
+    /// The pass that suits any sizes.
+    pub(super) fn plain_pass(&self, nest: &Nest) -> Pass {
+        self.pass(nest, self.vectors(nest, 0))
     }
 
     pub(super) fn pass(&self, nest: &Nest, plan: Vectors) -> Pass {
@@ -152,6 +193,7 @@ impl Planner<'_> {
         }
         let least = match &plan.staged {
             Some((rows, _)) if *rows == level => STAGED_ROWS,
+            _ if plan.is_abreast && plan.parallel.last() == Some(&level) => ROWS_ABREAST,
             _ if plan.vector != Some(level) => 1,
             Some(_) => main.max(STAGED_COLUMNS),
             // Long runs keep the rows of a column-wise reduction streaming.

@@ -212,10 +212,10 @@ impl Planner<'_> {
             (self.width(next, &next.live(), 0).main, next.live().len())
         });
         Tiled {
-            finish: Width {
-                main: most.clamp(lanes, lanes << tile.vectors.trailing_zeros()),
-                tail: lanes,
-            },
+            finish: Width::masked(
+                most.clamp(lanes, lanes << tile.vectors.trailing_zeros()),
+                lanes,
+            ),
             cycles: (depth + 4 + nodes as i64) * (tile.rows * tile.vectors).max(8) / 2,
             packing: None,
             keeps_panels: false,

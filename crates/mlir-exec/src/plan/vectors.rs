@@ -3,12 +3,22 @@
 use std::cmp::Reverse;
 
 use super::{Formula, Planner};
-use crate::model::{Access, Combiner, Kind, Nest, NodeId, Operands, Search, Ty};
+use crate::model::{
+    Access, Combiner, Kind, Nest, NodeId, Opcode, Operands, Operation, Output, Search, Ty,
+};
 
 /// The length of a transposed tile along the loop that its source is contiguous in.
 pub(crate) const STAGED_ROWS: i64 = 64;
 /// Its length along the lanes.
 pub(crate) const STAGED_COLUMNS: i64 = 64;
+/// The rows that a reduction runs side by side.
+pub(crate) const ROWS_ABREAST: i64 = 4;
+/// A row of more vectors hides the cost of its own loop and tail.
+const MOST_VECTORS_ABREAST: i64 = 32;
+/// A body of more nodes takes longer than its accesses and its loops do.
+const MOST_LIGHT_NODES: usize = 12;
+/// A tail of scalars with more nodes takes longer than slow masks do.
+const MOST_SCALAR_NODES: usize = 48;
 /// More transposed reads would crowd the first-level cache and the stack.
 const MOST_STAGED: usize = 4;
 
@@ -17,6 +27,18 @@ const MOST_STAGED: usize = 4;
 pub(crate) struct Width {
     pub main: u32,
     pub tail: u32,
+    /// Whether a tail that needs a mask runs as scalars instead. Such a loop carries no values.
+    pub has_scalar_tail: bool,
+}
+
+impl Width {
+    pub fn masked(main: u32, tail: u32) -> Self {
+        Self {
+            main,
+            tail,
+            has_scalar_tail: false,
+        }
+    }
 }
 
 /// How one thread runs a box of a nest's iterations.
@@ -30,6 +52,9 @@ pub(crate) struct Vectors {
     /// Whether the vector loop is known to fit one register. Setting up a loop for each such row
     /// would take longer than the row does.
     pub is_one_vector: bool,
+    /// Whether the lanes reduce [`ROWS_ABREAST`] rows side by side, each known to fill a register. The
+    /// rows share their loop and what they read in common, and a tail is read whole, without a mask.
+    pub is_abreast: bool,
     /// The loops inside the body that run across the lanes, if none of the nest's does.
     pub inner: Vec<(NodeId, Width)>,
     /// Present if the reduction may be reordered.
@@ -96,6 +121,7 @@ impl Planner<'_> {
             vector: None,
             width: self.width(nest, &nest.live(), carried),
             is_one_vector: false,
+            is_abreast: false,
             inner: Vec::new(),
             combiners,
             search: Search::recognize(nest),
@@ -114,7 +140,7 @@ impl Planner<'_> {
             if let Some(search) = &plan.search {
                 let tail = self.target.lanes(nest.graph[search.key].ty).min(16);
                 let main = tail * (self.target.registers / 8);
-                plan.width = Width { main, tail };
+                plan.width = Width::masked(main, tail);
             }
         }
         plan.staged = plan.staging(operands, nest, vector, outer);
@@ -164,6 +190,51 @@ impl Planner<'_> {
         Some((length.is_up_to(i64::from(plan.width.tail)), short))
     }
 
+    /// Scalar loops, with the test for them, if filling and emptying vectors may cost more than it saves.
+    pub(super) fn scattered(&self, nest: &Nest, plan: &Vectors) -> Option<(Formula, Vectors)> {
+        let vector = plan.vector.filter(|_| !nest.is_reduction())?;
+        let stride = self.kernel.stride(nest.writes().next()?, vector);
+        // One scalar instruction does not compute the narrow floats.
+        let is_native = |id: NodeId| nest.graph[id].ty == nest.graph[id].ty.computed_as();
+        let few_operations = nest.live().len() <= 2 * nest.accesses().count();
+        (stride.known().is_none()
+            && is_light(nest)
+            && few_operations
+            && nest.live().into_iter().all(is_native))
+        .then(|| (!stride.equals(1), self.scalar(nest, 0)))
+    }
+
+    /// `plan` for rows side by side in `lanes`, with the test for them, if the nest gains by that.
+    pub(super) fn abreast(
+        &self,
+        nest: &Nest,
+        plan: &Vectors,
+        lanes: u32,
+    ) -> Option<(Formula, Vectors)> {
+        let (&[.., rows], &[columns]) = (&plan.parallel[..], &plan.reduced[..]) else {
+            return None;
+        };
+        let parts = |output: &Output| nest.graph[output.value].ty.parts();
+        let gains = plan.reduces_lanes()
+            && plan.combiners.is_some()
+            && plan.staged.is_none()
+            && is_light(nest)
+            && nest.accumulators().count() == nest.outputs.len()
+            && nest.outputs.iter().map(parts).sum::<u32>() <= 2
+            && i64::from(lanes) >= ROWS_ABREAST;
+        let shares = (nest.reads()).any(|read| read.1.uses(columns) && !read.1.uses(rows));
+        let (length, width) = (self.extent(nest, columns), i64::from(lanes));
+        let guard = !self.extent(nest, rows).lt(ROWS_ABREAST)
+            & !length.lt(width)
+            & (!length.gt(MOST_VECTORS_ABREAST * width) | shares);
+        let abreast = Vectors {
+            is_abreast: true,
+            width: Width::masked(lanes, lanes),
+            ..plan.clone()
+        };
+        gains.then_some((guard, abreast))
+    }
+
     /// The lanes for computing `nodes`, where each lane carries `carried` values through a loop.
     pub(super) fn width(&self, nest: &Nest, nodes: &[NodeId], mut carried: u32) -> Width {
         let mut widest = 1;
@@ -201,9 +272,17 @@ impl Planner<'_> {
             _ => 1,
         };
         let tail = self.target.vector_bytes / widest as u32;
+        let is_quick = |&id: &NodeId| match &nest.graph[id].kind {
+            Kind::Apply(Operation { opcode, .. }, _) => !is_slow(*opcode) && !opcode.divides(),
+            kind => kind.blocks().is_empty(),
+        };
         Width {
             main: (tail * unroll).min(tail.max(128)),
             tail,
+            has_scalar_tail: !self.target.has_quick_masked_stores()
+                && carried == 0
+                && nodes.len() <= MOST_SCALAR_NODES
+                && nodes.iter().all(is_quick),
         }
     }
 }
@@ -259,6 +338,19 @@ impl Vectors {
             .filter(|staged| !staged.1.is_empty())
             .max_by_key(|staged| staged.1.len())
     }
+}
+
+fn is_slow(opcode: Opcode) -> bool {
+    opcode.is_costly() || opcode.may_trap()
+}
+
+fn is_light(nest: &Nest) -> bool {
+    let takes_long = |&id: &NodeId| match nest.graph[id].kind {
+        Kind::Apply(operation, _) => is_slow(operation.opcode),
+        _ => false,
+    };
+    let live = nest.live();
+    nest.is_straight() && live.len() <= MOST_LIGHT_NODES && !live.iter().any(takes_long)
 }
 
 /// Those of `reads` that are better transposed, when `columns` runs across the lanes.

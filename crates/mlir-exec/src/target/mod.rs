@@ -90,6 +90,12 @@ impl Target {
         self.triple.starts_with("x86_64")
     }
 
+    /// Whether a masked store takes about as long as a plain one. On the first three generations of
+    /// Zen it is microcode, and without AVX it is a branch for each lane.
+    pub fn has_quick_masked_stores(&self) -> bool {
+        self.has("avx") && !matches!(&*self.cpu, "znver1" | "znver2" | "znver3")
+    }
+
     /// It is `None` if there is no such instruction that does not saturate.
     pub fn byte_signs(&self) -> Option<ByteSigns> {
         match self.vector_bytes {

@@ -32,11 +32,7 @@ pub(super) fn left<'e>(frame: &Frame<'e>, blocked: &Blocked, patch: Patch<Value<
                 let start =
                     (patch.row + row - spans[0].0) * patch.stride + patch.column - spans[1].0;
                 let frame = frame.at(loops[0], row);
-                Width {
-                    main: lanes,
-                    tail: lanes,
-                }
-                .each(steps, &|step, lanes| {
+                Width::masked(lanes, lanes).each(steps, &|step, lanes| {
                     let value = frame
                         .across(loops[1], step, lanes)
                         .get(shape.left)
@@ -66,10 +62,7 @@ pub(super) fn right<'e>(frame: &Frame<'e>, blocked: &Blocked, patch: Patch<Value
     } else {
         1
     };
-    let width = Width {
-        main: blocked.lanes * vectors,
-        tail: blocked.lanes,
-    };
+    let width = Width::masked(blocked.lanes * vectors, blocked.lanes);
     stage::tiles(
         &frame,
         &right.staged,
@@ -118,11 +111,7 @@ fn columns<'e>(frame: &Frame<'e>, blocked: &Blocked, patch: Patch<Value<'e>>) {
     memory.emitter.each(columns, 1, |column| {
         let start = (patch.column + column - columns.0) * patch.stride + patch.row - steps.0;
         let frame = frame.at(shape.column_loop(), column);
-        Width {
-            main: lanes,
-            tail: lanes,
-        }
-        .each(steps, &|step, lanes| {
+        Width::masked(lanes, lanes).each(steps, &|step, lanes| {
             let value = frame
                 .across(shape.step_loop(), step, lanes)
                 .get(shape.right);

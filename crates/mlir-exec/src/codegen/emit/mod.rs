@@ -68,7 +68,7 @@ pub(super) struct Emitter {
     height: Cell<u32>,
     can_fail: Cell<bool>,
     /// Whether the processor has mask registers.
-    has_masks: bool,
+    pub has_masks: bool,
 }
 
 fn type_text(ty: Ty, lanes: u32) -> impl Display {

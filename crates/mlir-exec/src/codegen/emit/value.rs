@@ -146,6 +146,18 @@ impl<'e> Value<'e> {
         (self.emitter).define(self.ty, 1, format_args!("extractelement {operands}"))
     }
 
+    /// A vector of these scalars.
+    pub fn of_lanes(scalars: &[Self]) -> Self {
+        let (first, lanes) = (scalars[0], scalars.len() as u32);
+        let insert = |vector: Self, (lane, &scalar): (usize, &Self)| {
+            let operands = typed([vector, scalar]);
+            let text = format_args!("insertelement {operands}, i64 {lane}");
+            first.emitter.define(first.ty, lanes, text)
+        };
+        let zeros = first.emitter.zero(first.ty).splat(lanes);
+        scalars.iter().enumerate().fold(zeros, insert)
+    }
+
     /// One part of a complex parameter.
     pub fn part(self, index: u32) -> Self {
         let whole = self.typed();

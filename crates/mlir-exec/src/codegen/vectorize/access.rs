@@ -65,7 +65,16 @@ pub(in crate::codegen) fn load<'e>(
             (0..parts).map(thin).collect()
         }
     };
-    let gathered = || separately(offset.parts(lanes.count)[0]);
+    let gathered = || match addresses(base, ty, offset, lanes) {
+        Some(addresses) => {
+            let all = |index| {
+                let one = |address: &Value<'e>| address.offset(part, index).load(part, 1, None);
+                Value::of_lanes(&addresses.iter().map(one).collect::<Vec<_>>())
+            };
+            (0..i64::from(parts)).map(all).collect()
+        }
+        None => separately(offset.parts(lanes.count)[0]),
+    };
     let loaded = match offset {
         Datum::Linear { base: start, step } => match step.known() {
             Some(step @ 1..=DENSE_STEP) => together(start, step as u32),
@@ -80,6 +89,25 @@ pub(in crate::codegen) fn load<'e>(
         _ => gathered(),
     };
     Datum::unflatten(&[ty], &loaded)[0].map(|part| from_stored(part, ty))
+}
+
+/// The address of each lane's element, if stepping from one to the next beats a gather or a scatter.
+/// Without AVX-512, those compute 64-bit addresses in vectors and then take them apart again.
+fn addresses<'e>(
+    base: Value<'e>,
+    ty: Ty,
+    offset: Datum<'e>,
+    lanes: Lanes<'e>,
+) -> Option<Vec<Value<'e>>> {
+    let Datum::Linear { base: start, step } = offset else {
+        return None;
+    };
+    (lanes.mask.is_none() && lanes.count > 1 && !base.emitter.has_masks).then(|| {
+        let mut addresses = vec![base.offset(ty, start)];
+        (1..lanes.count as usize)
+            .for_each(|lane| addresses.push(addresses[lane - 1].offset(ty, step)));
+        addresses
+    })
 }
 
 /// Stores to the elements `offset` from `base`.
@@ -115,6 +143,14 @@ fn store_or_stream<'e>(
         .map(|part| to_stored(part, ty).splat(count))
         .collect();
     let separately = || {
+        if let Some(addresses) = addresses(base, ty, offset, lanes) {
+            for (lane, address) in (0_i64..).zip(addresses) {
+                for (index, part) in (0_i64..).zip(&parts) {
+                    address.offset(part.ty, index).store(part.lane(lane), None);
+                }
+            }
+            return;
+        }
         let offsets = offset.parts(count)[0].splat(count);
         for (index, &part) in (0_i64..).zip(&parts) {
             base.offset(part.ty, index)

@@ -164,7 +164,7 @@ impl<'e> Frame<'e> {
         if initial.is_empty() {
             width.aligned(span, &|| self.first_store_in(body, start), &|span| {
                 width.each(span, &|at, lanes| {
-                    drop(step_once(Datum::counting_from(start + at), lanes, &[]))
+                    drop(step_once(lanes.counting_from(start + at), lanes, &[]))
                 })
             });
             return Vec::new();

@@ -38,6 +38,14 @@ impl<'e> Lanes<'e> {
         }
     }
 
+    /// A loop's position in each of these lanes.
+    pub fn counting_from(self, start: Value<'e>) -> Datum<'e> {
+        match (self.count, self.mask) {
+            (1, None) => Datum::Real(start),
+            _ => Datum::counting_from(start),
+        }
+    }
+
     /// Those of these lanes where `condition` holds.
     pub fn and(self, condition: Value<'e>) -> Self {
         // A select, because the condition may be poison in inactive lanes.
@@ -73,6 +81,13 @@ impl Width {
         let mut state = emitter.fold((start, split), i64::from(self.main), main, |at, carried| {
             body(at, Lanes::all(self.main), carried)
         });
+        let is_whole = (end - split)
+            .known()
+            .is_some_and(|left| left % i64::from(self.tail) == 0);
+        if self.has_scalar_tail && !is_whole {
+            emitter.each((split, end), 1, |at| drop(body(at, Lanes::ONE, &[])));
+            return state;
+        }
         state.extend(
             emitter.fold((split, end), i64::from(self.tail), tail, |at, carried| {
                 let at = if (end - split).known().is_some() {

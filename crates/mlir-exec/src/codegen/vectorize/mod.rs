@@ -97,7 +97,7 @@ impl<'e> Frame<'e> {
     /// This frame with a loop running across the lanes from `start`.
     pub fn across(&self, level: usize, start: Value<'e>, lanes: Lanes<'e>) -> Self {
         let mut frame = self.with_lanes(lanes);
-        frame.positions[level] = Some(Datum::counting_from(start));
+        frame.positions[level] = Some(lanes.counting_from(start));
         frame
     }
 

@@ -7,6 +7,7 @@ mod loops;
 mod math;
 mod nests;
 mod programs;
+mod reductions;
 
 use mlir_exec::{Compiler, Kernel};
 
