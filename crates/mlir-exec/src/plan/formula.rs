@@ -130,6 +130,23 @@ impl Formula {
         self.gt(0) & !self.gt(most)
     }
 
+    /// How often a loop with a positive `step` goes round, even if its bounds are 2⁶³ or more apart.
+    pub fn trips(start: &Self, end: &Self, step: &Self) -> Self {
+        // This is unsigned, as a division takes it at run time.
+        let span = match start.known().zip(end.known()) {
+            Some((start, end)) => end.max(start).wrapping_sub(start).into(),
+            None => end.max(start) - start,
+        };
+        let trips = match step.known() {
+            Some(1) => span,
+            _ => span.equals(0).select(0, (&span - 1) / step + 1),
+        };
+        match start.known() {
+            Some(0..) => trips,
+            _ => trips.lt(0).select(i64::MAX, &trips),
+        }
+    }
+
     pub fn div_ceil(&self, divisor: impl Into<Self>) -> Self {
         let divisor = divisor.into();
         (self + (&divisor - 1)) / divisor

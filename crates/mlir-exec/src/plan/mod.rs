@@ -153,7 +153,7 @@ impl Kernel {
             Size::Product(factors) => Formula::product(factors.iter().map(|size| self.size(size))),
             Size::Trips(bounds) => {
                 let [start, end, step] = bounds.each_ref().map(|bound| self.size(bound));
-                (end.max(&start) - start).div_ceil(step.max(1))
+                Formula::trips(&start, &end, &step.max(1))
             }
         }
     }

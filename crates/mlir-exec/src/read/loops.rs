@@ -133,7 +133,8 @@ fn counters(body: &mut Body<'_>, op: Op<'_>, rank: usize, outer: usize) -> Read<
         let mut size = |bound| body.reader.size(body.ctx, bound);
         extents.push(match known {
             [Some(start), Some(end), Some(step @ 1..)] => {
-                Size::Known((end.saturating_sub(start).max(0) as u64).div_ceil(step as u64) as i64)
+                let trips = end.max(start).abs_diff(start).div_ceil(step as u64);
+                Size::Known(trips.try_into().unwrap_or(i64::MAX))
             }
             _ => Size::Trips(Box::new([size(start)?, size(end)?, size(step)?])),
         });

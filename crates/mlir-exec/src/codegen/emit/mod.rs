@@ -297,6 +297,7 @@ impl Emitter {
         if is_small.known().is_some_and(|small| small != 0) {
             return self.when(count.gt(0), || task(self.int(0), count));
         }
+        self.can_fail.set(true);
         let first = self.types.borrow().len();
         let [record, start, end] = [Ty::Pointer, Ty::I64, Ty::I64].map(|ty| self.fresh(ty, 1));
         let outer = self.function.take();

@@ -3,7 +3,7 @@
 //! A failed check becomes "record the failure, and return". Each call that can fail is followed by
 //! "if the call has failed, return". Functions that cannot fail are left alone, and nothing unwinds.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
@@ -44,6 +44,8 @@ impl Module {
             (names::FREE, Signal::CallState),
             (names::COPY, Signal::CallState),
             (names::CALLBACK, Signal::CallState),
+            // A failure on any thread of the call cancels its pieces, whose results are then missing.
+            (names::PARALLEL, Signal::CallState),
         ];
         let files = mlir_runtime::sparse::FALLIBLE.map(|name| (name, Signal::CallState));
         self.return_on_failure(&[&sources[..], &files].concat())?;
@@ -85,14 +87,8 @@ impl Module {
             .collect();
         // A call whose target is unknown, or that is given a function, may reach any whose address is taken.
         let mut pointers_fail = false;
-        let parallel: HashSet<_> = functions
-            .iter()
-            .filter(|function| function.name() == names::PARALLEL)
-            .map(|function| function.raw)
-            .collect();
         let signal_of = |call: &Call, signals: &HashMap<_, Signal>, pointers_fail: bool| {
-            let through_pointer =
-                pointers_fail && (call.uses_pointer || parallel.contains(&call.callee));
+            let through_pointer = pointers_fail && call.uses_pointer;
             signals
                 .get(&call.callee)
                 .copied()

@@ -100,14 +100,22 @@ impl Restructurer<'_, '_> {
     /// Whether one of `rewrites` has replaced the loop.
     fn rewrite(&mut self, id: OpId, rewrites: &[Rewrite]) -> Result<bool> {
         let origin = Origin::of(self.module.ctx, self.op(id)?);
-        for rewrite in rewrites {
-            if let Some((words, loops)) = rewrite(self.module, id, self.options)? {
-                self.report.add(origin, words);
-                self.pending.extend(loops);
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let first = |module: &mut Module<'_>| {
+            let mut tried = rewrites
+                .iter()
+                .map(|rewrite| rewrite(module, id, self.options));
+            tried.find_map(Result::transpose).transpose()
+        };
+        let rewritten = match self.options.checked {
+            true => overflow::with_moderate_bounds(self.module, id, first)?,
+            false => first(self.module)?,
+        };
+        let Some((words, loops)) = rewritten else {
+            return Ok(false);
+        };
+        self.report.add(origin, words);
+        self.pending.extend(loops);
+        Ok(true)
     }
 
     fn visit_sequential(&mut self, id: OpId) -> Result<()> {

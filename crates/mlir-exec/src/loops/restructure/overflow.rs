@@ -1,18 +1,21 @@
 //! Checks that the indices and the bounds of loops do not wrap around.
 //!
 //! Dependences are worked out in whole numbers. Iterations that met only because an index had
-//! wrapped would be taken for independent, and would race.
+//! wrapped would be taken for independent, and would race. The rewrites also compute with bounds,
+//! beyond the values that the source reaches.
 
 use std::collections::{HashMap, HashSet};
 
-use mlir_core::{Op, Type, TypeKind, Value, ValueId};
+use mlir_core::{Op, OpId, Type, TypeKind, Value, ValueId};
 
-use crate::ir::{Expr, Module};
+use crate::ir::{Expr, Module, with_contents};
 use crate::read::{Counted, Subscript, extremes, is_inside, subscript};
 use crate::{ErrorKind, Result};
 
 /// Below 2⁶³ by far more than the rounding of a sum of floats.
 const LIMIT: f64 = 9e18;
+/// A rewrite may add a few bounds, or take one from another.
+const BOUND_LIMIT: f64 = 2e18;
 
 /// Puts each check before as many of its loops as it can.
 pub(super) fn rule_out(module: &mut Module<'_>) -> Result<()> {
@@ -28,14 +31,77 @@ pub(super) fn rule_out(module: &mut Module<'_>) -> Result<()> {
         }
     }
     for (place, magnitude) in checks {
-        let message = ["an index or a bound of a loop may overflow 64 bits"];
-        let never_runs = Counted::of(module.ctx.op(place)?)
-            .map(|around| Expr::of(around.end).le(Expr::of(around.start)));
-        let ok = Expr::any(never_runs.into_iter().chain([magnitude.lt(LIMIT)]));
-        let none = Expr::from(0);
-        (module.before(place)?).require(ok, ErrorKind::Kernel, &message, [&none; 2])?;
+        let ok = unless_empty(module.ctx.op(place)?, magnitude.lt(LIMIT));
+        require(module, place, ok)?;
     }
     Ok(())
+}
+
+/// Runs `rewrite` on the loop `id`. If that changes it, a check rules out bounds that are too large for its arithmetic.
+pub(super) fn with_moderate_bounds<T>(
+    module: &mut Module<'_>,
+    id: OpId,
+    rewrite: impl FnOnce(&mut Module<'_>) -> Result<Option<T>>,
+) -> Result<Option<T>> {
+    let op = module.ctx.op(id)?;
+    let is_moderate = |bound| {
+        Expr::of(bound)
+            .known()
+            .is_some_and(|bound| (bound as f64).abs() < BOUND_LIMIT)
+    };
+    let loops = with_contents(op).filter_map(Counted::of);
+    let bounds = loops.flat_map(|inner| [inner.start, inner.end]);
+    let bounds: Vec<_> = bounds
+        .filter(|&bound| !is_moderate(bound))
+        .map(subscript)
+        .collect();
+    let magnitudes = |place| {
+        let mut at = Magnitudes::at(place);
+        Vec::from_iter(bounds.iter().filter_map(|bound| at.of_sum(bound)))
+    };
+    // The check stands before as many loops as it can.
+    let (mut place, mut found) = (op, magnitudes(op));
+    for outer in op
+        .ancestors()
+        .take_while(|&outer| Counted::of(outer).is_some())
+    {
+        match magnitudes(outer) {
+            all if all.len() == found.len() => (place, found) = (outer, all),
+            _ => break,
+        }
+    }
+    let Some(largest) = found.into_iter().reduce(|a, b| a.max(b)) else {
+        return rewrite(module);
+    };
+    let (ok, place) = (unless_empty(place, largest.lt(BOUND_LIMIT)), place.id());
+    // The rewrite may erase the loop, so a constant keeps its place.
+    let anchor = module.before(place)?.build(0)?;
+    let anchor = module
+        .ctx
+        .value(anchor)?
+        .defining_op()
+        .expect("it is a constant")
+        .id();
+    let rewritten = rewrite(module)?;
+    if rewritten.is_some() {
+        require(module, anchor, ok)?;
+    }
+    module.ctx.erase(anchor)?;
+    Ok(rewritten)
+}
+
+/// Whether `ok` holds, or `place` is a loop that never runs.
+fn unless_empty(place: Op<'_>, ok: Expr) -> Expr {
+    let never_runs = Counted::of(place).map(|own| Expr::of(own.end).le(Expr::of(own.start)));
+    Expr::any(never_runs.into_iter().chain([ok]))
+}
+
+fn require(module: &mut Module<'_>, before: OpId, ok: Expr) -> Result<()> {
+    let (message, none) = (
+        ["an index or a bound of a loop may overflow 64 bits"],
+        Expr::from(0),
+    );
+    (module.before(before)?).require(ok, ErrorKind::Kernel, &message, [&none; 2])
 }
 
 /// The operands of `op` that dependences may rest on.

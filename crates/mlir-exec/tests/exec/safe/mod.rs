@@ -313,3 +313,108 @@ fn a_check_for_overflow_may_stand_inside_a_kernel() {
     let outcome = kernel.call((&mut m, &places, i64::MIN));
     refused(outcome, ErrorKind::Kernel, &["may overflow 64 bits"]);
 }
+
+#[test]
+fn a_loop_may_span_more_than_half_of_all_numbers() {
+    const BOUNDS: [[i64; 4]; 3] = [
+        [i64::MIN, i64::MAX, 6_148_914_691_236_517_205, 3],
+        [-6 << 60, 6 << 60, 1 << 57, 96],
+        [i64::MAX - 100, i64::MAX, 1, 100],
+    ];
+    for [start, end, step, trips] in BOUNDS {
+        // Each bound is an argument or a constant.
+        for known in 0..8 {
+            let bound = |(at, (name, value))| match known >> at & 1 {
+                0 => format!("%{name} = arith.index_cast %arg{at} : i64 to index\n"),
+                _ => format!("%{name} = arith.constant {value} : index\n"),
+            };
+            let bounds = [("start", start), ("end", end), ("step", step)];
+            let bounds: String = bounds.into_iter().enumerate().map(bound).collect();
+            let kernel = safe(&format!(
+                "func.func @f(%arg0: i64, %arg1: i64, %arg2: i64, %none: i64, %one: i64) -> i64 {{
+                   {bounds}
+                   %count = scf.for %i = %start to %end step %step iter_args(%sum = %none) -> i64 {{
+                     %next = arith.addi %sum, %one : i64
+                     scf.yield %next : i64
+                   }}
+                   return %count : i64
+                 }}"
+            ));
+            let count: i64 = kernel.call_as((start, end, step, 0_i64, 1_i64)).unwrap();
+            assert_eq!(count, trips, "{bounds}");
+        }
+    }
+}
+
+#[test]
+fn a_loop_that_is_cut_into_tiles_or_chunks_refuses_huge_bounds() {
+    let bodies = [
+        "%from = arith.subi %j, %c1 : index  %to = arith.addi %j, %c0 : index
+         %add = memref.load %m[%from] : memref<?xindex>",
+        "%row = arith.subi %i, %start : index  %key = memref.load %keys[%row] : memref<?xindex>
+         %mixed = arith.xori %key, %j : index  %to = arith.andi %mixed, %c1 : index
+         %add = arith.constant 1 : index",
+    ];
+    for body in bodies {
+        let source = format!(
+            "func.func @f(%m: memref<?xindex>, %keys: memref<?xindex>, %start: index, %end: index) {{
+               %c0 = arith.constant 0 : index  %c1 = arith.constant 1 : index
+               %n = memref.dim %m, %c0 : memref<?xindex>
+               scf.for %i = %start to %end step %c1 {{
+                 scf.for %j = %c1 to %n step %c1 {{
+                   {body}
+                   %old = memref.load %m[%to] : memref<?xindex>
+                   %new = arith.addi %old, %add : index
+                   memref.store %new, %m[%to] : memref<?xindex>
+                 }}
+               }}
+               return
+             }}"
+        );
+        let keys = Array1::from_iter(0..100_i64);
+        let run = |compiler: Compiler, start: i64| {
+            // SAFETY: it only loads and stores, and those are checked.
+            let kernel = unsafe { compiler.compile(&source) }?.kernel("f")?;
+            let mut m = Array1::from_iter(0..1000_i64);
+            kernel.call((&mut m, &keys, start, start + 100)).map(|_| m)
+        };
+        let expected = run(Compiler::new().optimize(false), 1 << 60).unwrap();
+        assert_eq!(run(Compiler::new(), 1 << 60).unwrap(), expected);
+        let outcome = run(Compiler::new(), i64::MAX - 100);
+        refused(outcome, ErrorKind::Kernel, &["may overflow 64 bits"]);
+    }
+}
+
+#[test]
+fn a_kernel_that_another_thread_cancels_writes_no_result() {
+    // Row 0 fails after a while. The others sum %terms in parts, some of them after that.
+    let kernel = safe(
+        "func.func @f(%terms: memref<?xi64>, %out: memref<?x2xi64>, %rounds: index) {
+           %c0 = arith.constant 0 : index  %c1 = arith.constant 1 : index  %one = arith.constant 1 : i64
+           %n = memref.dim %out, %c0 : memref<?x2xi64>
+           scf.for %i = %c0 to %n step %c1 {
+             %times = arith.addi %i, %c1 : index
+             %spins = arith.muli %times, %rounds : index
+             %hash = scf.for %k = %c0 to %spins step %c1 iter_args(%x = %one) -> i64 {
+               %square = arith.muli %x, %x : i64  %next = arith.addi %square, %one : i64
+               scf.yield %next : i64
+             }
+             %row = arith.index_cast %i : index to i64
+             %quotient = arith.divui %hash, %row : i64
+             memref.store %quotient, %out[%i, %c0] : memref<?x2xi64>
+             %sum = memref.subview %out[%i, 1] [1, 1] [1, 1] : memref<?x2xi64> to memref<i64, strided<[], offset: ?>>
+             linalg.reduce { arith.addi } ins(%terms : memref<?xi64>) outs(%sum : memref<i64, strided<[], offset: ?>>) dimensions = [0]
+           }
+           return
+         }",
+    );
+    let (terms, pool) = (
+        Array1::<i64>::ones(4_000_000),
+        rayon::ThreadPoolBuilder::new().num_threads(2),
+    );
+    let (mut out, pool) = (Array2::<i64>::zeros((8, 2)), pool.build().unwrap());
+    let outcome = pool.install(|| kernel.call((&terms, &mut out, 10_000_000_usize)).map(drop));
+    refused(outcome, ErrorKind::Kernel, &["division by zero"]);
+    let is_whole = |&sum: &i64| sum == 0 || sum == 4_000_000;
+    assert!(out.column(1).iter().all(is_whole), "{out}");
+}
