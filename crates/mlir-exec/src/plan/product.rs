@@ -8,6 +8,8 @@ use crate::model::{Access, Contraction, Kernel, Kind, Nest, NodeId, Opcode, Size
 
 /// The steps in a block when a wide right factor is read in place: each is a stream from memory.
 const STREAMED_DEPTH: i64 = 64;
+/// The same if the steps are pages apart and a tile takes one line of each. More would evict one another.
+const FAR_DEPTH: i64 = 24;
 /// With at most this many steps and one vector of columns, setting up blocks takes longer than the sums.
 const FEW_STEPS: i64 = 16;
 /// A product of at most this many multiplications takes less time than the driver needs to start.
@@ -389,8 +391,10 @@ impl Product<'_> {
             let compact = is_compact(kernel.stride(access, shape.k[0]), right.ty);
             let has_few_rows = !self.rows.gt(compact.select(2 * BLOCK_ROWS, 4 * TILE_ROWS));
             right.in_place = is_unit & (is_whole | self.planner.target.has_masks) & has_few_rows;
-            blocked.depth =
-                self.even_depth((&right.in_place & !compact).select(STREAMED_DEPTH, depth));
+            let is_far = (kernel.stride(access, shape.k[0]) * right.ty.bytes()).gt(4096)
+                & (self.vectors * self.planner.target.vector_bytes <= 64);
+            let streamed = is_far.select(FAR_DEPTH, STREAMED_DEPTH);
+            blocked.depth = self.even_depth((&right.in_place & !compact).select(streamed, depth));
         }
         blocked
     }
