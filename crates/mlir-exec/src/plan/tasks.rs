@@ -5,7 +5,7 @@
 
 use mlir_runtime::abi::PARALLEL_CYCLES;
 
-use super::vectors::{ROWS_ABREAST, STAGED_COLUMNS, STAGED_ROWS, slides};
+use super::vectors::{ROWS_ABREAST, STAGED_COLUMNS, STAGED_ROWS, rows_share_a_read, slides};
 use super::{Choice, Formula, Planner, Schedule, ShortRows, Vectors, Windows};
 use crate::model::{BufferId, Inputs, Nest, NodeId};
 
@@ -94,13 +94,6 @@ impl Planner<'_> {
         }
         passes.extend(self.windows(nest, &plan));
         passes.extend(self.squares(nest, &plan));
-        if let Some((guard, rows)) = self.abreast(nest, &plan, plan.width.tail) {
-            passes.push((
-                guard,
-                "its rows gain by running together",
-                self.pass(nest, rows),
-            ));
-        }
         if let Some((guard, rows)) = self.abreast(nest, &plan, ROWS_ABREAST as u32) {
             // Where masks are slow, narrow vectors are better than one that is partly filled.
             let is_short = self
@@ -113,7 +106,16 @@ impl Planner<'_> {
         if let Some((guard, short)) = self.one_vector(nest, &plan) {
             passes.push((guard, "a row fits one vector", self.pass(nest, short)));
         }
-        passes.push((true.into(), "", self.pass(nest, plan)));
+        // The last is compiled with the program, so it should be the one that most calls take.
+        let (other, last) = match self.abreast(nest, &plan, plan.width.tail) {
+            Some((guard, rows)) if rows_share_a_read(nest, &plan) => {
+                (Some((!guard, "it has few rows", plan)), rows)
+            }
+            Some((guard, rows)) => (Some((guard, "its rows are of moderate length", rows)), plan),
+            None => (None, plan),
+        };
+        passes.extend(other.map(|(guard, words, plan)| (guard, words, self.pass(nest, plan))));
+        passes.push((true.into(), "", self.pass(nest, last)));
         (passes.into_iter())
             .map(|(guard, words, pass)| self.choice(guard, words, Schedule::Passes(vec![pass])))
             .collect()

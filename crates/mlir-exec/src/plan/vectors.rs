@@ -222,11 +222,10 @@ impl Planner<'_> {
             && nest.accumulators().count() == nest.outputs.len()
             && nest.outputs.iter().map(parts).sum::<u32>() <= 2
             && i64::from(lanes) >= ROWS_ABREAST;
-        let shares = (nest.reads()).any(|read| read.1.uses(columns) && !read.1.uses(rows));
         let (length, width) = (self.extent(nest, columns), i64::from(lanes));
         let guard = !self.extent(nest, rows).lt(ROWS_ABREAST)
             & !length.lt(width)
-            & (!length.gt(MOST_VECTORS_ABREAST * width) | shares);
+            & (!length.gt(MOST_VECTORS_ABREAST * width) | rows_share_a_read(nest, plan));
         let abreast = Vectors {
             is_abreast: true,
             width: Width::masked(lanes, lanes),
@@ -338,6 +337,14 @@ impl Vectors {
             .filter(|staged| !staged.1.is_empty())
             .max_by_key(|staged| staged.1.len())
     }
+}
+
+/// Whether every row of a reduction reads one same row, as in a matrix times a vector.
+pub(super) fn rows_share_a_read(nest: &Nest, plan: &Vectors) -> bool {
+    let loops = plan.parallel.last().zip(plan.vector);
+    loops.is_some_and(|(&rows, columns)| {
+        (nest.reads()).any(|read| read.1.uses(columns) && !read.1.uses(rows))
+    })
 }
 
 fn is_slow(opcode: Opcode) -> bool {

@@ -64,7 +64,7 @@ class _Compiled(_native.BaseProgram):
     """What a program and its kernels share. It holds neither, so there is no cycle to collect."""
 
     symbols: dict[str, Callable[..., Any]]
-    #: Tells apart two compilations of one source, which have globals of their own. Pickling sets it.
+    #: Set by pickling. It tells apart two compilations of one source, with globals of their own.
     id: str
     #: What it was last pickled as, so that a pickle of several kernels holds one object.
     _saved = b""
