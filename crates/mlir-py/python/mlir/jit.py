@@ -212,7 +212,7 @@ def compile(
         shared_libs=_library_paths(shared_libs),
         cache=bool(cache),
         profile=bool(profile),
-        donations=_donations(donate) if donate else (),
+        donations=_donations(donate or {}),
         source_name=name,
     )
     compiled = _Compiled(contents, False, settings, symbols)
@@ -341,7 +341,7 @@ def _read_and_lower(
     source: _Source, dialects: Iterable[Any], passes: _frontend.Passes, pipeline: str | None
 ) -> tuple[bytes | _Ir | str, str, str | None]:
     """The source after the user's own passes, its file's name, and what is left of `pipeline`."""
-    dialects, named_passes = list(dialects), _frontend.by_name(passes) if passes else []
+    dialects, named_passes = list(dialects), _frontend.by_name(passes)
     contents, name = _read(source, may_stream=not (dialects or named_passes))
     if (dialects or named_passes) and not isinstance(contents, str):
         try:
@@ -353,8 +353,6 @@ def _read_and_lower(
 
 def _library_paths(paths: Iterable[_Path]) -> list[str]:
     """A bare name is the loader's to find; a relative path must survive a change of folder."""
-    if not paths:
-        return []
     if isinstance(paths, (str, bytes, os.PathLike)):
         raise TypeError("`shared_libs` is a list of paths, not one path")
     names = map(os.fsdecode, paths)
