@@ -49,8 +49,7 @@ impl Program {
     /// broadcasts, or does a little to something much smaller.
     fn is_light(&self, step: &Step) -> bool {
         let (nest, operations) = (&step.nest, operations(&step.nest));
-        let is_cheap =
-            |opcode: &Opcode| !(opcode.is_costly() || opcode.may_trap() || opcode.divides());
+        let is_cheap = |opcode: &Opcode| !(opcode.is_slow() || opcode.divides());
         let read = nest.reads().map(|(_, access)| {
             let loops = nest.loops().filter(|&level| access.uses(level));
             loops.fold(

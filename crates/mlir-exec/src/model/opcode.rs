@@ -80,6 +80,11 @@ impl Opcode {
         self.class() == Class::Division || self == Self::IPowI
     }
 
+    /// Whether it is a function or an integer division, which take many instructions for a vector.
+    pub fn is_slow(self) -> bool {
+        self.is_costly() || self.may_trap()
+    }
+
     pub fn divides(self) -> bool {
         self.class() == Class::Slow
     }

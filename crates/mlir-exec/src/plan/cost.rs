@@ -308,7 +308,7 @@ impl Planner<'_> {
             }
             halves += match kind {
                 Kind::Apply(operation, _) => match operation.opcode {
-                    opcode if opcode.is_costly() || opcode.may_trap() => 20,
+                    opcode if opcode.is_slow() => 20,
                     opcode if opcode.divides() => 8,
                     _ => 1,
                 },

@@ -3,9 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{Formula, Planner};
-use crate::model::{
-    Access, Combiner, Kind, Nest, NodeId, Opcode, Operands, Operation, Output, Search, Ty,
-};
+use crate::model::{Access, Combiner, Kind, Nest, NodeId, Operands, Operation, Output, Search, Ty};
 
 /// The length of a transposed tile along the loop that its source is contiguous in.
 pub(crate) const STAGED_ROWS: i64 = 64;
@@ -272,7 +270,7 @@ impl Planner<'_> {
         };
         let tail = self.target.vector_bytes / widest as u32;
         let is_quick = |&id: &NodeId| match &nest.graph[id].kind {
-            Kind::Apply(Operation { opcode, .. }, _) => !is_slow(*opcode) && !opcode.divides(),
+            Kind::Apply(Operation { opcode, .. }, _) => !opcode.is_slow() && !opcode.divides(),
             kind => kind.blocks().is_empty(),
         };
         Width {
@@ -347,13 +345,9 @@ pub(super) fn rows_share_a_read(nest: &Nest, plan: &Vectors) -> bool {
     })
 }
 
-fn is_slow(opcode: Opcode) -> bool {
-    opcode.is_costly() || opcode.may_trap()
-}
-
 fn is_light(nest: &Nest) -> bool {
     let takes_long = |&id: &NodeId| match nest.graph[id].kind {
-        Kind::Apply(operation, _) => is_slow(operation.opcode),
+        Kind::Apply(operation, _) => operation.opcode.is_slow(),
         _ => false,
     };
     let live = nest.live();

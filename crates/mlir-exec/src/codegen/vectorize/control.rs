@@ -230,7 +230,7 @@ impl<'e> Frame<'e> {
     /// Whether running `block` in lanes that do not take it is harmless, and cheaper than a branch.
     fn is_cheap(&self, block: &Block) -> bool {
         let is_light = |&id: &NodeId| match &self.nest.graph[id].kind {
-            Kind::Apply(Operation { opcode, .. }, _) => !opcode.may_trap() && !opcode.is_costly(),
+            Kind::Apply(Operation { opcode, .. }, _) => !opcode.is_slow(),
             Kind::Read(_) => false,
             kind => kind.is_expression(),
         };

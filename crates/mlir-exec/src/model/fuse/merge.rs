@@ -75,7 +75,7 @@ impl Series<'_> {
             let cheap = operations.clone().count() <= CHEAP_OPERATIONS
                 && !operations
                     .clone()
-                    .any(|opcode| opcode.is_costly() || opcode.may_trap() || opcode.divides());
+                    .any(|opcode| opcode.is_slow() || opcode.divides());
             let pays = nest.accumulators().any(|(_, sum)| sum.initial == id)
                 || (cheap
                     && (inputs.is_empty()
