@@ -175,12 +175,15 @@ CASES = [
     matmul("matmul_f32", "f4", 4, 2048, 2048),
     matmul("matmul_f32", "f4", 8192, 512, 8),
     matmul("matmul_f32", "f4", 32, 65536, 32),
+    matmul("matmul_f32", "f4", 100_000, 16, 4),
     matmul("matmul_f64", "f8", 768, 768, 768),
     matmul("matmul_c64", "c8", 512, 512, 512),
+    matmul("matmul_c64", "c8", 50_000, 24, 1),
     Case(
         "matmul_f16", "768³", normal("f2", (768, 768), (768, 768)), widened("f4"), flops=2 * 768**3
     ),
     Case("matmul_i8", "768³", normal("i1", (768, 768), (768, 768)), widened("i4"), has_peak=False),
+    Case("matmul_i8", "4000×256×1", normal("i1", (4000, 256), (256, 1)), widened("i4"), numba=loops.widened_product),
     Case(
         "matmul_bt_f32",
         "1024³",

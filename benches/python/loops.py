@@ -25,6 +25,15 @@ def dot(a: Array, b: Array, out: Array) -> None:
     out[()] = total
 
 
+def widened_product(a: Array, b: Array, out: Array) -> None:
+    for i in prange(len(a)):
+        for j in range(b.shape[1]):
+            total = np.int32(0)
+            for k in range(len(b)):
+                total = np.int32(total + a[i, k] * b[k, j])
+            out[i, j] = total
+
+
 def min_plus(a: Array, b: Array, out: Array) -> None:
     for i in prange(len(a)):
         out[i] = np.inf

@@ -9,6 +9,7 @@ mod chain;
 mod contraction;
 mod emit;
 mod math;
+mod pairs;
 mod search;
 mod short;
 mod stage;
@@ -135,11 +136,7 @@ impl Pieces<'_> {
 }
 
 fn emitter_for(name: &str, kernel: &Kernel, target: &crate::Target) -> Emitter {
-    Emitter::new(
-        name,
-        kernel.nests.iter().all(Nest::is_bounded),
-        target.has_masks,
-    )
+    Emitter::new(name, kernel.nests.iter().all(Nest::is_bounded), target)
 }
 
 impl Generated {

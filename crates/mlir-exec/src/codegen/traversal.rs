@@ -1,6 +1,6 @@
 //! The loops that run a planned nest over one box of its iterations, on one thread.
 
-use super::stage;
+use super::{pairs, stage};
 use crate::codegen::emit::Value;
 use crate::codegen::vectorize::{Datum, Frame, Lanes, Span, load, round, store};
 use crate::model::{Combiner, Ty};
@@ -182,6 +182,17 @@ impl<'e> Traversal<'_, 'e> {
         (self.plan.combiners.as_ref()).expect("only a reorderable reduction is vectorized")
     }
 
+    /// `sums` after one step of the lanes. Unless the step has a mask, a term may go to any lane.
+    fn add_terms(&self, mut frame: Frame<'e>, sums: &[Value<'e>]) -> Vec<Value<'e>> {
+        let (lanes, register) = (frame.lanes, frame.codegen.target.lanes(Ty::I32));
+        let is_whole = lanes.mask.is_none() && lanes.count >= 2 * register;
+        let Some(factors) = self.plan.pairs.filter(|_| is_whole) else {
+            return add_in_lanes(frame, sums);
+        };
+        let factors = factors.map(|id| frame.get(id).real().splat(lanes.count));
+        vec![sums[0] + pairs::multiply_neighbours(factors, register)]
+    }
+
     /// Reduces one element's terms to a register of partial results for each accumulator.
     fn partial_results(
         &self,
@@ -196,8 +207,7 @@ impl<'e> Traversal<'_, 'e> {
             if lanes.mask.is_none() {
                 frame.prefetch_streams(frame.codegen.evaluate(&self.plan.prefetches));
             }
-            let next = frame.iterate(&Datum::unflatten(&types, sums));
-            Datum::flatten(&next, lanes.count)
+            self.add_terms(frame, sums)
         };
         let empty = frame.empty_sums(self.combiners(), width);
         if let Some(lanes) = only {
@@ -307,10 +317,9 @@ impl<'e> Traversal<'_, 'e> {
             let frames: Vec<_> = (0..ROWS_ABREAST)
                 .map(|row| frame.at(rows, (first + row).min(limit - 1)).hoisted())
                 .collect();
-            let add = |at, sums: &[Value<'e>]| -> Vec<_> {
-                let one = |(frame, sums): (&Frame<'e>, &[Value<'e>])| {
-                    let frame = frame.across(vector, at, Lanes::all(count));
-                    Datum::flatten(&frame.iterate(&Datum::unflatten(&types, sums)), count)
+            let add = |at, sums: &[Value<'e>], step: &Step<'_, 'e>| -> Vec<_> {
+                let one = |(frame, sums): (&Frame<'e>, _)| {
+                    step(frame.across(vector, at, Lanes::all(count)), sums)
                 };
                 frames
                     .iter()
@@ -318,8 +327,13 @@ impl<'e> Traversal<'_, 'e> {
                     .flat_map(one)
                     .collect()
             };
-            let sums = emitter.fold((start, cut), step, &empty.repeat(frames.len()), add);
-            let with_tail = || tail.merge(&add(last, &sums), &sums);
+            let sums = emitter.fold(
+                (start, cut),
+                step,
+                &empty.repeat(frames.len()),
+                |at, sums| add(at, sums, &|frame, sums| self.add_terms(frame, sums)),
+            );
+            let with_tail = || tail.merge(&add(last, &sums, &add_in_lanes), &sums);
             let sums = emitter.choose(cut.lt(end), with_tail, || sums.clone());
             let sums: Vec<_> = (sums.chunks(empty.len()))
                 .map(|row| Datum::unflatten(&types, row))
@@ -358,6 +372,17 @@ impl<'e> Traversal<'_, 'e> {
             &frame.codegen.emitter.choose(self.partial, empty, given),
         )
     }
+}
+
+type Step<'a, 'e> = dyn Fn(Frame<'e>, &[Value<'e>]) -> Vec<Value<'e>> + 'a;
+
+/// `sums` after one step, in which each lane adds its own term.
+fn add_in_lanes<'e>(frame: Frame<'e>, sums: &[Value<'e>]) -> Vec<Value<'e>> {
+    let (sums, lanes) = (
+        Datum::unflatten(&sum_types(&frame), sums),
+        frame.lanes.count,
+    );
+    Datum::flatten(&frame.iterate(&sums), lanes)
 }
 
 pub(super) fn sum_types(frame: &Frame<'_>) -> Vec<Ty> {

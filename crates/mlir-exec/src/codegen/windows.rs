@@ -13,7 +13,14 @@ pub(super) fn run<'e>(frame: &Frame<'e>, plan: &Windows, span: Span<'e>) {
     // Masks cost several times the work itself, so only the end of a run has them.
     if plan.may_overrun {
         let end = row.end_of_interior(span.1).max(span.0);
-        emitter.each((span.0, end), row.pixels, |first| row.vector(first, None));
+        let interior = |keeps_phase| {
+            let row = Row { keeps_phase, ..row };
+            emitter.each((span.0, end), row.pixels, |first| row.vector(first, None))
+        };
+        let keeps_phase = (plan.repeated.iter()).fold(emitter.flag(true), |all, load| {
+            all & (row.pixels % load.1).eq(0)
+        });
+        emitter.branch(keeps_phase, || interior(true), || interior(false));
         rest = span.0 + (end - span.0).div_ceil(row.pixels) * row.pixels;
     }
     emitter.blocks((rest, span.1), row.pixels, |first, end| {
@@ -21,6 +28,7 @@ pub(super) fn run<'e>(frame: &Frame<'e>, plan: &Windows, span: Span<'e>) {
     });
 }
 
+#[derive(Clone, Copy)]
 struct Row<'a, 'e> {
     frame: &'a Frame<'e>,
     plan: &'a Windows,
@@ -30,6 +38,8 @@ struct Row<'a, 'e> {
     start: Value<'e>,
     pixels: Value<'e>,
     channels: Value<'e>,
+    /// Whether the repeated loads are known to take the same lanes for each vector as for the first.
+    keeps_phase: bool,
     /// The pixel and the channel in each lane.
     pixel: Value<'e>,
     channel: Value<'e>,
@@ -58,6 +68,7 @@ impl<'a, 'e> Row<'a, 'e> {
             start,
             pixels: frame.codegen.evaluate(&plan.pixels),
             channels,
+            keeps_phase: false,
             pixel,
             channel: numbers - pixel * channels.resize(Ty::I32),
         }
@@ -187,8 +198,7 @@ impl<'a, 'e> Row<'a, 'e> {
         if divisor == 1 {
             return fixed;
         }
-        let keeps_phase = (self.pixels % divisor).known() == Some(0);
-        let phase = (if keeps_phase { self.start } else { first } % divisor).resize(Ty::I32);
+        let phase = (if self.keeps_phase { self.start } else { first } % divisor).resize(Ty::I32);
         let is_next = (self.pixel % divisor + phase).gt(divisor - 1);
         is_next.select(fixed + down, fixed)
     }

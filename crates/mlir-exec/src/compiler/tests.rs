@@ -100,12 +100,8 @@ fn variations(choice: &Choice) -> Vec<Choice> {
             blocked.cycles = 1_000_000.into();
         }
         Schedule::Panels(panels) => {
-            (
-                panels.rows,
-                panels.columns,
-                panels.depth,
-                panels.is_one_panel,
-            ) = (3, 4, 2, false);
+            (panels.rows, panels.columns, panels.depth) = (3, 4, 2);
+            (panels.is_one_panel, panels.stores_scalars) = (false, false);
             return vec![other];
         }
         Schedule::Chain(chain) => (chain.block_rows, chain.cycles) = (3.into(), 100_000.into()),
@@ -388,6 +384,12 @@ fn each_processor_gets_its_own_instructions() {
         sized("matmul_i8", "128"),
         benchmark("saxpy_f32"),
     );
+    let column =
+        "func.func @kernel(%a: memref<99x200xi8>, %x: memref<200xi8>, %y: memref<99xi32>) {
+        linalg.matvec ins(%a, %x : memref<99x200xi8>, memref<200xi8>) outs(%y : memref<99xi32>)
+        return
+    }"
+        .to_owned();
     // With each, how many lines must hold both words. A whole tile's sums stay in registers.
     let cases = [
         (AVX2, &product, ["vfmadd231ps", "ymm"], 12),
@@ -396,6 +398,8 @@ fn each_processor_gets_its_own_instructions() {
         (AVX2, &narrow, ["vpmaddwd", "ymm"], 12),
         (AVX512, &narrow, ["vpmaddwd", "zmm"], 24),
         (NEON, &narrow, ["mla", ".4s"], 24),
+        (AVX2, &column, ["vpmaddwd", "ymm"], 4),
+        (AVX512, &column, ["vpmaddwd", "zmm"], 4),
         (HASWELL, &saxpy, ["vmaskmovps", "ymm"], 3),
         (AVX2, &saxpy, ["vmulss", "xmm"], 1),
         (AVX512, &saxpy, ["vmovups", "{%k"], 3),

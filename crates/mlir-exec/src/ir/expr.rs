@@ -131,6 +131,16 @@ impl Expr {
         }
     }
 
+    /// How often a loop goes round, as an unsigned number.
+    pub fn trips(start: &Self, end: &Self, step: &Self) -> Self {
+        let span = end.max(start) - start;
+        let fold = |span, step| Some((span as u64).div_ceil(step as u64) as i64);
+        match step.known() {
+            Some(1) => span,
+            _ => span.folded(["arith.ceildivui"; 2], step.max(1), fold),
+        }
+    }
+
     pub fn abs(&self) -> Self {
         self.unary("math.absf")
     }

@@ -8,6 +8,7 @@ mod bufferize;
 mod donations;
 mod restructure;
 mod rewrite;
+mod views;
 
 pub(crate) use bufferize::bufferize;
 pub(crate) use donations::settle_donations;
@@ -50,6 +51,7 @@ pub(crate) fn form_kernels(
         restructure::restructure(module, options, report)?;
         run_needed(module.ctx, module.id, NORMALIZE)?;
     }
+    views::move_to_inputs(module)?;
     let mut refused = rewrite::rewrite(module, options, kernels, report)?;
     // Complex products stay whole for as long as possible, so that contractions are recognized.
     let holds_complex = |(_, refusal): &(_, _)| matches!(refusal, Refusal::Holds(name) if name.starts_with("complex."));

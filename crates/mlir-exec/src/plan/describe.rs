@@ -136,6 +136,10 @@ fn vectors(plan: &Vectors) -> String {
         }
         _ => format!("reduction vectorized in {lanes} partial results"),
     };
+    let work = work
+        + plan
+            .pairs
+            .map_or("", |_| ", with two products in each step");
     work + plan.staged.as_ref().map_or("", |_| ", transposed in tiles")
 }
 

@@ -10,7 +10,9 @@ mod product;
 mod short_rows;
 mod tasks;
 mod tiled;
+mod variants;
 mod vectors;
+mod width;
 mod windows;
 mod work;
 
@@ -21,7 +23,9 @@ pub(crate) use product::{Blocked, Factor, Panels};
 pub(crate) use short_rows::{MOST_COLUMNS, MOST_VECTORS, ShortRows};
 pub(crate) use tasks::{Pass, SEARCH_PARTS, Split, Tasks};
 pub(crate) use tiled::Tiled;
-pub(crate) use vectors::{ROWS_ABREAST, STAGED_COLUMNS, STAGED_ROWS, Vectors, Width, slides};
+pub(crate) use variants::ROWS_ABREAST;
+pub(crate) use vectors::{STAGED_COLUMNS, STAGED_ROWS, Vectors, slides};
+pub(crate) use width::Width;
 pub(crate) use windows::{Windows, window_access};
 
 use crate::Target;

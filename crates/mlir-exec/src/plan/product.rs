@@ -4,7 +4,7 @@ use mlir_runtime::abi::{BLOCK_ROWS, MOST_DEPTH, STACK_SCRATCH, TILE_ROWS};
 
 use super::vectors::worth_staging;
 use super::{Choice, Formula, Planner, Schedule, Width};
-use crate::model::{Access, Contraction, Kernel, Kind, Nest, NodeId, Opcode, Size, Ty};
+use crate::model::{Access, Contraction, Kernel, Kind, Nest, NodeId, Size, Ty};
 
 /// The steps in a block when a wide right factor is read in place: each is a stream from memory.
 const STREAMED_DEPTH: i64 = 64;
@@ -31,6 +31,8 @@ pub(crate) struct Panels {
     pub depth: i64,
     /// Whether the right factor is known to fit one panel.
     pub is_one_panel: bool,
+    /// Whether the rows of that one panel are stored element by element, in place of under a mask.
+    pub stores_scalars: bool,
     /// Roughly the cycles of one row.
     pub cycles: Formula,
 }
@@ -139,50 +141,41 @@ impl Product<'_> {
             cases.push((fills_lanes & is_small, "its batch is innermost", None));
         }
         if let ([], &[row], &[column]) = (&shape.batch[..], &shape.m[..], &shape.n[..]) {
-            choices.extend(self.by_rows_abreast(column));
-            let is_long = !self.has_few_steps();
-            cases.push((
-                self.columns.equals(1) & &is_long,
-                "it has one column",
-                Some(column),
-            ));
-            cases.push((self.rows.equals(1) & is_long, "it has one row", Some(row)));
+            cases.push((self.columns.equals(1), "it has one column", Some(column)));
+            cases.push((self.rows.equals(1), "it has one row", Some(row)));
         }
         if planner.kernel.standalone {
             cases.push((self.steps.equals(0), "its sums are empty", None));
         }
         cases.retain(|case| !case.0.is(false));
-        for (guard, words, unit) in cases {
+        for (mut guard, words, unit) in cases {
             let kernel = self.as_reduction(unit);
             let planner = Planner {
                 kernel: &kernel,
                 ..planner
             };
-            let passes = kernel.nests.iter().map(|nest| planner.plain_pass(nest));
-            choices.push(planner.choice(guard, words, Schedule::Passes(passes.collect())));
+            let (sums, epilogue) = (&kernel.nests[0], &kernel.nests[1..]);
+            let choice = |guard, words, plan| {
+                let rest = epilogue.iter().map(|nest| planner.plain_pass(nest));
+                let passes = [planner.pass(sums, plan)].into_iter().chain(rest);
+                planner.choice(guard, words, Schedule::Passes(passes.collect()))
+            };
+            let plan = planner.vectors(sums, 0);
+            if unit == Some(shape.column_loop())
+                && let Some((suits, rows)) = planner.abreast(sums, &plan, plan.width.tail)
+            {
+                choices.push(choice(
+                    &guard & suits,
+                    "it has one column and several rows",
+                    rows,
+                ));
+            }
+            if unit.is_some() {
+                guard = guard & !self.has_few_steps();
+            }
+            choices.extend((!guard.is(false)).then(|| choice(guard, words, plan)));
         }
         choices
-    }
-
-    /// A product with one column, as a reduction of several rows at a time.
-    fn by_rows_abreast(&self, column: usize) -> Option<Choice> {
-        let has_one_column = Some(self.columns.equals(1)).filter(|test| !test.is(false))?;
-        let kernel = self.as_reduction(Some(column));
-        let planner = Planner {
-            kernel: &kernel,
-            ..self.planner
-        };
-        let (sums, epilogue) = kernel.nests.split_first()?;
-        let plan = planner.vectors(sums, 0);
-        let (suits, plan) = planner.abreast(sums, &plan, plan.width.tail)?;
-        let rest = epilogue.iter().map(|nest| planner.plain_pass(nest));
-        let passes = [planner.pass(sums, plan)].into_iter().chain(rest);
-        let schedule = Schedule::Passes(passes.collect());
-        Some(planner.choice(
-            has_one_column & suits,
-            "it has one column and several rows",
-            schedule,
-        ))
     }
 
     /// The reduction followed by its epilogue, both without the loop `unit` of one iteration.
@@ -237,12 +230,13 @@ impl Product<'_> {
                 columns,
                 depth: depth.clamp(1, STACK_SCRATCH as i64 / line),
                 is_one_panel,
+                stores_scalars: is_one_panel && !planner.target.has_quick_masked_stores(),
                 cycles: &self.steps * vectors + 4,
             })
         };
         let mut choices = Vec::new();
-        let mut few_steps = |guard: Formula, columns| {
-            let schedule = panels(4, columns, FEW_STEPS, true);
+        let mut few_steps = |guard: Formula, rows, columns| {
+            let schedule = panels(rows, columns, FEW_STEPS, true);
             choices.push(planner.choice(
                 guard & self.has_few_steps(),
                 "its right factor is tiny",
@@ -253,10 +247,14 @@ impl Product<'_> {
             && self.lanes >= 4
             && !planner.target.has_quick_masked_stores()
         {
-            // A slow masked store takes time for each lane, be it active or not.
-            few_steps(!self.columns.gt(i64::from(self.lanes / 2)), self.lanes / 2);
+            // A step on half a register is so short that four sums would not hide its latency.
+            few_steps(
+                !self.columns.gt(i64::from(self.lanes / 2)),
+                8,
+                self.lanes / 2,
+            );
         }
-        few_steps(true.into(), self.lanes);
+        few_steps(true.into(), 4, self.lanes);
         let work = &self.rows * &self.columns * &self.steps;
         let is_small = work.is_up_to(FEW_MULTIPLICATIONS).is(true)
             && shape.n.len() + shape.k.len() == 2
@@ -277,7 +275,12 @@ impl Product<'_> {
     }
 
     fn is_paired(&self) -> bool {
-        self.planner.target.multiplies_pairs() && has_narrow_factors(self.nest, self.shape)
+        let (shape, factors) = (self.shape, self.planner.paired_factors(self.nest));
+        factors.is_some_and(|factors| {
+            [shape.left, shape.right]
+                .iter()
+                .all(|id| factors.contains(id))
+        })
     }
 
     /// A factor that is packed in patches along `loops`.
@@ -426,27 +429,4 @@ impl Product<'_> {
 /// Whether steps that lie `stride` apart are about as close as packing would bring them.
 fn is_compact(stride: Formula, ty: Ty) -> Formula {
     !(stride * ty.bytes()).gt(512)
-}
-
-/// Whether `nest` adds products of numbers that fit 16 bits into 32.
-fn has_narrow_factors(nest: &Nest, shape: &Contraction) -> bool {
-    let graph = &nest.graph;
-    let is_narrow = |id: NodeId| {
-        let widens = |name, most| {
-            graph
-                .operands_of(id, name)
-                .is_some_and(|from| graph[from[0]].ty.bytes() <= most)
-        };
-        widens(Opcode::ExtSI, 2) || widens(Opcode::ExtUI, 1)
-    };
-    let factors = [shape.left, shape.right];
-    let multiplies = |operands: &[NodeId]| factors.iter().all(|factor| operands.contains(factor));
-    shape.combiner.ty == Ty::I32
-        && graph
-            .operands_of(nest.outputs[0].value, Opcode::AddI)
-            .is_some()
-        && graph
-            .operands_of(shape.combiner.term, Opcode::MulI)
-            .is_some_and(multiplies)
-        && factors.into_iter().all(is_narrow)
 }

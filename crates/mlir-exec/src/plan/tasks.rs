@@ -5,7 +5,8 @@
 
 use mlir_runtime::abi::PARALLEL_CYCLES;
 
-use super::vectors::{ROWS_ABREAST, STAGED_COLUMNS, STAGED_ROWS, rows_share_a_read, slides};
+use super::variants::{ROWS_ABREAST, rows_share_a_read};
+use super::vectors::{STAGED_COLUMNS, STAGED_ROWS, slides};
 use super::{Choice, Formula, Planner, Schedule, ShortRows, Vectors, Windows};
 use crate::model::{BufferId, Inputs, Nest, NodeId};
 

@@ -2,42 +2,15 @@
 
 use std::cmp::Reverse;
 
-use super::{Formula, Planner};
-use crate::model::{Access, Combiner, Kind, Nest, NodeId, Operands, Operation, Output, Search, Ty};
+use super::{Formula, Planner, Width};
+use crate::model::{Access, Combiner, Nest, NodeId, Opcode, Operands, Search, Ty};
 
 /// The length of a transposed tile along the loop that its source is contiguous in.
 pub(crate) const STAGED_ROWS: i64 = 64;
 /// Its length along the lanes.
 pub(crate) const STAGED_COLUMNS: i64 = 64;
-/// The rows that a reduction runs side by side.
-pub(crate) const ROWS_ABREAST: i64 = 4;
-/// A row of more vectors hides the cost of its own loop and tail.
-const MOST_VECTORS_ABREAST: i64 = 32;
-/// A body of more nodes takes longer than its accesses and its loops do.
-const MOST_LIGHT_NODES: usize = 12;
-/// A tail of scalars with more nodes takes longer than slow masks do.
-const MOST_SCALAR_NODES: usize = 48;
 /// More transposed reads would crowd the first-level cache and the stack.
 const MOST_STAGED: usize = 4;
-
-/// The lanes of a loop's main part, which fill several registers, and of its masked tail.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Width {
-    pub main: u32,
-    pub tail: u32,
-    /// Whether a tail that needs a mask runs as scalars instead. Such a loop carries no values.
-    pub has_scalar_tail: bool,
-}
-
-impl Width {
-    pub fn masked(main: u32, tail: u32) -> Self {
-        Self {
-            main,
-            tail,
-            has_scalar_tail: false,
-        }
-    }
-}
 
 /// How one thread runs a box of a nest's iterations.
 #[derive(Clone, Debug)]
@@ -50,13 +23,15 @@ pub(crate) struct Vectors {
     /// Whether the vector loop is known to fit one register. Setting up a loop for each such row
     /// would take longer than the row does.
     pub is_one_vector: bool,
-    /// Whether the lanes reduce [`ROWS_ABREAST`] rows side by side, each known to fill a register. The
+    /// Whether the lanes reduce a few rows side by side, each known to fill a register. The
     /// rows share their loop and what they read in common, and a tail is read whole, without a mask.
     pub is_abreast: bool,
     /// The loops inside the body that run across the lanes, if none of the nest's does.
     pub inner: Vec<(NodeId, Width)>,
     /// Present if the reduction may be reordered.
     pub combiners: Option<Vec<Combiner>>,
+    /// The factors of a sum of narrow products, if the lanes run along it and add two in one step.
+    pub pairs: Option<[NodeId; 2]>,
     /// Present if the reduction picks one of its iterations, and the lanes look for it.
     pub search: Option<Search>,
     /// The reads to transpose, and the loop that they are contiguous in.
@@ -91,7 +66,7 @@ impl Planner<'_> {
         !self.kernel.strict || combiners.iter().all(|combiner| combiner.ty.is_int())
     }
 
-    fn scalar(&self, nest: &Nest, outer: usize) -> Vectors {
+    pub(super) fn scalar(&self, nest: &Nest, outer: usize) -> Vectors {
         let operands = &self.kernel.operands;
         let combiners = nest.combiners().filter(|all| self.may_reorder(all));
         let (mut reduced, mut parallel): (Vec<_>, Vec<_>) =
@@ -122,6 +97,7 @@ impl Planner<'_> {
             is_abreast: false,
             inner: Vec::new(),
             combiners,
+            pairs: None,
             search: Search::recognize(nest),
             staged: None,
             blocked: None,
@@ -134,7 +110,8 @@ impl Planner<'_> {
         let (mut plan, operands) = (self.scalar(nest, outer), &self.kernel.operands);
         plan.vector = Some(vector);
         if nest.reduces(vector) {
-            plan.prefetches = self.streams_fit_cache(nest);
+            plan.prefetches = self.prefetching_pays(nest);
+            plan.pairs = self.paired_factors(nest);
             if let Some(search) = &plan.search {
                 let tail = self.target.lanes(nest.graph[search.key].ty).min(16);
                 let main = tail * (self.target.registers / 8);
@@ -164,123 +141,43 @@ impl Planner<'_> {
         plan
     }
 
+    /// The two factors, if `nest` only adds products of numbers that fit 16 bits into 32, and the
+    /// processor does that for two steps at once.
+    pub(super) fn paired_factors(&self, nest: &Nest) -> Option<[NodeId; 2]> {
+        let (graph, [output]) = (&nest.graph, &nest.outputs[..]) else {
+            return None;
+        };
+        let is_sum = graph[output.value].ty == Ty::I32
+            && graph.operands_of(output.value, Opcode::AddI).is_some();
+        (is_sum && nest.is_straight() && self.target.multiplies_pairs()).then_some(())?;
+        let is_narrow = |id: NodeId| {
+            let widens = |name, most| {
+                (graph.operands_of(id, name)).is_some_and(|from| graph[from[0]].ty.bytes() <= most)
+            };
+            widens(Opcode::ExtSI, 2) || widens(Opcode::ExtUI, 1)
+        };
+        let factors = graph.operands_of(nest.combiners()?.first()?.term, Opcode::MulI)?;
+        Some([factors[0], factors[1]]).filter(|factors| factors.iter().copied().all(is_narrow))
+    }
+
     /// Prefetching gains a fifth on data in the shared cache, and loses as much on data that overflows it.
-    fn streams_fit_cache(&self, nest: &Nest) -> Formula {
+    fn prefetching_pays(&self, nest: &Nest) -> Formula {
+        // These take so many instructions that the processor cannot look far ahead by itself.
+        let is_extremum =
+            |combiner: &Combiner| matches!(combiner.opcode, Opcode::MaximumF | Opcode::MinimumF);
+        if self.target.vector_bytes == 32
+            && nest
+                .combiners()
+                .is_some_and(|all| all.iter().any(is_extremum))
+        {
+            return true.into();
+        }
         let bytes: i64 = (nest.streams())
             .map(|access| self.kernel.element_bytes(access.buffer))
             .sum();
         (self.target.uncached_bytes()).map_or(false.into(), |uncached| {
             !(self.total(nest, nest.loops()) * bytes).gt(uncached / 2)
         })
-    }
-
-    /// `plan` for rows of one vector, with the test for them, if the nest gains by that.
-    pub(super) fn one_vector(&self, nest: &Nest, plan: &Vectors) -> Option<(Formula, Vectors)> {
-        let gains = nest.extents.len() > 1
-            && nest.is_straight()
-            && plan.search.is_none()
-            && (plan.staged.is_none() || plan.reduced.is_empty());
-        let length = self.extent(nest, plan.vector.filter(|_| gains)?);
-        let short = Vectors {
-            is_one_vector: true,
-            ..plan.clone()
-        };
-        Some((length.is_up_to(i64::from(plan.width.tail)), short))
-    }
-
-    /// Scalar loops, with the test for them, if filling and emptying vectors may cost more than it saves.
-    pub(super) fn scattered(&self, nest: &Nest, plan: &Vectors) -> Option<(Formula, Vectors)> {
-        let vector = plan.vector.filter(|_| !nest.is_reduction())?;
-        let stride = self.kernel.stride(nest.writes().next()?, vector);
-        // One scalar instruction does not compute the narrow floats.
-        let is_native = |id: NodeId| nest.graph[id].ty == nest.graph[id].ty.computed_as();
-        let few_operations = nest.live().len() <= 2 * nest.accesses().count();
-        (stride.known().is_none()
-            && is_light(nest)
-            && few_operations
-            && nest.live().into_iter().all(is_native))
-        .then(|| (!stride.equals(1), self.scalar(nest, 0)))
-    }
-
-    /// `plan` for rows side by side in `lanes`, with the test for them, if the nest gains by that.
-    pub(super) fn abreast(
-        &self,
-        nest: &Nest,
-        plan: &Vectors,
-        lanes: u32,
-    ) -> Option<(Formula, Vectors)> {
-        let (&[.., rows], &[columns]) = (&plan.parallel[..], &plan.reduced[..]) else {
-            return None;
-        };
-        let parts = |output: &Output| nest.graph[output.value].ty.parts();
-        let gains = plan.reduces_lanes()
-            && plan.combiners.is_some()
-            && plan.staged.is_none()
-            && is_light(nest)
-            && nest.accumulators().count() == nest.outputs.len()
-            && nest.outputs.iter().map(parts).sum::<u32>() <= 2
-            && i64::from(lanes) >= ROWS_ABREAST;
-        let (length, width) = (self.extent(nest, columns), i64::from(lanes));
-        let guard = !self.extent(nest, rows).lt(ROWS_ABREAST)
-            & !length.lt(width)
-            & (!length.gt(MOST_VECTORS_ABREAST * width) | rows_share_a_read(nest, plan));
-        let abreast = Vectors {
-            is_abreast: true,
-            width: Width::masked(lanes, lanes),
-            ..plan.clone()
-        };
-        gains.then_some((guard, abreast))
-    }
-
-    /// The lanes for computing `nodes`, where each lane carries `carried` values through a loop.
-    pub(super) fn width(&self, nest: &Nest, nodes: &[NodeId], mut carried: u32) -> Width {
-        let mut widest = 1;
-        let mut heavy = 0;
-        let outputs = nest.outputs.iter().map(|output| output.value);
-        for id in outputs {
-            widest = widest.max(nest.graph[id].ty.computed_as().bytes());
-        }
-        for node in nodes.iter().map(|&id| &nest.graph[id]) {
-            let is_data = match &node.kind {
-                Kind::Read(_) | Kind::Load(..) | Kind::Store(..) => true,
-                Kind::Apply(operation, _) => {
-                    heavy += u32::from(operation.opcode.is_costly());
-                    node.ty != Ty::I64
-                }
-                Kind::For { results, .. } | Kind::While { results, .. } => {
-                    carried =
-                        carried.max(results.iter().map(|&id| nest.graph[id].ty.parts()).sum());
-                    false
-                }
-                _ => false,
-            };
-            if is_data {
-                widest = widest.max(node.ty.computed_as().bytes());
-            }
-        }
-        // Several registers hide the latency of a carried value or of a function, if they all fit.
-        let unroll = match carried {
-            _ if !self.target.has_masks && nodes.iter().any(|&id| nest.graph.is_gather(id)) => 1,
-            _ if heavy > 6 || nodes.len() > 150 => 1,
-            0 if heavy == 1 && nodes.len() <= 16 && !self.target.has_masks => 4,
-            1.. if heavy > 2 => 1,
-            1.. if heavy == 0 && carried * 10 <= self.target.registers => 4,
-            _ if carried * 4 <= self.target.registers => 2,
-            _ => 1,
-        };
-        let tail = self.target.vector_bytes / widest as u32;
-        let is_quick = |&id: &NodeId| match &nest.graph[id].kind {
-            Kind::Apply(Operation { opcode, .. }, _) => !opcode.is_slow() && !opcode.divides(),
-            kind => kind.blocks().is_empty(),
-        };
-        Width {
-            main: (tail * unroll).min(tail.max(128)),
-            tail,
-            has_scalar_tail: !self.target.has_quick_masked_stores()
-                && carried == 0
-                && nodes.len() <= MOST_SCALAR_NODES
-                && nodes.iter().all(is_quick),
-        }
     }
 }
 
@@ -335,23 +232,6 @@ impl Vectors {
             .filter(|staged| !staged.1.is_empty())
             .max_by_key(|staged| staged.1.len())
     }
-}
-
-/// Whether every row of a reduction reads one same row, as in a matrix times a vector.
-pub(super) fn rows_share_a_read(nest: &Nest, plan: &Vectors) -> bool {
-    let loops = plan.parallel.last().zip(plan.vector);
-    loops.is_some_and(|(&rows, columns)| {
-        (nest.reads()).any(|read| read.1.uses(columns) && !read.1.uses(rows))
-    })
-}
-
-fn is_light(nest: &Nest) -> bool {
-    let takes_long = |&id: &NodeId| match nest.graph[id].kind {
-        Kind::Apply(operation, _) => operation.opcode.is_slow(),
-        _ => false,
-    };
-    let live = nest.live();
-    nest.is_straight() && live.len() <= MOST_LIGHT_NODES && !live.iter().any(takes_long)
 }
 
 /// Those of `reads` that are better transposed, when `columns` runs across the lanes.

@@ -1,8 +1,8 @@
 //! Products of bytes, four steps at a time. Each 32-bit lane holds four neighbouring steps.
 
-use super::pairs;
 use crate::Target;
 use crate::codegen::emit::Value;
+use crate::codegen::pairs;
 use crate::model::{Opcode, Ty};
 use crate::target::ByteSigns;
 

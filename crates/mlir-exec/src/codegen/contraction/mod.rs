@@ -6,7 +6,6 @@
 mod bytes;
 mod finish;
 mod pack;
-mod pairs;
 pub(super) mod panels;
 mod tile;
 pub(super) mod tiled;

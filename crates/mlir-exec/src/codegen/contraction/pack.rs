@@ -2,10 +2,10 @@
 
 use mlir_runtime::abi::Patch;
 
-use super::{enter, pairs};
+use super::enter;
 use crate::codegen::emit::Value;
-use crate::codegen::stage;
 use crate::codegen::vectorize::{Datum, Frame, Lanes, store};
+use crate::codegen::{pairs, stage};
 use crate::model::Ty;
 use crate::plan::{Blocked, Width};
 

@@ -129,8 +129,11 @@ fn tile<'e>(frame: &Frame<'e>, panels: &Panels, panel: Panel<'e>, (first, end): 
             .flat_map(add);
         Datum::flatten(&next.collect::<Vec<_>>(), lanes)
     });
-    for (row, sum) in rows.iter().zip(Datum::unflatten(&types, &sums)) {
-        write_sums(row, &[sum]);
+    let sums = Datum::unflatten(&types, &sums);
+    if panels.stores_scalars && frame.lanes.mask.is_some() {
+        write_scalars(&rows, &sums, panels);
+    } else {
+        (rows.iter().zip(sums)).for_each(|(row, sum)| write_sums(row, &[sum]));
     }
     if let Some(epilogue) = &nest.epilogue {
         emitter.when(panel.is_last, || {
@@ -139,4 +142,25 @@ fn tile<'e>(frame: &Frame<'e>, panels: &Panels, panel: Panel<'e>, (first, end): 
             })
         });
     }
+}
+
+/// Writes the `sums` of whole `rows` by way of the stack.
+fn write_scalars<'e>(rows: &[Frame<'e>], sums: &[Datum<'e>], panels: &Panels) {
+    let (emitter, level) = (rows[0].codegen.emitter, panels.shape.column_loop());
+    let (ty, lanes) = (
+        panels.shape.combiner.ty.in_registers(),
+        Lanes::all(panels.columns),
+    );
+    let set_aside = |&sum| {
+        let line = emitter.stack(i64::from(lanes.count) * ty.bytes());
+        store(line, ty, Datum::counting_from(emitter.int(0)), sum, lanes);
+        line
+    };
+    let lines: Vec<_> = sums.iter().map(set_aside).collect();
+    emitter.each((0, rows[0].extent(level)), 1, |column| {
+        for (row, &line) in rows.iter().zip(&lines) {
+            let sum = load(line, ty, Datum::Real(column), Lanes::ONE);
+            write_sums(&row.across(level, column, Lanes::ONE), &[sum]);
+        }
+    });
 }

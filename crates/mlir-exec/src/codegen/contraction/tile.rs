@@ -2,8 +2,9 @@
 
 use mlir_runtime::abi::{TILE_ROWS, Tile};
 
-use super::{accumulate, pairs, sum_offset};
+use super::{accumulate, sum_offset};
 use crate::codegen::emit::Value;
+use crate::codegen::pairs;
 use crate::codegen::vectorize::{Datum, Frame, Lanes, PREFETCH_BYTES, load, store};
 use crate::model::Ty;
 use crate::plan::Blocked;

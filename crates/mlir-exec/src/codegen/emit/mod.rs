@@ -69,6 +69,8 @@ pub(super) struct Emitter {
     can_fail: Cell<bool>,
     /// Whether the processor has mask registers.
     pub has_masks: bool,
+    /// Whether its registers are two halves of 16 bytes, between which shuffles are slow.
+    pub has_halves: bool,
 }
 
 fn type_text(ty: Ty, lanes: u32) -> impl Display {
@@ -101,7 +103,7 @@ fn join<T>(items: impl IntoIterator<Item = T>, text: impl Fn(T) -> String) -> St
 
 impl Emitter {
     /// Begins the function `name`.
-    pub fn new(name: &str, is_bounded: bool, has_masks: bool) -> Self {
+    pub fn new(name: &str, is_bounded: bool, target: &crate::Target) -> Self {
         Self {
             name: name.to_owned(),
             types: RefCell::default(),
@@ -112,7 +114,8 @@ impl Emitter {
             is_bounded: is_bounded.into(),
             height: Cell::new(0),
             can_fail: Cell::new(false),
-            has_masks,
+            has_masks: target.has_masks,
+            has_halves: target.vector_bytes == 32,
         }
     }
 

@@ -295,7 +295,19 @@ pub(super) fn extremum<'e>(
     const CURRENT_ROUNDING: i64 = 4;
     let (lanes, register) = (a.lanes.max(b.lanes), target.lanes(a.ty));
     if !target.has_scale_and_range || lanes < register {
-        return a.binary(opcode, b);
+        // LLVM does better with a constant.
+        if !target.is_x86() || a.is_scalar() || b.is_scalar() {
+            return a.binary(opcode, b);
+        }
+        // x86 gives its second operand for a tie, so the two orders differ only in a zero's sign.
+        let (bits, is_maximum) = (a.ty.as_bits(), opcode == Opcode::MaximumF);
+        let [one, other] = [[a, b], [b, a]].map(|[a, b]| {
+            let wins = if is_maximum { a.gt(b) } else { a.lt(b) };
+            wins.select(a, b).bitcast(bits)
+        });
+        let nan = a.compare(UNORDERED, b).select(a.same(f64::NAN), 0.0);
+        let ordered = if is_maximum { one & other } else { one | other };
+        return (ordered | nan.bitcast(bits)).bitcast(a.ty);
     }
     let (emitter, a, b) = (a.emitter, a.splat(lanes), b.splat(lanes));
     let intrinsic = format!(

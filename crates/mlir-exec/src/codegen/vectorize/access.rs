@@ -41,6 +41,17 @@ pub(in crate::codegen) fn load<'e>(
     offset: Datum<'e>,
     lanes: Lanes<'e>,
 ) -> Datum<'e> {
+    load_from(base, ty, offset, lanes, false)
+}
+
+/// With `may_be_reversed`, a step that is not known is tested for -1 as well as for 1.
+fn load_from<'e>(
+    base: Value<'e>,
+    ty: Ty,
+    offset: Datum<'e>,
+    lanes: Lanes<'e>,
+    may_be_reversed: bool,
+) -> Datum<'e> {
     let (part, parts) = (stored_type(ty), ty.parts());
     let separately = |offsets: Value<'e>| -> Vec<_> {
         let mask = lanes.mask.filter(|_| !offsets.is_scalar());
@@ -51,8 +62,13 @@ pub(in crate::codegen) fn load<'e>(
         };
         (0..i64::from(parts)).map(one).collect()
     };
-    let together = |start: Value<'e>, step: u32| -> Vec<_> {
+    let together = |(start, lanes): (Value<'e>, Lanes<'e>), step: u32| -> Vec<_> {
         let period = step * parts;
+        let fills_pairs = i64::from(lanes.count) * part.bytes() % 32 == 0;
+        if [step, parts] == [1, 2] && lanes.mask.is_none() && fills_pairs && base.emitter.has_halves
+        {
+            return load_by_halves(base.offset(ty, start), part, lanes.count).into();
+        }
         let all = base.offset(ty, start).load(
             part,
             lanes.count * period,
@@ -77,18 +93,35 @@ pub(in crate::codegen) fn load<'e>(
     };
     let loaded = match offset {
         Datum::Linear { base: start, step } => match step.known() {
-            Some(step @ 1..=DENSE_STEP) => together(start, step as u32),
-            Some(-1) => {
-                let (offset, lanes) = mirrored(start, lanes);
-                return load(base, ty, offset, lanes).map(reversed);
+            Some(step @ 1..=DENSE_STEP) => together((start, lanes), step as u32),
+            _ => {
+                let backwards = || {
+                    let parts = together(mirrored(start, lanes), 1);
+                    parts.into_iter().map(reversed).collect()
+                };
+                let is_reversed = is_reversed(step, may_be_reversed);
+                base.emitter.choose(
+                    step.eq(1),
+                    || together((start, lanes), 1),
+                    || base.emitter.choose(is_reversed, backwards, gathered),
+                )
             }
-            _ => base
-                .emitter
-                .choose(step.eq(1), || together(start, 1), gathered),
         },
         _ => gathered(),
     };
     Datum::unflatten(&[ty], &loaded)[0].map(|part| from_stored(part, ty))
+}
+
+/// The real and the imaginary parts of `count` numbers. Each is loaded into the half of a register
+/// in which it is needed.
+fn load_by_halves(address: Value<'_>, part: Ty, count: u32) -> [Value<'_>; 2] {
+    let half = 16 / part.bytes() as u32;
+    let swapped = |number: u32| number / 4 * 4 + [0, 2, 1, 3][number as usize % 4];
+    let load =
+        |number| (address.offset(part, i64::from(swapped(number) * half))).load(part, half, None);
+    let all = Value::joined((0..2 * count / half).map(load).collect());
+    let place = |slot: u32| swapped(slot / half) * half + slot % half;
+    [0, 1].map(|index| all.shuffle(all, (0..count).map(|lane| place(2 * lane + index))))
 }
 
 /// The address of each lane's element, if stepping from one to the next beats a gather or a scatter.
@@ -118,25 +151,19 @@ pub(in crate::codegen) fn store<'e>(
     value: Datum<'e>,
     lanes: Lanes<'e>,
 ) {
-    store_or_stream(base, ty, offset, value, lanes, None);
+    store_to(base, ty, offset, value, lanes, None, false);
 }
 
-fn store_or_stream<'e>(
+fn store_to<'e>(
     base: Value<'e>,
     ty: Ty,
     offset: Datum<'e>,
     value: Datum<'e>,
     lanes: Lanes<'e>,
     streamed: Option<Value<'e>>,
+    may_be_reversed: bool,
 ) {
     let count = lanes.count;
-    if let Datum::Linear { base: start, step } = offset
-        && step.known() == Some(-1)
-    {
-        let (offset, lanes) = mirrored(start, lanes);
-        let value = Datum::unflatten(&[ty], &Datum::flatten(&[value], count))[0];
-        return store(base, ty, offset, value.map(reversed), lanes);
-    }
     let parts: Vec<_> = value
         .parts(count)
         .into_iter()
@@ -161,7 +188,7 @@ fn store_or_stream<'e>(
     let Datum::Linear { base: start, step } = offset else {
         return separately();
     };
-    let together = || {
+    let together = |(start, lanes): (Value<'e>, Lanes<'e>), parts: &[Value<'e>]| {
         let all = match parts[..] {
             [re, im] => re.shuffle(im, (0..2 * count).map(|slot| slot / 2 + slot % 2 * count)),
             _ => parts[0],
@@ -181,20 +208,33 @@ fn store_or_stream<'e>(
             None => address.store(all, mask),
         }
     };
-    base.emitter.branch(step.eq(1), together, separately);
+    let backwards = || {
+        let parts: Vec<_> = parts.iter().copied().map(reversed).collect();
+        together(mirrored(start, lanes), &parts)
+    };
+    let is_reversed = is_reversed(step, may_be_reversed);
+    base.emitter.branch(
+        step.eq(1),
+        || together((start, lanes), &parts),
+        || base.emitter.branch(is_reversed, backwards, separately),
+    );
+}
+
+fn is_reversed(step: Value<'_>, is_possible: bool) -> Value<'_> {
+    match is_possible || step.known().is_some() {
+        true => step.eq(-1),
+        false => step.emitter.flag(false),
+    }
 }
 
 fn reversed(value: Value<'_>) -> Value<'_> {
     value.shuffle(value, (0..value.lanes).rev())
 }
 
-/// The elements that `lanes` reach by counting down from `start`, in rising order.
-fn mirrored<'e>(start: Value<'e>, lanes: Lanes<'e>) -> (Datum<'e>, Lanes<'e>) {
+/// The lowest element that `lanes` reach by counting down from `start`, and the lanes in rising order.
+fn mirrored<'e>(start: Value<'e>, lanes: Lanes<'e>) -> (Value<'e>, Lanes<'e>) {
     let mask = lanes.mask.map(reversed);
-    (
-        Datum::counting_from(start - i64::from(lanes.count - 1)),
-        Lanes { mask, ..lanes },
-    )
+    (start - i64::from(lanes.count - 1), Lanes { mask, ..lanes })
 }
 
 /// The mask for memory where each lane has `period` slots and uses the first `used`.
@@ -229,6 +269,10 @@ impl<'e> Frame<'e> {
 
     pub fn element(&self, buffer: BufferId) -> Ty {
         self.codegen.kernel.operands.buffers[buffer].element
+    }
+
+    fn is_dense(&self, buffer: BufferId) -> bool {
+        self.codegen.kernel.operands.buffers[buffer].dense
     }
 
     /// The distance in elements between the iterations of a loop.
@@ -339,24 +383,26 @@ impl<'e> Frame<'e> {
 
     pub(super) fn load_at(&self, buffer: BufferId, offset: Datum<'e>) -> Datum<'e> {
         self.prefetch_if_masked(buffer, offset);
-        load(
+        load_from(
             self.view(buffer).base,
             self.element(buffer),
             offset,
             self.lanes,
+            !self.is_dense(buffer),
         )
     }
 
     pub(super) fn store_at(&self, buffer: BufferId, offset: Datum<'e>, value: Datum<'e>) {
         self.prefetch_if_masked(buffer, offset);
         let View { base, streamed, .. } = *self.view(buffer);
-        store_or_stream(
+        store_to(
             base,
             self.element(buffer),
             offset,
             value,
             self.lanes,
             streamed,
+            !self.is_dense(buffer),
         );
     }
 
@@ -367,7 +413,7 @@ impl<'e> Frame<'e> {
             let (buffer, element) = (access.buffer, self.element(access.buffer));
             if let Datum::Linear { base, step } = self.offset(access)
                 && step.known() == Some(1)
-                && codegen.kernel.operands.buffers[buffer].dense
+                && self.is_dense(buffer)
             {
                 let address = self.view(buffer).base.offset(element, base);
                 codegen.emitter.when(pays, || {
@@ -385,7 +431,7 @@ impl<'e> Frame<'e> {
     fn prefetch_if_masked(&self, buffer: BufferId, offset: Datum<'e>) {
         if let (Datum::Linear { base, step }, Some(_)) = (offset, self.lanes.mask)
             && step.known().is_some()
-            && self.codegen.kernel.operands.buffers[buffer].dense
+            && self.is_dense(buffer)
         {
             let address = self.view(buffer).base.offset(self.element(buffer), base);
             address.offset(Ty::BYTE, PREFETCH_BYTES).prefetch();

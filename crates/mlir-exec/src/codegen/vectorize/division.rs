@@ -32,6 +32,12 @@ impl<'e> Frame<'e> {
             IPowI => power(x, y),
             CeilDivUI => rounded(x.binary(DivUI, y), emitter.flag(true), 1),
             CeilDivSI => rounded(x.binary(DivSI, y), !(x ^ y).lt(0), 1),
+            FloorDivSI
+                if let Some(known @ 1..) = y.known()
+                    && known.count_ones() == 1 =>
+            {
+                x >> i64::from(known.ilog2())
+            }
             FloorDivSI => rounded(x.binary(DivSI, y), (x ^ y).lt(0), -1),
             _ => x.binary(opcode, y),
         }

@@ -203,7 +203,9 @@ impl<'e> Frame<'e> {
         match opcode {
             Opcode::CmpI | Opcode::CmpF => x.compare(operation.predicate, operands[1]),
             Opcode::Select => x.select(operands[1], operands[2]),
-            Opcode::MaximumF | Opcode::MinimumF => math::extremum(target, opcode, x, operands[1]),
+            Opcode::MaximumF | Opcode::MinimumF if !self.codegen.kernel.strict => {
+                math::extremum(target, opcode, x, operands[1])
+            }
             // The stock lowering rounds the root before it divides.
             Opcode::Rsqrt => x.same(1.0) / round(Datum::Real(x.unary(Opcode::Sqrt)), to).real(),
             Opcode::IsNan => x.is_nan(),

@@ -42,10 +42,7 @@ impl Loop {
     }
 
     pub fn trips(&self) -> Expr {
-        divide_up(
-            &(self.end.max(&self.start) - &self.start),
-            &self.step.max(1),
-        )
+        Expr::trips(&self.start, &self.end, &self.step)
     }
 
     /// Gives the loop another start and end, which are computed just before it.

@@ -182,8 +182,7 @@ impl Loop {
         let op = Subject::of(emit.ctx.op(id)?);
         let ([starts, ends, steps], mut trips) = (emit.loop_bounds(&op)?, Vec::new());
         for ((start, end), step) in starts.iter().zip(ends).zip(&steps) {
-            let count = (end.max(start) - start).binary("arith.ceildivui", step.max(1));
-            trips.push(Expr::from(emit.build(count)?));
+            trips.push(Expr::from(emit.build(Expr::trips(start, &end, step))?));
         }
         let total = Expr::from(emit.build(Expr::product(trips.clone()))?);
         let length = match op.results.is_empty() {

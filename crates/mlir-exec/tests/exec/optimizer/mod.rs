@@ -8,6 +8,7 @@ mod math;
 mod nests;
 mod programs;
 mod reductions;
+mod views;
 
 use mlir_exec::{Compiler, Kernel};
 

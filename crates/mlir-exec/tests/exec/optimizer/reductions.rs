@@ -130,3 +130,67 @@ fn rows_abreast_take_any_strides() {
         assert_same(&optimized, &plain, &arguments, Equality::Bits, &source);
     }
 }
+
+#[test]
+fn sums_of_narrow_products_wrap_as_plain_loops_do() {
+    let mut rng = Rng::with_seed(4);
+    for (narrow, from, cast, least) in [
+        (E::I8, "i8", "signed", -128),
+        (E::I8, "i8", "unsigned", -128),
+        (E::I16, "i16", "signed", -32_768),
+        (E::I16, "i16", "unsigned", -32_768),
+    ] {
+        let (a, y) = (format!("memref<?x?x{from}>"), "memref<?x?xi32>");
+        let source = format!(
+            "func.func @kernel(%a: {a}, %x: {a}, %y: {y}) {{
+               linalg.matmul {{cast = #linalg.type_fn<cast_{cast}>}} ins(%a, %x : {a}, {a}) outs(%y : {y})
+               return
+             }}"
+        );
+        let plain = stock(&source);
+        for bits in VECTOR_BITS {
+            let optimized = compile(Compiler::new().max_vector_bits(bits), &source);
+            for [rows, steps] in [[1, 300], [2, 67], [9, 16], [6, 47], [5, 64], [7, 1001]] {
+                for range in [least..=least, least..=-1 - least] {
+                    let arguments = [
+                        Array::whole(narrow, &[rows, steps], range.clone(), &mut rng),
+                        Array::whole(narrow, &[steps, 1], range, &mut rng),
+                        Array::whole(E::I32, &[rows, 1], -9..=9, &mut rng),
+                    ];
+                    assert_same(&optimized, &plain, &arguments, Equality::Bits, &source);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn extrema_keep_nan_and_order_the_zeros() {
+    const VALUES: [f64; 6] = [0.0, -0.0, 1.5, -1.5, f64::NEG_INFINITY, f64::NAN];
+    let mut rng = Rng::with_seed(5);
+    for ((element, ty), op) in [(E::F32, "f32"), (E::F64, "f64")]
+        .into_iter()
+        .flat_map(|ty| [(ty, "maximumf"), (ty, "minimumf")])
+    {
+        let (a, y) = (format!("memref<?x?x{ty}>"), format!("memref<?x{ty}>"));
+        let source = format!(
+            "func.func @kernel(%a: {a}, %b: {a}, %y: {y}) {{
+               linalg.reduce {{ arith.{op} }} ins(%a : {a}) outs(%y : {y}) dimensions = [1]
+               linalg.map {{ arith.{op} }} ins(%a, %b : {a}, {a}) outs(%b : {a})
+               return
+             }}"
+        );
+        let plain = stock(&source);
+        for bits in VECTOR_BITS {
+            let optimized = compile(Compiler::new().max_vector_bits(bits), &source);
+            for (kinds, columns) in [(2, 5), (2, 40), (5, 70), (6, 9), (6, 70)] {
+                let arguments = [&[60, columns][..], &[60, columns], &[60]].map(|shape| {
+                    Array::new(element, shape, Layout::Dense, &mut rng, |rng| {
+                        VALUES[rng.usize(..kinds)]
+                    })
+                });
+                assert_same(&optimized, &plain, &arguments, Equality::Bits, &source);
+            }
+        }
+    }
+}
