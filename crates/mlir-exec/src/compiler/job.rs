@@ -423,6 +423,11 @@ impl<'a> Job<'a> {
         if self.options.polls {
             unit.add_polls()?;
         }
+        let host = &self.compiler.host;
+        let calls_out = has_libraries || !host.symbols.is_empty() || !host.callbacks.is_empty();
+        if !calls_out && !self.options.debug_info {
+            unit.drop_unwind_tables();
+        }
         self.waiter.is_there()
     }
 }

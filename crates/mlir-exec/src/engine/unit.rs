@@ -167,6 +167,19 @@ impl Unit {
         }
     }
 
+    /// For code that calls no foreign function. Unwind tables take a tenth of the time to link it.
+    pub fn drop_unwind_tables(&mut self) {
+        let functions = self.module.functions();
+        if !functions
+            .iter()
+            .any(|function| function.catches_exceptions())
+        {
+            for function in functions {
+                function.add_attribute(llvm_sys::LLVMAttributeFunctionIndex, "nounwind", 0);
+            }
+        }
+    }
+
     /// Hides each function that `is_exported` does not pick.
     pub fn export_only(&mut self, is_exported: impl Fn(&str) -> bool) {
         for function in self.module.functions() {

@@ -5,7 +5,7 @@ from types import UnionType
 from typing import get_args, get_origin
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Settings:
     checked: bool = True
     strict: bool = False

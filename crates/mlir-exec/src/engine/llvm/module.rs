@@ -393,6 +393,11 @@ impl Global<'_> {
         }
     }
 
+    pub fn catches_exceptions(self) -> bool {
+        // SAFETY: the value is a live function.
+        self.is_function() && unsafe { LLVMHasPersonalityFn(self.raw) } != 0
+    }
+
     /// The number of a function's calling convention.
     pub fn calling_convention(self) -> u32 {
         if self.is_function() {
