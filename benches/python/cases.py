@@ -183,7 +183,13 @@ CASES = [
         "matmul_f16", "768³", normal("f2", (768, 768), (768, 768)), widened("f4"), flops=2 * 768**3
     ),
     Case("matmul_i8", "768³", normal("i1", (768, 768), (768, 768)), widened("i4"), has_peak=False),
-    Case("matmul_i8", "4000×256×1", normal("i1", (4000, 256), (256, 1)), widened("i4"), numba=loops.widened_product),
+    Case(
+        "matmul_i8",
+        "4000×256×1",
+        normal("i1", (4000, 256), (256, 1)),
+        widened("i4"),
+        numba=loops.widened_product,
+    ),
     Case(
         "matmul_bt_f32",
         "1024³",

@@ -97,7 +97,7 @@ impl Producers {
                     (dense_shape(array)? == shape).then_some(())?;
                     if !is_temporary(array) {
                         (index < linalg_input_count(user)).then_some(())?;
-                        inputs.push(array.id());
+                        inputs.extend(Some(array.id()).filter(|id| !inputs.contains(id)));
                     } else if !temporaries.contains(&array.id()) {
                         temporaries.push(array.id());
                         pending.push(array);
@@ -126,9 +126,7 @@ impl Producers {
     fn rewrite(&self, emit: &mut Emitter<'_>, view: &Subject) -> Result<()> {
         let mut arrays = HashMap::new();
         for &input in &self.inputs {
-            if !arrays.contains_key(&input) {
-                arrays.insert(input, same_view(emit, view, input)?);
-            }
+            arrays.insert(input, same_view(emit, view, input)?);
         }
         let sizes = emit.sizes(arrays[&self.inputs[0]])?;
         for &temporary in &self.temporaries {

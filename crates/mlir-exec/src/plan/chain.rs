@@ -17,7 +17,7 @@ pub(crate) struct Chain {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Link {
-    Vectors(Vectors),
+    Vectors(Box<Vectors>),
     ShortRows(ShortRows),
 }
 
@@ -62,10 +62,10 @@ impl Planner<'_> {
         let one_vector = (self.one_vector(nest, &plan)).filter(|_| nest.extents.len() > shared);
         let mut ways: Vec<_> = (short.into_iter())
             .map(|(guard, short)| (guard, Link::ShortRows(short)))
-            .chain(one_vector.map(|(guard, short)| (guard, Link::Vectors(short))))
+            .chain(one_vector.map(|(guard, short)| (guard, Link::Vectors(short.into()))))
             .filter(|way| !way.0.is(false))
             .collect();
-        ways.push((true.into(), Link::Vectors(plan)));
+        ways.push((true.into(), Link::Vectors(plan.into())));
         ways
     }
 }

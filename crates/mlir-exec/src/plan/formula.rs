@@ -82,8 +82,8 @@ impl Formula {
             (Add, Int(a), Int(b)) => a.saturating_add(*b).into(),
             (Sub, Int(a), Int(b)) => a.saturating_sub(*b).into(),
             (Mul, Int(a), Int(b)) => a.saturating_mul(*b).into(),
-            (Div, Int(a), Int(b @ 1..)) => (a / b).into(),
-            (Rem, Int(a), Int(b @ 1..)) => (a % b).into(),
+            (Div, Int(a @ 0..), Int(b @ 1..)) => (a / b).into(),
+            (Rem, Int(a @ 0..), Int(b @ 1..)) => (a % b).into(),
             (Min, Int(a), Int(b)) => (*a.min(b)).into(),
             (Max, Int(a), Int(b)) => (*a.max(b)).into(),
             (Less, Int(a), Int(b)) => (a < b).into(),
@@ -133,13 +133,13 @@ impl Formula {
     /// How often a loop with a positive `step` goes round, even if its bounds are 2⁶³ or more apart.
     pub fn trips(start: &Self, end: &Self, step: &Self) -> Self {
         // This is unsigned, as a division takes it at run time.
-        let span = match start.known().zip(end.known()) {
-            Some((start, end)) => end.max(start).wrapping_sub(start).into(),
-            None => end.max(start) - start,
+        let span = |less: i64| match start.known().zip(end.known()) {
+            Some((start, end)) => end.max(start).wrapping_sub(start).wrapping_sub(less).into(),
+            None => end.max(start) - start - less,
         };
         let trips = match step.known() {
-            Some(1) => span,
-            _ => span.equals(0).select(0, (&span - 1) / step + 1),
+            Some(1) => span(0),
+            _ => span(0).equals(0).select(0, span(1) / step + 1),
         };
         match start.known() {
             Some(0..) => trips,

@@ -352,8 +352,8 @@ operators! {
     Add add [Opcode::AddI, Opcode::AddF], i64::checked_add, Some(0), true;
     Sub sub [Opcode::SubI, Opcode::SubF], i64::checked_sub, Some(0), false;
     Mul mul [Opcode::MulI, Opcode::MulF], i64::checked_mul, Some(1), true;
-    Div div [Opcode::DivUI, Opcode::DivF], i64::checked_div, Some(1), false;
-    Rem rem [Opcode::RemUI, Opcode::RemF], i64::checked_rem, None, false;
+    Div div [Opcode::DivUI, Opcode::DivF], |a: i64, b| a.checked_div(b).filter(|_| a | b >= 0), Some(1), false;
+    Rem rem [Opcode::RemUI, Opcode::RemF], |a: i64, b| a.checked_rem(b).filter(|_| a | b >= 0), None, false;
     BitAnd bitand [Opcode::AndI], |a, b| Some(a & b), Some(-1), true;
     BitOr bitor [Opcode::OrI], |a, b| Some(a | b), Some(0), true;
     BitXor bitxor [Opcode::XorI], |a, b| Some(a ^ b), Some(0), true;

@@ -1,4 +1,4 @@
-//! Checks that sizes agree where an op needs them to.
+//! Checks that sizes agree where an op needs them to, and that no array gets a negative one.
 
 use mlir_core::{Attribute, Op, Type, TypeKind, ValueId, ValueOwner};
 
@@ -22,9 +22,14 @@ fn guard_for(name: &str) -> Option<Guard> {
         "memref.cast" | "tensor.cast" => cast,
         "tensor.insert_slice" | "tensor.parallel_insert_slice" => insert_slice,
         "memref.expand_shape" | "tensor.expand_shape" => expand_shape,
-        "memref.collapse_shape" => collapse_shape,
-        "tensor.collapse_shape" => collapse_tensor,
-        "tensor.empty" | "tensor.splat" | "tensor.generate" => new_tensor,
+        "memref.collapse_shape" => collapse_memref,
+        "tensor.collapse_shape" => collapse_sizes,
+        "tensor.empty"
+        | "tensor.splat"
+        | "tensor.generate"
+        | "bufferization.alloc_tensor"
+        | "memref.alloc"
+        | "memref.alloca" => new_array,
         "memref.reshape" | "tensor.reshape" => reshape,
         "linalg.yield" | "linalg.index" | "linalg.pack" | "linalg.unpack" => return None,
         name if name.starts_with("linalg.") => structured,
@@ -169,13 +174,12 @@ fn concat(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let joined = emit.ctx.op(op.id)?.attribute("dim");
     let joined = joined.map_or(Ok(0), |axis| axis.to_i64(emit.ctx))? as usize;
     same_shapes(emit, op, Some(joined))?;
-    for &part in &op.operands {
-        let size = emit.size(part, joined)?;
-        require_summand(emit, "tensor.concat cannot join a part of size ", &size)?;
-    }
     for (axis, mut size) in emit.sizes(op.operands[0])?.into_iter().enumerate() {
         for &part in op.operands[1..].iter().filter(|_| axis == joined) {
-            size = size + emit.size(part, axis)?;
+            require_summand(emit, "tensor.concat cannot join parts of size ", &size)?;
+            let part = emit.size(part, axis)?;
+            require_summand(emit, "tensor.concat cannot join parts of size ", &part)?;
+            size = size + part;
         }
         require_result_size(emit, op, axis, size)?;
     }
@@ -188,12 +192,9 @@ fn pad(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
         let start = format!("tensor.pad cannot pad dimension {axis} by ");
         require_summand(emit, &start, &low)?;
         require_summand(emit, &start, &high)?;
-        require_result_size(
-            emit,
-            op,
-            axis,
-            low + emit.size(op.operands[0], axis)? + high,
-        )?;
+        let size = emit.size(op.operands[0], axis)?;
+        require_summand(emit, "tensor.pad cannot pad a dimension of size ", &size)?;
+        require_result_size(emit, op, axis, low + size + high)?;
     }
     Ok(())
 }
@@ -249,22 +250,26 @@ fn expand_shape(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     require_same(emit, [&start, " element into "], [&1.into(), &count])
 }
 
-/// Its kernels may never allocate the tensor, so nothing else would refuse a negative size.
-fn new_tensor(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+/// Fusion or a fold may remove the allocation, and then nothing else would refuse a negative size.
+fn new_array(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let is_doubtful = |size: &mlir_core::Value<'_>| {
-        size.defining_op()
-            .is_none_or(|op| !op.name().ends_with(".dim"))
+        size.ty() == Type::index(emit.ctx)
+            && (size.defining_op()).is_none_or(|op| !op.name().ends_with(".dim"))
     };
-    let sizes = emit
-        .ctx
-        .op(op.id)?
-        .operands()
-        .skip(usize::from(op.name == "tensor.splat"));
-    let sizes = Vec::from_iter(sizes.filter(is_doubtful).map(Expr::of));
-    require_sizes(emit, op, &sizes).map(drop)
+    let shape = emit.shape(op.results[0])?.unwrap_or_default();
+    let sizes = (emit.ctx.op(op.id)?.operands())
+        .skip(usize::from(op.name == "tensor.splat"))
+        .take(shape.iter().filter(|&&size| size == Type::DYNAMIC).count());
+    let parts = ["cannot allocate an array: the size ", " is negative"];
+    for size in Vec::from_iter(sizes.filter(is_doubtful).map(Expr::of)) {
+        if size.known().is_none_or(|size| size < 0) {
+            emit.require(size.ge(0), ErrorKind::Kernel, &parts, [&size; 2])?;
+        }
+    }
+    Ok(())
 }
 
-fn collapse_tensor(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+fn collapse_sizes(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let (sizes, groups) = (emit.sizes(op.operands[0])?, emit.groups(op)?);
     for axis in (0..sizes.len()).filter(|_| groups.is_empty()) {
         require_size(emit, op, axis, &1.into())?;
@@ -272,8 +277,7 @@ fn collapse_tensor(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     for (axis, group) in groups.into_iter().enumerate() {
         let count = element_count(emit, &sizes[group[0]..][..group.len()])?;
         if count.known().is_none() && group.len() > 1 {
-            let message =
-                format!("tensor.collapse_shape would overflow dimension {axis} of its result");
+            let message = format!("{} would overflow dimension {axis} of its result", op.name);
             emit.require(count.ge(0), ErrorKind::Shape, &[&message], [&count, &count])?;
         }
     }
@@ -281,7 +285,8 @@ fn collapse_tensor(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 }
 
 /// Each dimension of a group must go on where those after it end, unless it has one element.
-fn collapse_shape(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+fn collapse_memref(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+    collapse_sizes(emit, op)?;
     let source = op.operands[0];
     if is_contiguous(emit.ctx, emit.ty(source)?) {
         return Ok(());

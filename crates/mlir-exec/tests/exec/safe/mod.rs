@@ -315,8 +315,57 @@ fn a_check_for_overflow_may_stand_inside_a_kernel() {
 }
 
 #[test]
+fn no_array_gets_a_negative_size() {
+    const EMPTY: &str = "%e = tensor.empty(%d, %d, %c2, %c2) : !t";
+    // Each makes `%e` from `%n`, in a way that leaves no allocation of that size.
+    let cases = [
+        (
+            "%e = bufferization.alloc_tensor(%n, %n, %c2, %c2) : !t".to_owned(),
+            -1000_i64,
+            "-1000 is negative",
+        ),
+        (
+            format!(
+                "%m = memref.alloc(%n) : memref<?xi8>  %d = memref.dim %m, %c0 : memref<?xi8>  {EMPTY}"
+            ),
+            -1000,
+            "-1000 is negative",
+        ),
+        (
+            format!(
+                "%m = memref.alloc(%n) : memref<0x8x?xi8>
+                 %c = memref.collapse_shape %m [[0], [1, 2]] : memref<0x8x?xi8> into memref<0x?xi8>
+                 %d = memref.dim %c, %c1 : memref<0x?xi8>  {EMPTY}"
+            ),
+            (1 << 61) - 125,
+            "would overflow",
+        ),
+    ];
+    for (make, size, cause) in cases {
+        let kernel = safe(&format!(
+            "!t = tensor<?x?x?x?xi64>
+             func.func @f(%n: index, %low: index, %x: i64) -> i64 {{
+               %c0 = arith.constant 0 : index  %c1 = arith.constant 1 : index  %c2 = arith.constant 2 : index
+               {make}
+               %f = linalg.fill ins(%x : i64) outs(%e : !t) -> !t
+               %r = tensor.pad %f low[%low, %low, 1, 1] high[0, 0, 0, 0] {{
+               ^bb0(%i: index, %j: index, %k: index, %l: index):
+                 tensor.yield %x : i64
+               }} : !t to !t
+               %y = tensor.extract %r[%c0, %c0, %c0, %c0] : !t
+               return %y : i64
+             }}"
+        ));
+        assert_eq!(kernel.call_as::<i64>((3_i64, 1_i64, 7_i64)).unwrap(), 7);
+        let error = kernel.call((size, 1002_i64, 7_i64)).unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
 fn a_loop_may_span_more_than_half_of_all_numbers() {
-    const BOUNDS: [[i64; 4]; 3] = [
+    const BOUNDS: [[i64; 4]; 4] = [
+        [-1 << 62, 1 << 62, 1 << 60, 8],
         [i64::MIN, i64::MAX, 6_148_914_691_236_517_205, 3],
         [-6 << 60, 6 << 60, 1 << 57, 96],
         [i64::MAX - 100, i64::MAX, 1, 100],
