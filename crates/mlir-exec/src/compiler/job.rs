@@ -310,6 +310,20 @@ impl<'a> Job<'a> {
             graph::form_kernels(module, &self.options, &mut kernels, report)?;
         }
         self.end("graph")?;
+        let mut plans = self.plan(&kernels.all);
+        self.end("plan")?;
+        // Only a label could still change the code of a long kernel, so its pieces can start now.
+        let is_early = Vec::from_iter(
+            plans
+                .iter()
+                .map(|plan| plan.is_long && !self.options.debug_info),
+        );
+        let mut generated = Generated::default();
+        for index in (0..plans.len()).filter(|&index| is_early[index]) {
+            let (name, kernel) = &kernels.all[index];
+            generated.add(name, None, kernel, &plans[index], &self.options, start);
+        }
+        self.end("codegen")?;
         loops::bufferize(module)?;
         loops::settle_donations(module)?;
         self.end("loops")?;
@@ -318,11 +332,7 @@ impl<'a> Job<'a> {
             loops::form_kernels(module, &self.options, &mut kernels, report)?;
         }
         self.end("loops")?;
-        let mut plans: Vec<_> = (kernels
-            .all
-            .iter()
-            .map(|(_, kernel)| (self.planner)(kernel, &self.options.target)))
-        .collect();
+        plans.extend(self.plan(&kernels.all[plans.len()..]));
         report.timed = self.options.profile.then(|| kernels.listing());
         if lower::only_launches(module.root()?) {
             plan::keep_apart(&mut plans);
@@ -348,12 +358,18 @@ impl<'a> Job<'a> {
             lower::outline_parallel_loops(module, &self.options, report)?;
         }
         self.end("memory")?;
-        let mut generated = Generated::default();
         for (index, ((name, kernel), plan)) in kernels.all.iter().zip(&plans).enumerate() {
-            generated.add(name, labels.get(&index), kernel, plan, &self.options, start);
+            if is_early.get(index) != Some(&true) {
+                generated.add(name, labels.get(&index), kernel, plan, &self.options, start);
+            }
         }
         self.end("codegen")?;
         Ok(generated)
+    }
+
+    fn plan(&self, kernels: &[(String, Kernel)]) -> Vec<Plan> {
+        let plan = |(_, kernel): &(_, Kernel)| (self.planner)(kernel, &self.options.target);
+        kernels.iter().map(plan).collect()
     }
 
     /// How much LLVM can gain on the code between the kernels.
