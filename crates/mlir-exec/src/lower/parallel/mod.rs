@@ -182,9 +182,15 @@ impl Loop {
         let op = Subject::of(emit.ctx.op(id)?);
         let ([starts, ends, steps], mut trips) = (emit.loop_bounds(&op)?, Vec::new());
         for ((start, end), step) in starts.iter().zip(ends).zip(&steps) {
-            trips.push(Expr::from(emit.build(Expr::trips(start, &end, step))?));
+            let count = Expr::trips(start, &end, step).min_unsigned(i64::MAX);
+            trips.push(Expr::from(emit.build(count)?));
         }
-        let total = Expr::from(emit.build(Expr::product(trips.clone()))?);
+        // Only a failure ends a loop of 2⁶² iterations, so a larger count may be cut. It must not wrap.
+        let times = |total: Expr, count: Expr| {
+            total.min_unsigned(Expr::from(i64::MAX).div_unsigned(count.max(1))) * count
+        };
+        let total = trips.iter().cloned().reduce(times);
+        let total = Expr::from(emit.build(total.expect("a parallel loop has a counter"))?);
         let length = match op.results.is_empty() {
             true => 1.into(),
             false => emit

@@ -396,6 +396,29 @@ fn a_loop_may_span_more_than_half_of_all_numbers() {
 }
 
 #[test]
+fn a_parallel_loop_starts_however_many_iterations_it_has() {
+    let kernel = safe(
+        r#"func.func @f(%start: index, %rows: index, %columns: index) {
+           %c0 = arith.constant 0 : index  %c1 = arith.constant 1 : index
+           scf.parallel (%i, %j) = (%c0, %start) to (%rows, %columns) step (%c1, %c1) {
+             %both = arith.ori %i, %j : index
+             %is_near = arith.cmpi ule, %both, %c1 : index
+             cf.assert %is_near, "too far"
+           }
+           return
+         }"#,
+    );
+    kernel.call((0_i64, 2_i64, 2_i64)).unwrap();
+    for bounds in [
+        (0, 1_i64 << 32, 1_i64 << 32),
+        (0, 1 << 40, 1 << 23),
+        (i64::MIN, 1, 1),
+    ] {
+        refused(kernel.call(bounds), ErrorKind::Kernel, &["too far"]);
+    }
+}
+
+#[test]
 fn a_loop_that_is_cut_into_tiles_or_chunks_refuses_huge_bounds() {
     let bodies = [
         "%from = arith.subi %j, %c1 : index  %to = arith.addi %j, %c0 : index
