@@ -67,7 +67,7 @@ struct MlirCoreRunOptions {
   void *dumps, *timing;
   MlirOpPrintingFlags flags;
   const bool *halted;
-  bool verify, printBefore, printAfter, printWholeTree, onlyOnChange, onlyOnFailure;
+  bool addsDebugScopes, verify, printBefore, printAfter, printWholeTree, onlyOnChange, onlyOnFailure;
 };
 
 bool mlirCorePipelineRun(MlirOpPassManager pipeline, MlirOperation op, const MlirCoreRunOptions *options) {
@@ -96,7 +96,7 @@ bool mlirCorePipelineRun(MlirOpPassManager pipeline, MlirOperation op, const Mli
     timer->setOutput(createOutputStrategy(DefaultTimingManager::OutputFormat::Text, timing));
     manager.enableTiming(std::move(timer));
   }
-  Supervision supervision(manager.getContext(), options->halted);
+  Supervision supervision(manager.getContext(), options->halted || options->addsDebugScopes);
   const bool *outer = std::exchange(halted, options->halted);
   bool passed = succeeded(manager.run(unwrap(op)));
   halted = outer;

@@ -50,6 +50,8 @@ pub(crate) struct RunOptions {
     pub flags: MlirOpPrintingFlags,
     /// Once this reads true, no further pass runs. Null unless the run stays on the calling thread.
     pub halted: *const bool,
+    /// Whether the pipeline has the pass that needs its call sites mended first.
+    pub adds_debug_scopes: bool,
     pub verify: bool,
     pub print_before: bool,
     pub print_after: bool,

@@ -240,6 +240,14 @@ impl<'a> PassManager<'a> {
         })
     }
 
+    fn has_pass(&self, name: &str) -> bool {
+        self.steps.iter().any(|step| match step {
+            Step::Pipeline(text) => anchors::pass_names(text).any(|pass| pass == name),
+            Step::Closure(..) => false,
+            Step::Nested(nested) => stack::with(64 << 10, || nested.has_pass(name)),
+        })
+    }
+
     /// Whether a built-in pass comes after a closure. `seen` says whether one has come so far.
     fn continues_after_closure(&self, seen: &mut bool) -> bool {
         self.steps.iter().any(|step| match step {
@@ -346,6 +354,7 @@ impl<'a> PassManager<'a> {
             },
             flags: flags.0,
             halted: ptr::null(),
+            adds_debug_scopes: self.has_pass("ensure-debug-info-scope-on-llvm-func"),
             verify: self.verify_each,
             print_before: printing.before,
             print_after: printing.after,

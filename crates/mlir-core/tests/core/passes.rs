@@ -251,3 +251,27 @@ fn a_pass_whose_default_option_has_no_name_can_be_printed() {
         );
     }
 }
+
+#[test]
+fn debug_scopes_are_added_around_any_call_site() {
+    let calls = [
+        r#"callsite("a":1:1 at "b":2:2)"#,
+        r#"callsite(unknown at "b":2:2)"#,
+        r#"callsite(callsite("a":1:1 at unknown) at "b":2:2)"#,
+        r#"callsite(callsite(unknown at "a":1:1) at "b":2:2)"#,
+    ];
+    for call in calls {
+        let (mut ctx, module) = parsed(&format!(
+            "llvm.mlir.global @g(1 : i32) : i32 loc({call})
+             llvm.func @f() {{ llvm.return loc({call}) }}"
+        ));
+        let pipeline = "builtin.module(ensure-debug-info-scope-on-llvm-func)";
+        let mut passes = PassManager::parse(pipeline).unwrap();
+        passes.run(&mut ctx, module).unwrap();
+        let place = |op: mlir_core::Op<'_>| op.location().to_text(&ctx).unwrap();
+        let places = Vec::from_iter(ctx.op(module).unwrap().descendants().map(place));
+        let holding = |text| places.iter().filter(|place| place.contains(text)).count();
+        assert_eq!(holding(r#"at "b":2:2)"#), 2, "{places:?}");
+        assert!(holding("di_subprogram") > 0, "{places:?}");
+    }
+}

@@ -1,21 +1,9 @@
 //! Keeps the source's lines through the translation to LLVM.
 
-use mlir_core::{Location, LocationKind, Op};
+use mlir_core::{Attribute, Location, LocationKind, Op};
 
 use crate::Result;
 use crate::ir::{GENERATED, Module};
-
-/// Whether a frontend has already given a function debug information.
-fn is_described(function: Op<'_>) -> bool {
-    let kind = function.location().kind(function.context());
-    matches!(
-        kind,
-        Ok(LocationKind::Fused {
-            metadata: Some(_),
-            ..
-        })
-    )
-}
 
 /// Gives each op of a lowered module one plain line: its own, or else that of the op before it.
 /// LLVM refuses a call that has none.
@@ -34,6 +22,15 @@ pub(crate) fn keep_lines(module: &mut Module<'_>) -> Result<()> {
             position.line,
             position.column,
         ))
+    };
+    // A frontend may have given a function debug information already.
+    let subprogram = Attribute::parse(ctx, "#llvm.di_subprogram<name = \"\">")?.type_id(ctx)?;
+    let is_described = |function: Op<'_>| match function.location().kind(ctx) {
+        Ok(LocationKind::Fused {
+            metadata: Some(metadata),
+            ..
+        }) => metadata.type_id(ctx).is_ok_and(|id| id == subprogram),
+        _ => false,
     };
     for function in root
         .children()

@@ -90,6 +90,53 @@ fn perf_gets_files_only_when_it_is_asked_for() {
     assert!(names("1").unwrap().contains(" layer.linalg.exp.line3."));
 }
 
+fn library_holds(source: &str, text: &str) -> bool {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("libnet.a");
+    Compiler::new().write_library(source, &path).unwrap();
+    String::from_utf8_lossy(&std::fs::read(path).unwrap()).contains(text)
+}
+
+#[test]
+fn a_library_has_lines_whatever_its_locations() {
+    let places = [
+        r#"callsite("a":1:1 at "b":2:2)"#,
+        "callsite(unknown at unknown)",
+        r#"fused<"tag">["a":1:1]"#,
+    ];
+    for place in places {
+        // Inlining gives the constant a call site, which its global then takes.
+        let source = format!(
+            "func.func private @table() -> tensor<3xi8> {{
+               %t = arith.constant dense<[1, 2, 3]> : tensor<3xi8> loc({place})
+               return %t : tensor<3xi8>
+             }}
+             func.func @pick(%i: index) -> i8 {{
+               %t = call @table() : () -> tensor<3xi8>
+               %x = tensor.extract %t[%i] : tensor<3xi8> loc({place})
+               %again = call @pick(%i) : (index) -> i8 loc(unknown)
+               %sum = arith.addi %x, %again : i8
+               return %sum : i8
+             }} loc({place})"
+        );
+        assert!(library_holds(&source, ".debug_line"));
+    }
+}
+
+#[test]
+fn a_frontend_keeps_its_own_debug_information() {
+    let source = r#"#file = #llvm.di_file<"twice.toy" in "">
+        #unit = #llvm.di_compile_unit<id = distinct[0]<>, sourceLanguage = DW_LANG_C, file = #file,
+                                      isOptimized = true, emissionKind = Full>
+        #scope = #llvm.di_subprogram<id = distinct[1]<>, compileUnit = #unit, name = "name_in_toy", file = #file,
+                                     subprogramFlags = Definition, type = #llvm.di_subroutine_type<>>
+        func.func @twice(%x: i32) -> i32 {
+          %y = arith.addi %x, %x : i32 loc("twice.toy":2:1)
+          return %y : i32 loc("twice.toy":3:1)
+        } loc(fused<#scope>["twice.toy":1:1])"#;
+    assert!(library_holds(source, "name_in_toy"));
+}
+
 #[test]
 fn a_program_without_locations_compiles_with_debug_information() {
     let folder = tempfile::tempdir().unwrap();
