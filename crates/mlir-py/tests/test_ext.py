@@ -335,6 +335,22 @@ def test_a_dialect_keeps_no_context_alive_and_serves_threads():
     assert [(context(), count) for context, count in results] == [(None, 0)] * 3
 
 
+def test_a_hook_that_refers_to_its_context_does_not_keep_it_alive():
+    def work():
+        with ir.Context() as context:
+            seen = [ir.IndexType.get(), context]
+            load_op(verify_invariants=lambda op: seen.append(op))
+            gc.collect()
+            ir.Module.parse(SOURCE)
+            assert len(seen) > 2
+        return weakref.ref(context)
+
+    # The latest dialect of a name stays registered, and so does what its functions refer to.
+    first, _ = work(), work()
+    gc.collect()
+    assert first() is None
+
+
 ACTIONS = [
     lambda op, seen: op.x,
     lambda op, seen: None,

@@ -74,7 +74,7 @@ impl Constraint<'_> {
                 constraint::any_of(choices.collect::<PyResult<Vec<_>>>()?)
             }
             "satisfying" => {
-                let hook = Hook::new(context, &self.detail)?;
+                let hook = Hook::weak(context, &self.detail)?;
                 constraint::satisfying(&self.text, move |ctx, ty| accepts(&hook, ctx, ty))
             }
             other => return Err(unknown("constraint", other)),
@@ -101,7 +101,7 @@ impl Constraint<'_> {
             "shape" => AttributeForm::Shape,
             "defined" => AttributeForm::Defined(self.text.clone()),
             "satisfying" => {
-                let hook = Hook::new(context, &self.detail)?;
+                let hook = Hook::weak(context, &self.detail)?;
                 let accepts = move |ctx: &Context, attribute| accepts(&hook, ctx, attribute);
                 AttributeForm::Satisfying(self.text.clone(), Arc::new(accepts))
             }
@@ -125,7 +125,7 @@ impl Field<'_> {
             ("successor", None) => op.successor(name, None),
             ("successor", Some(operand)) => op.successor(name, Some(&operand.extract::<String>()?)),
             (_, Some(default)) => {
-                let hook = Hook::new(context, default)?;
+                let hook = Hook::weak(context, default)?;
                 op.attribute_with_default(name, constraint.of_attributes(context)?, move |ctx| {
                     hook.read((ctx, None), |call, _| {
                         Argument::extract(&call.invoke((call.context,))?)
@@ -231,7 +231,7 @@ impl Definition<'_> {
                 "writes" => op.writes(&text()?),
                 "allocates" => op.allocates(&text()?),
                 "frees" => op.frees(&text()?),
-                hook => with_hook(op, hook, Hook::new(context, value)?)?,
+                hook => with_hook(op, hook, Hook::weak(context, value)?)?,
             };
         }
         Ok(op)
@@ -246,7 +246,7 @@ impl Definition<'_> {
             made = match &**setting {
                 "syntax" => made.syntax(&value.extract::<String>()?),
                 _ => {
-                    let hook = Hook::new(context, value)?;
+                    let hook = Hook::weak(context, value)?;
                     made.verify(move |ctx, parameters| {
                         verdict(hook.read((ctx, None), |call, _| {
                             let parameters =

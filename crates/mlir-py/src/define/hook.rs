@@ -3,7 +3,7 @@
 use mlir_core::{Context, Error, Op, OpId, Result};
 use pyo3::call::PyCallArgs;
 use pyo3::prelude::*;
-use pyo3::types::PyWeakrefReference;
+use pyo3::types::{PyWeakrefProxy, PyWeakrefReference};
 
 use crate::calls::Any;
 use crate::context::{BaseContext, Ctx};
@@ -37,6 +37,12 @@ impl Hook {
             context: PyWeakrefReference::new(context)?.unbind(),
             function: function.clone().unbind(),
         })
+    }
+
+    /// A hook for MLIR to hold, where Python's collector cannot see it. The `Context` object must
+    /// keep the function, which may then refer to the context without keeping it alive.
+    pub fn weak(context: &Ctx<'_>, function: &Any<'_>) -> PyResult<Self> {
+        Self::new(context, PyWeakrefProxy::new(function)?.as_any())
     }
 
     /// Lends the context to Python code.

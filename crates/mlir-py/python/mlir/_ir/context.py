@@ -96,6 +96,8 @@ class Context(_native.BaseContext):
     #: Whether errors go to the diagnostic handlers, instead of into the `MLIRError`.
     emit_error_diagnostics = False
     _handlers: Sequence[DiagnosticHandler] = ()
+    #: What describes the dialects written in Python. MLIR holds their functions only weakly.
+    _definitions: tuple[object, ...] = ()
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         context = super().__new__(cls)

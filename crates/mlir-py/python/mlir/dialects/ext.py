@@ -73,6 +73,7 @@ class Dialect(ir.Dialect):
             with context, ir.Location.unknown():
                 described = [[member._describe() for member in kind] for kind in members]
             _native.define_dialect(context, name, *described)
+            context._definitions += (described,)
             cls._loaded[context] = count
         elif cls._loaded[context] != count:
             raise RuntimeError(
