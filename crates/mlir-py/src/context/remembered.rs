@@ -26,7 +26,8 @@ const MOST_ANSWERS: usize = 4096;
 pub struct Question {
     words: [MaybeUninit<usize>; MOST_WORDS],
     length: usize,
-    hash: u64,
+    /// All the words in one, which is mixed only at the end to keep `push` short.
+    folded: u64,
 }
 
 struct Answer {
@@ -57,7 +58,7 @@ impl Question {
         Self {
             words: [MaybeUninit::uninit(); MOST_WORDS],
             length: 0,
-            hash: 0,
+            folded: 0,
         }
     }
 
@@ -73,9 +74,14 @@ impl Question {
     pub fn push(&mut self, word: usize) -> Option<()> {
         self.words.get_mut(self.length)?.write(word);
         self.length += 1;
-        self.hash = (self.hash ^ word as u64).wrapping_mul(MIXER);
-        self.hash ^= self.hash >> 32;
+        self.folded = self.folded.rotate_left(23).wrapping_add(word as u64);
         Some(())
+    }
+
+    #[inline(always)]
+    fn hash(&self) -> u64 {
+        let product = u128::from(self.folded) * u128::from(MIXER);
+        product as u64 ^ (product >> 64) as u64
     }
 
     #[inline(always)]
@@ -86,29 +92,33 @@ impl Question {
 
     #[inline(always)]
     pub fn answer<'py>(&self, py: Python<'py>) -> Option<Any<'py>> {
-        MEMORY.with(py, |memory| {
-            let is_same = |known: &Answer| {
-                known.question.len() == self.length
-                    && known.question.iter().zip(self.words()).all(|(a, b)| a == b)
-            };
-            Some(
-                memory
-                    .answers
-                    .find(self.hash, is_same)?
-                    .object
-                    .bind(py)
-                    .clone(),
-            )
-        })
+        MEMORY.with(
+            py,
+            #[inline(always)]
+            |memory| {
+                let is_same = |known: &Answer| {
+                    known.question.len() == self.length
+                        && known.question.iter().zip(self.words()).all(|(a, b)| a == b)
+                };
+                Some(
+                    memory
+                        .answers
+                        .find(self.hash(), is_same)?
+                        .object
+                        .bind(py)
+                        .clone(),
+                )
+            },
+        )
     }
 
     /// Notes the question, and says whether it was asked before. `contents` tells apart the arguments
     /// that have had one address in turn.
     #[inline]
     pub fn is_repeated(&self, py: Python<'_>, contents: u64) -> bool {
-        let tag = ((self.hash ^ contents.wrapping_mul(MIXER)) >> 48) as u16;
+        let tag = ((self.hash() ^ contents.wrapping_mul(MIXER)) >> 48) as u16;
         MEMORY.with(py, |memory| {
-            std::mem::replace(&mut memory.asked[self.hash as usize % MOST_ANSWERS], tag) == tag
+            std::mem::replace(&mut memory.asked[self.hash() as usize % MOST_ANSWERS], tag) == tag
         })
     }
 
@@ -123,14 +133,14 @@ impl Question {
         }
         let answer = Answer {
             question: self.words().into(),
-            hash: self.hash,
+            hash: self.hash(),
             object: object.clone().unbind(),
             _arguments: arguments,
         };
         MEMORY.with(py, |memory| {
             _ = memory
                 .answers
-                .insert_unique(self.hash, answer, |known| known.hash)
+                .insert_unique(self.hash(), answer, |known| known.hash)
         });
     }
 }

@@ -43,18 +43,20 @@ impl Value {
         find: impl FnOnce(&Context) -> mlir_core::Result<ValueId>,
     ) -> PyResult<Any<'py>> {
         let py = context.py();
-        let (id, is_result, caster) = context.with(|ctx| {
+        // In a tuple, the flag would become the `Result`'s tag, and have the id copied in odd pieces.
+        let (mut is_result, mut caster) = (false, None);
+        let id = context.with(|ctx| {
             let id = find(ctx)?;
             let value = ctx.value(id)?;
-            let caster = CASTERS.with(py, |casters| match casters.is_empty() {
+            is_result = value.defining_op().is_some();
+            caster = CASTERS.with(py, |casters| match casters.is_empty() {
                 true => Ok(None),
                 false => value
                     .ty()
                     .type_id(ctx)
                     .map(|id| Some(casters.get(&id)?.bind(py).clone())),
             })?;
-            ctx.pin(id)
-                .map(|()| (id, value.defining_op().is_some(), caster))
+            ctx.pin(id).map(|()| id)
         })?;
         let base = PyClassInitializer::from(Self(Handle::of_pinned(context, id).into()));
         let value = match is_result {
