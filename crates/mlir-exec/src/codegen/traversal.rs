@@ -8,6 +8,8 @@ use crate::plan::{ROWS_ABREAST, Vectors, slides};
 
 /// The rows that a column-wise reduction reads side by side, so that each streams from memory.
 const STREAMS: i64 = 8;
+/// Rows of this many elements come too few at a time to gain from combining their lanes together.
+const LONG_ROW: i64 = 256;
 
 pub(super) struct Traversal<'a, 'e> {
     pub plan: &'a Vectors,
@@ -58,7 +60,9 @@ impl<'e> Traversal<'_, 'e> {
                             self.reduce_abreast(frame, rows, vector)
                         }
                         Some(rows) => self.reduce_rows(frame, rows, vector, only),
-                        None => self.reduce_lanes(frame, vector, only),
+                        None => {
+                            self.finish_lanes(frame, &self.partial_results(frame, vector, only))
+                        }
                     },
                 },
                 Some(vector) => self.across(frame, vector, only),
@@ -73,7 +77,11 @@ impl<'e> Traversal<'_, 'e> {
         let emitter = frame.codegen.emitter;
         let columns = |frame: &Frame<'e>, span: Span<'e>, spans: &[Span<'e>], resumes| {
             let frame = frame.clone().hoisted();
-            let body = |at, lanes| self.point(&frame.across(vector, at, lanes), spans, resumes);
+            let body = |at, lanes| {
+                let frame = frame.across(vector, at, lanes);
+                frame.prefetch(&self.plan.prefetches);
+                self.point(&frame, spans, resumes)
+            };
             match only {
                 Some(lanes) => body(span.0, lanes),
                 None => self.plan.width.each(span, &body),
@@ -204,9 +212,7 @@ impl<'e> Traversal<'_, 'e> {
         let outer = &self.plan.reduced[..self.plan.reduced.len() - 1];
         let step = |frame: &Frame<'e>, at, lanes: Lanes<'e>, sums: &[Value<'e>]| {
             let frame = frame.across(vector, at, lanes);
-            if lanes.mask.is_none() {
-                frame.prefetch_streams(frame.codegen.evaluate(&self.plan.prefetches));
-            }
+            frame.prefetch(&self.plan.prefetches);
             self.add_terms(frame, sums)
         };
         let empty = frame.empty_sums(self.combiners(), width);
@@ -224,7 +230,11 @@ impl<'e> Traversal<'_, 'e> {
         }
         let state = fold_loops(frame, outer, &self.spans, &empty, &|frame, state| {
             let frame = frame.clone().hoisted();
-            width.fold(span, state, &|at, lanes, sums| {
+            let read = self.plan.aligned_read.as_ref().map(|read| {
+                let address = frame.at(vector, span.0).address(read);
+                (address, frame.element(read.buffer))
+            });
+            width.fold_aligned(span, read, state, &|at, lanes, sums| {
                 step(&frame, at, lanes, sums)
             })
         });
@@ -250,24 +260,21 @@ impl<'e> Traversal<'_, 'e> {
         write_sums(frame, &sums);
     }
 
-    /// The lanes hold partial results of one element.
-    fn reduce_lanes(&self, frame: &Frame<'e>, vector: usize, only: Option<Lanes<'e>>) {
-        let sums = self
-            .combiners()
-            .iter()
-            .zip(self.partial_results(frame, vector, only));
-        let lanes = self.plan.width.tail;
-        self.finish(
-            frame,
-            sums.map(|(combiner, sum)| frame.total(combiner, sum, lanes)),
-        );
+    /// Finishes the element whose partial results fill the lanes of `sums`.
+    fn finish_lanes(&self, frame: &Frame<'e>, sums: &[Datum<'e>]) {
+        let total = |(combiner, &sum)| frame.total(combiner, sum, self.plan.width.tail);
+        self.finish(frame, self.combiners().iter().zip(sums).map(total));
     }
 
-    /// As [`Self::reduce_lanes`] for each of `rows`, but several rows' lanes are combined at once.
+    /// Reduces each of `rows` in the lanes. The lanes of several short rows are combined at once.
     fn reduce_rows(&self, frame: &Frame<'e>, rows: usize, vector: usize, only: Option<Lanes<'e>>) {
         let (emitter, tail) = (frame.codegen.emitter, self.plan.width.tail);
-        let lanes = Lanes::all(tail.min(16));
+        let (lanes, (start, end)) = (Lanes::all(tail.min(16)), self.spans[vector]);
         let side = i64::from(lanes.count);
+        let is_short = match only {
+            Some(_) => emitter.flag(true),
+            None => (end - start).lt(LONG_ROW),
+        };
         let squares: Vec<_> = (self.combiners().iter())
             .map(|combiner| {
                 let ty = combiner.ty.in_registers();
@@ -278,22 +285,25 @@ impl<'e> Traversal<'_, 'e> {
         let frame = frame.clone().hoisted();
         emitter.blocks(self.spans[rows], side, |first, end| {
             emitter.each((first, end), 1, |row| {
-                let sums = self.partial_results(&frame.at(rows, row), vector, only);
-                for (&(combiner, ty, square), sum) in squares.iter().zip(sums) {
-                    let sum = frame.halved(combiner, sum, tail, lanes.count);
-                    store(square, ty, line(row - first), sum, lanes);
-                }
+                let frame = frame.at(rows, row);
+                let sums = self.partial_results(&frame, vector, only);
+                let keep = || {
+                    for (&(combiner, ty, square), &sum) in squares.iter().zip(&sums) {
+                        let sum = frame.halved(combiner, sum, tail, lanes.count);
+                        store(square, ty, line(row - first), sum, lanes);
+                    }
+                };
+                emitter.branch(is_short, keep, || self.finish_lanes(&frame, &sums));
             });
-            let totals = squares.iter().map(|&(combiner, ty, square)| {
-                // Rows past the edge repeat the last one.
-                let lines =
-                    (0..side).map(|row| load(square, ty, line((end - first - 1).min(row)), lanes));
-                frame.totals(combiner, lines.collect(), lanes.count)
+            emitter.when(is_short, || {
+                let totals = squares.iter().map(|&(combiner, ty, square)| {
+                    // Rows past the edge repeat the last one.
+                    let read = |row| load(square, ty, line((end - first - 1).min(row)), lanes);
+                    frame.totals(combiner, (0..side).map(read).collect(), lanes.count)
+                });
+                let lanes = Lanes::first(end - first, lanes.count);
+                self.finish(&frame.across(rows, first, lanes), totals);
             });
-            self.finish(
-                &frame.across(rows, first, Lanes::first(end - first, lanes.count)),
-                totals,
-            );
         });
     }
 

@@ -24,23 +24,33 @@ pub(crate) enum Link {
 impl Planner<'_> {
     pub(super) fn chains(&self) -> Vec<Choice> {
         let shared = self.kernel.shared_loops;
-        let (mut longest_row, mut cycles, mut links) =
-            (Formula::from(1), Formula::from(0), Vec::new());
-        for nest in &self.kernel.nests {
-            let (plan, row) = (
-                self.vectors(nest, shared),
-                self.total(nest, nest.loops().skip(shared)),
-            );
-            longest_row = longest_row.max(&row);
-            cycles =
-                cycles + row * self.cycles_per_vector(nest, &plan) / i64::from(plan.width.tail) + 8;
+        let row = |nest: &Nest| self.total(nest, nest.loops().skip(shared));
+        let nests = &self.kernel.nests;
+        let longest_row = (nests.iter()).fold(Formula::from(1), |most, nest| most.max(row(nest)));
+        let block_rows = (Formula::from(BLOCK_ELEMENTS) / &longest_row).max(1);
+        // The next block must fit the cache beside this one, and small arrays are there already.
+        let [most_in_row, most_cached] = [32, 8].map(|share| self.target.level2_bytes / share);
+        let looks_ahead =
+            !longest_row.gt(most_in_row) & self.total(&nests[0], nests[0].loops()).gt(most_cached);
+        let (mut cycles, mut links) = (Formula::from(0), Vec::new());
+        for (index, nest) in nests.iter().enumerate() {
+            let mut plan = self.vectors(nest, shared);
+            for own in &mut plan.prefetches {
+                own.pays = &own.pays & longest_row.gt(most_in_row);
+            }
+            if index == 1 {
+                (plan.prefetches).extend(self.chain_prefetches(&block_rows, &looks_ahead));
+            }
+            plan.aligned_read = None;
+            let vectors = row(nest) * self.cycles_per_vector(nest, &plan);
+            cycles = cycles + vectors / i64::from(plan.width.tail) + 8;
             links.push(self.links(nest, plan));
         }
         let special = links.iter().flat_map(|ways| &ways[..ways.len() - 1]);
         let is_special = special.fold(Formula::from(false), |any, way| any | &way.0);
         let chain = |links| {
             Schedule::Chain(Chain {
-                block_rows: (Formula::from(BLOCK_ELEMENTS) / &longest_row).max(1),
+                block_rows: block_rows.clone(),
                 cycles: cycles.clone(),
                 links,
             })

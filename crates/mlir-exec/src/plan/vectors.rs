@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Formula, Planner, Width};
+use super::{Planner, Prefetch, Width};
 use crate::model::{Access, Combiner, Nest, NodeId, Opcode, Operands, Search, Ty};
 
 /// The length of a transposed tile along the loop that its source is contiguous in.
@@ -39,8 +39,10 @@ pub(crate) struct Vectors {
     /// In a permutation of whole rows, the loop that the writes follow. It runs in short blocks,
     /// inside the loop that the reads follow.
     pub blocked: Option<usize>,
-    /// Whether to ask early for the reads that a reduction makes only once.
-    pub prefetches: Formula,
+    /// The memory that each step of the lanes asks for early.
+    pub prefetches: Vec<Prefetch>,
+    /// The read that a long reduction takes in whole cache lines.
+    pub aligned_read: Option<Access>,
 }
 
 impl Planner<'_> {
@@ -101,7 +103,8 @@ impl Planner<'_> {
             search: Search::recognize(nest),
             staged: None,
             blocked: None,
-            prefetches: false.into(),
+            prefetches: Vec::new(),
+            aligned_read: None,
         }
     }
 
@@ -110,7 +113,8 @@ impl Planner<'_> {
         let (mut plan, operands) = (self.scalar(nest, outer), &self.kernel.operands);
         plan.vector = Some(vector);
         if nest.reduces(vector) {
-            plan.prefetches = self.prefetching_pays(nest);
+            plan.prefetches = self.stream_prefetches(nest);
+            plan.aligned_read = self.aligned_read(nest, vector);
             plan.pairs = self.paired_factors(nest);
             if let Some(search) = &plan.search {
                 let tail = self.target.lanes(nest.graph[search.key].ty).min(16);
@@ -158,26 +162,6 @@ impl Planner<'_> {
         };
         let factors = graph.operands_of(nest.combiners()?.first()?.term, Opcode::MulI)?;
         Some([factors[0], factors[1]]).filter(|factors| factors.iter().copied().all(is_narrow))
-    }
-
-    /// Prefetching gains a fifth on data in the shared cache, and loses as much on data that overflows it.
-    fn prefetching_pays(&self, nest: &Nest) -> Formula {
-        // These take so many instructions that the processor cannot look far ahead by itself.
-        let is_extremum =
-            |combiner: &Combiner| matches!(combiner.opcode, Opcode::MaximumF | Opcode::MinimumF);
-        if self.target.vector_bytes == 32
-            && nest
-                .combiners()
-                .is_some_and(|all| all.iter().any(is_extremum))
-        {
-            return true.into();
-        }
-        let bytes: i64 = (nest.streams())
-            .map(|access| self.kernel.element_bytes(access.buffer))
-            .sum();
-        (self.target.uncached_bytes()).map_or(false.into(), |uncached| {
-            !(self.total(nest, nest.loops()) * bytes).gt(uncached / 2)
-        })
     }
 }
 

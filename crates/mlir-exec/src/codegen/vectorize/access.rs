@@ -4,6 +4,7 @@ use super::operations::{from_stored, stored_type, to_stored};
 use super::{Datum, Frame, Lanes};
 use crate::codegen::emit::Value;
 use crate::model::{Access, Block, BufferId, Kind, NodeId, Ty};
+use crate::plan::Prefetch;
 
 /// The largest step that is loaded as whole vectors and then thinned.
 const DENSE_STEP: i64 = 4;
@@ -406,21 +407,21 @@ impl<'e> Frame<'e> {
         );
     }
 
-    /// Asks early for what a reduction reads only once, if `pays`.
-    pub fn prefetch_streams(&self, pays: Value<'e>) {
+    /// Asks for the share of `prefetches` that belongs to these lanes, if they are a whole vector.
+    pub fn prefetch(&self, prefetches: &[Prefetch]) {
         let codegen = self.codegen;
-        for access in self.nest.streams().filter(|_| pays.known() != Some(0)) {
-            let (buffer, element) = (access.buffer, self.element(access.buffer));
-            if let Datum::Linear { base, step } = self.offset(access)
+        for prefetch in prefetches.iter().filter(|_| self.lanes.mask.is_none()) {
+            let buffer = prefetch.access.buffer;
+            if let Datum::Linear { base, step } = self.offset(&prefetch.access)
                 && step.known() == Some(1)
                 && self.is_dense(buffer)
             {
-                let address = self.view(buffer).base.offset(element, base);
-                codegen.emitter.when(pays, || {
+                let element = self.element(buffer);
+                codegen.emitter.when(codegen.evaluate(&prefetch.pays), || {
+                    let start = (self.view(buffer).base.offset(element, base))
+                        .offset(Ty::BYTE, codegen.evaluate(&prefetch.distance));
                     for line in (0..i64::from(self.lanes.count) * element.bytes()).step_by(64) {
-                        address
-                            .offset(Ty::BYTE, 2 * PREFETCH_BYTES + line)
-                            .prefetch();
+                        start.offset(Ty::BYTE, line).prefetch();
                     }
                 });
             }

@@ -1,15 +1,21 @@
 //! Loops that step by whole vectors, and the reductions that they carry.
 
-use super::{Datum, Frame};
+use super::{Datum, Frame, load, store};
 use crate::codegen::emit::Value;
 use crate::model::{Combiner, Opcode, Ty};
 use crate::plan::Width;
+
+/// A reduction of no more steps would not repay the two partial ones that aligning it takes.
+const STEPS_TO_ALIGN_SUMS: i64 = 48;
 
 /// The positions `start..end` of a loop.
 pub(in crate::codegen) type Span<'e> = (Value<'e>, Value<'e>);
 
 /// From a position, its lanes and the carried values, to the next carried values.
 type Step<'a, 'e> = dyn Fn(Value<'e>, Lanes<'e>, &[Value<'e>]) -> Vec<Value<'e>> + 'a;
+
+/// From a span and the carried values, to the next carried values.
+type Part<'a, 'e> = dyn Fn(Span<'e>, &[Value<'e>]) -> Vec<Value<'e>> + 'a;
 
 /// The iterations that run together.
 #[derive(Clone, Copy)]
@@ -71,16 +77,31 @@ impl Width {
     /// A loop over `span`. `state` is the values that the main part carries, then the tail's.
     pub(in crate::codegen) fn fold<'e>(
         self,
+        span: Span<'e>,
+        state: &[Value<'e>],
+        body: &Step<'_, 'e>,
+    ) -> Vec<Value<'e>> {
+        self.fold_aligned(span, None, state, body)
+    }
+
+    /// The same, but a long loop takes whole cache lines of the `read` with that address and type.
+    pub(in crate::codegen) fn fold_aligned<'e>(
+        self,
         (start, end): Span<'e>,
+        read: Option<(Value<'e>, Ty)>,
         state: &[Value<'e>],
         body: &Step<'_, 'e>,
     ) -> Vec<Value<'e>> {
         let emitter = start.emitter;
         let (main, tail) = state.split_at(state.len() / 2);
         let split = end - ((end - start).max(0) & i64::from(self.main - 1));
-        let mut state = emitter.fold((start, split), i64::from(self.main), main, |at, carried| {
-            body(at, Lanes::all(self.main), carried)
-        });
+        let long = (end - start).gt(STEPS_TO_ALIGN_SUMS * i64::from(self.main));
+        let mut state = match read.filter(|_| long.known() != Some(0)) {
+            Some(read) => self.cut_at_line((start, split), long, read, main, &|span, carried| {
+                self.turning(span, carried, body)
+            }),
+            None => self.whole_steps((start, split), main, body),
+        };
         let is_whole = (end - split)
             .known()
             .is_some_and(|left| left % i64::from(self.tail) == 0);
@@ -110,18 +131,64 @@ impl Width {
         body: &dyn Fn(Span<'e>),
     ) {
         let long = (end - start).gt(8 * i64::from(self.main) - 1);
-        let Some((address, element)) = (long.known() != Some(0)).then(store).flatten() else {
+        let Some(store) = (long.known() != Some(0)).then(store).flatten() else {
             return body((start, end));
         };
+        self.cut_at_line((start, end), long, store, &[], &|span, _| {
+            body(span);
+            Vec::new()
+        });
+    }
+
+    /// Runs `body` over `start..end`: if that is `long`, in two parts that meet where the elements
+    /// from `address` reach a cache line.
+    fn cut_at_line<'e>(
+        self,
+        (start, end): Span<'e>,
+        long: Value<'e>,
+        (address, element): (Value<'e>, Ty),
+        state: &[Value<'e>],
+        body: &Part<'_, 'e>,
+    ) -> Vec<Value<'e>> {
         let bytes = (i64::from(self.main) * element.bytes()).min(64);
         let cut = start + ((-address.as_integer() & (bytes - 1)) / element.bytes());
         // One copy of the code serves both parts.
         let first = (long & cut.gt(start)).select(start.same(0), 1);
         let cut = first.eq(0).select(cut, start);
-        start.emitter.each((first, start.same(2)), 1, |part| {
+        (start.emitter).fold((first, start.same(2)), 1, state, |part, carried| {
             let is_head = part.eq(0);
-            body((is_head.select(start, cut), is_head.select(cut, end)));
-        });
+            let span = (is_head.select(start, cut), is_head.select(cut, end));
+            body(span, carried)
+        })
+    }
+
+    fn whole_steps<'e>(
+        self,
+        span: Span<'e>,
+        state: &[Value<'e>],
+        body: &Step<'_, 'e>,
+    ) -> Vec<Value<'e>> {
+        (span.0.emitter).fold(span, i64::from(self.main), state, |at, carried| {
+            body(at, Lanes::all(self.main), carried)
+        })
+    }
+
+    /// Steps of the main width over any span. After a partial step the carried lanes are rotated,
+    /// so each meets the same iterations wherever a loop is cut, and no sum depends on an address.
+    fn turning<'e>(
+        self,
+        (start, end): Span<'e>,
+        state: &[Value<'e>],
+        body: &Step<'_, 'e>,
+    ) -> Vec<Value<'e>> {
+        let left = (end - start).max(0) & i64::from(self.main - 1);
+        let state = self.whole_steps((start, end - left), state, body);
+        let partial_step = || {
+            let lanes = Lanes::first(left, self.main);
+            let next = lanes.merge(&body(end - left, lanes, &state), &state);
+            next.into_iter().map(|all| rotated(all, left)).collect()
+        };
+        (start.emitter).choose(left.gt(0), partial_step, || state.clone())
     }
 
     /// A loop over `span` that carries nothing.
@@ -131,6 +198,17 @@ impl Width {
             Vec::new()
         });
     }
+}
+
+/// `value` with its lane `first` moved to the front, and the earlier ones to the end.
+fn rotated<'e>(value: Value<'e>, first: Value<'e>) -> Value<'e> {
+    let (ty, count, lanes) = (value.ty, i64::from(value.lanes), Lanes::all(value.lanes));
+    let twice = value.emitter.stack(2 * count * ty.bytes());
+    for start in [0, count] {
+        let offset = Datum::counting_from(first.same(start));
+        store(twice, ty, offset, Datum::Real(value), lanes);
+    }
+    load(twice, ty, Datum::counting_from(first), lanes).real()
 }
 
 impl<'e> Frame<'e> {

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use mlir_exec::{Argument, Compiler, ElementType as E, Kernel};
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, arr0, s};
 
 use super::arrays::{Array, Equality, Layout};
 use super::{VECTOR_BITS, assert_same, compile, explain, stock};
@@ -192,5 +192,108 @@ fn extrema_keep_nan_and_order_the_zeros() {
                 assert_same(&optimized, &plain, &arguments, Equality::Bits, &source);
             }
         }
+    }
+}
+
+/// A product and a sum along each row, which also stores each product.
+fn running_products(from: &str, to: &str, widen: &str, [multiply, add]: [&str; 2]) -> String {
+    let (a, products, sums) = (
+        format!("memref<?x?x{from}>"),
+        format!("memref<?x?x{to}>"),
+        format!("memref<?x{to}>"),
+    );
+    format!(
+        "#all = affine_map<(i, j) -> (i, j)>
+         func.func @kernel(%a: {a}, %products: {products}, %sums: {sums}) {{
+           linalg.generic {{
+             indexing_maps = [#all, #all, affine_map<(i, j) -> (i)>],
+             iterator_types = [\"parallel\", \"reduction\"]
+           }} ins(%a : {a}) outs(%products, %sums : {products}, {sums}) {{
+           ^bb0(%x: {from}, %unused: {to}, %sum: {to}):
+             %wide = {widen}
+             %product = {multiply} %wide, %wide : {to}
+             %next = {add} %sum, %product : {to}
+             linalg.yield %product, %next : {to}, {to}
+           }}
+           return
+         }}"
+    )
+}
+
+#[test]
+fn long_rows_count_each_element_once_wherever_they_start() {
+    let (ints, floats) = (["arith.muli", "arith.addi"], ["arith.mulf", "arith.addf"]);
+    let cases = [
+        (E::F32, E::F32, "f32", "f32", "arith.negf %x : f32", floats),
+        (
+            E::F16,
+            E::F64,
+            "f16",
+            "f64",
+            "arith.extf %x : f16 to f64",
+            floats,
+        ),
+        (
+            E::I8,
+            E::I32,
+            "i8",
+            "i32",
+            "arith.extsi %x : i8 to i32",
+            ints,
+        ),
+        (
+            E::Bool,
+            E::Bool,
+            "i1",
+            "i1",
+            "arith.ori %x, %x : i1",
+            ["arith.andi", "arith.xori"],
+        ),
+        (
+            E::Complex32,
+            E::Complex32,
+            "complex<f32>",
+            "complex<f32>",
+            "complex.neg %x : complex<f32>",
+            ["complex.mul", "complex.add"],
+        ),
+    ];
+    let mut rng = Rng::with_seed(5);
+    for (narrow, wide, from, to, widen, operations) in cases {
+        let source = running_products(from, to, widen, operations);
+        let (optimized, plain) = (compile(Compiler::new(), &source), stock(&source));
+        // With an odd length, the rows start at every place in a cache line.
+        for shape in [[65, 7001], [2, 100_003], [19, 255], [19, 256]] {
+            let arguments = [(narrow, &shape[..]), (wide, &shape), (wide, &shape[..1])]
+                .map(|(element, shape)| Array::whole(element, shape, -3..=3, &mut rng));
+            assert_same(&optimized, &plain, &arguments, Equality::Bits, from);
+        }
+    }
+}
+
+#[test]
+fn the_bits_of_a_sum_do_not_depend_on_its_address() {
+    let kernel = compile(
+        Compiler::new(),
+        "func.func @kernel(%a: memref<?xf32>, %b: memref<?xf32>, %sum: memref<f32>) {
+           linalg.dot ins(%a, %b : memref<?xf32>, memref<?xf32>) outs(%sum : memref<f32>)
+           return
+         }",
+    );
+    let mut rng = Rng::with_seed(6);
+    for length in [3072, 3073, 4096, 5001, 1_000_003] {
+        let [a, b] = [(); 2].map(|()| Array1::from_shape_simple_fn(length, || rng.f32() - 0.5));
+        let mut memory = Array1::zeros(length + 16);
+        let sums = (0..16).map(|start| {
+            let mut moved = memory.slice_mut(s![start..start + length]);
+            moved.assign(&a);
+            let mut sum = arr0(0.0_f32);
+            kernel.call((moved.view(), &b, &mut sum)).unwrap();
+            sum[()]
+        });
+        let sums: Vec<_> = sums.collect();
+        assert_eq!(sums, [sums[0]; 16], "{length}");
+        let exact = a.mapv(f64::from).dot(&b.mapv(f64::from));
+        assert!((f64::from(sums[0]) - exact).abs() < 1e-3, "{length}");
     }
 }
