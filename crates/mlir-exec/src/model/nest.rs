@@ -23,6 +23,39 @@ impl Index {
         }
     }
 
+    /// `id` as a weighted sum of loop positions.
+    fn of_node(graph: &Graph, id: NodeId) -> Option<Self> {
+        const MOST_TERMS: usize = 64;
+        let mut sum = Self {
+            partial: true,
+            ..Self::default()
+        };
+        let mut pending = vec![(id, 1_i64)];
+        for _ in 0..MOST_TERMS {
+            let Some((id, factor)) = pending.pop() else {
+                return Some(sum);
+            };
+            match &graph[id].kind {
+                Kind::Position(level) => sum.add_term(*level, factor),
+                Kind::Int(value) => {
+                    sum.constant = sum.constant.checked_add(value.checked_mul(factor)?)?
+                }
+                Kind::Apply(operation, operands) => match (operation.opcode, &operands[..]) {
+                    (Opcode::AddI, &[a, b]) => pending.extend([(a, factor), (b, factor)]),
+                    (Opcode::SubI, &[a, b]) => {
+                        pending.extend([(a, factor), (b, factor.checked_neg()?)])
+                    }
+                    (Opcode::MulI, &[a, b]) if let Kind::Int(value) = graph[b].kind => {
+                        pending.push((a, factor.checked_mul(value)?));
+                    }
+                    _ => return None,
+                },
+                _ => return None,
+            }
+        }
+        None
+    }
+
     /// The loop that runs over exactly this dimension.
     pub fn as_loop(&self) -> Option<usize> {
         match self.terms[..] {
@@ -52,6 +85,13 @@ pub(crate) struct Access {
 }
 
 impl Access {
+    /// The access of a load or a store, if its `indices` are affine.
+    pub fn affine(graph: &Graph, buffer: BufferId, indices: &[NodeId]) -> Option<Self> {
+        let indices =
+            (indices.iter().map(|&id| Index::of_node(graph, id))).collect::<Option<_>>()?;
+        Some(Self { buffer, indices })
+    }
+
     pub fn uses(&self, position: usize) -> bool {
         self.indices.iter().any(|index| index.uses(position))
     }

@@ -3,7 +3,7 @@
 use super::{Formula, Planner};
 use crate::model::{Access, Combiner, Kind, Nest, NodeId, Opcode};
 
-/// How far a reduction looks ahead in its own reads.
+/// How far a loop looks ahead in its own reads.
 const AHEAD_BYTES: i64 = 2048;
 
 /// Memory that a loop asks for before it is needed.
@@ -15,16 +15,51 @@ pub(crate) struct Prefetch {
     pub pays: Formula,
 }
 
+impl Prefetch {
+    fn ahead_of(access: &Access, pays: &Formula) -> Self {
+        Self {
+            access: access.clone(),
+            distance: AHEAD_BYTES.into(),
+            pays: pays.clone(),
+        }
+    }
+}
+
 impl Planner<'_> {
     /// The prefetches of a reduction whose lanes run along its sums.
     pub(super) fn stream_prefetches(&self, nest: &Nest) -> Vec<Prefetch> {
         let pays = self.prefetching_pays(nest);
-        let ahead = |access: &Access| Prefetch {
-            access: access.clone(),
-            distance: AHEAD_BYTES.into(),
-            pays: pays.clone(),
+        (nest.streams().map(|read| Prefetch::ahead_of(read, &pays))).collect()
+    }
+
+    /// The prefetches of a stencil: the last row that it reads of each array.
+    ///
+    /// Its other rows are in the cache, and their loads keep the processor from looking far ahead.
+    pub(super) fn stencil_prefetches(&self, nest: &Nest) -> Vec<Prefetch> {
+        let read = |id: NodeId| match &nest.graph[id].kind {
+            Kind::Read(access) => Some(access.clone()),
+            Kind::Load(buffer, indices) => Access::affine(&nest.graph, *buffer, indices),
+            _ => None,
         };
-        nest.streams().map(ahead).collect()
+        let mut reads: Vec<_> = nest.live().into_iter().filter_map(read).collect();
+        reads.retain(|read| read.indices.len() > 1 && nest.loops().all(|level| read.uses(level)));
+        let row = |read: &Access| {
+            let outer = read.indices[..read.indices.len() - 1].iter();
+            Vec::from_iter(outer.map(|index| index.constant))
+        };
+        reads.sort_by_key(|read| (read.buffer, row(read)));
+        let prefetch = |reads: &[Access]| {
+            let last = reads.last().filter(|last| row(last) != row(&reads[0]))?;
+            let bytes = self.total(nest, nest.loops()) * self.kernel.element_bytes(last.buffer);
+            // A test in the loop would cost as much as a needless prefetch.
+            let is_small = bytes.lt(self.target.level2_bytes / 2).is(true);
+            let pays = !is_small && self.target.uncached_bytes().is_some();
+            pays.then(|| Prefetch::ahead_of(last, &true.into()))
+        };
+        (reads
+            .chunk_by(|a, b| a.buffer == b.buffer)
+            .filter_map(prefetch))
+        .collect()
     }
 
     /// Prefetching gains a fifth on data in the shared cache, and loses as much on data that overflows it.

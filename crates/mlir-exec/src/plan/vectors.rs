@@ -121,6 +121,8 @@ impl Planner<'_> {
                 let main = tail * (self.target.registers / 8);
                 plan.width = Width::masked(main, tail);
             }
+        } else if !nest.is_reduction() {
+            plan.prefetches = self.stencil_prefetches(nest);
         }
         plan.staged = plan.staging(operands, nest, vector, outer);
         let mut innermost = Vec::new();

@@ -3,10 +3,7 @@
 //! Its loops can then be tiled and reordered, which products, reductions and transposes need.
 
 use super::structured::settle;
-use crate::model::{
-    Access, Accumulator, Block, Graph, Index, Kind, Nest, NodeId, Opcode, Operands, Output, Size,
-    Ty,
-};
+use crate::model::{Access, Accumulator, Block, Kind, Nest, NodeId, Operands, Output, Size, Ty};
 
 /// `nest` with its inner loops as loops of its own, if it has one store.
 pub(super) fn raise(nest: &Nest, operands: &Operands) -> Option<Nest> {
@@ -30,48 +27,7 @@ pub(super) fn straighten(nest: &Nest) -> Option<Nest> {
         .then_some(straight)
 }
 
-/// `id` as a weighted sum of loop positions.
-fn index(graph: &Graph, id: NodeId) -> Option<Index> {
-    const MOST_TERMS: usize = 64;
-    let mut sum = Index {
-        partial: true,
-        ..Index::default()
-    };
-    let mut pending = vec![(id, 1_i64)];
-    for _ in 0..MOST_TERMS {
-        let Some((id, factor)) = pending.pop() else {
-            return Some(sum);
-        };
-        match &graph[id].kind {
-            Kind::Position(level) => sum.add_term(*level, factor),
-            Kind::Int(value) => {
-                sum.constant = sum.constant.checked_add(value.checked_mul(factor)?)?
-            }
-            Kind::Apply(operation, operands) => match (operation.opcode, &operands[..]) {
-                (Opcode::AddI, &[a, b]) => pending.extend([(a, factor), (b, factor)]),
-                (Opcode::SubI, &[a, b]) => {
-                    pending.extend([(a, factor), (b, factor.checked_neg()?)])
-                }
-                (Opcode::MulI, &[a, b]) if let Kind::Int(value) = graph[b].kind => {
-                    pending.push((a, factor.checked_mul(value)?));
-                }
-                _ => return None,
-            },
-            _ => return None,
-        }
-    }
-    None
-}
-
 impl Nest {
-    fn access(&self, buffer: usize, indices: &[NodeId]) -> Option<Access> {
-        let indices = indices
-            .iter()
-            .map(|&id| index(&self.graph, id))
-            .collect::<Option<_>>()?;
-        Some(Access { buffer, indices })
-    }
-
     /// Turns the loads among `nodes` into reads, and returns the other statements.
     fn read_loads(&mut self, nodes: &[NodeId]) -> Option<Vec<Kind>> {
         let mut others = Vec::new();
@@ -80,7 +36,8 @@ impl Nest {
                 // What a load sees after a store depends on their order.
                 Kind::Load(..) if !others.is_empty() => return None,
                 Kind::Load(buffer, indices) => {
-                    self.graph.nodes[id].kind = Kind::Read(self.access(*buffer, indices)?);
+                    self.graph.nodes[id].kind =
+                        Kind::Read(Access::affine(&self.graph, *buffer, indices)?);
                 }
                 other => others.push(other.clone()),
             }
@@ -122,7 +79,7 @@ impl Nest {
                 self.descend(&body.nodes)
             }
             [Kind::Store(buffer, stored)] => {
-                let access = self.access(*buffer, &stored[1..])?;
+                let access = Access::affine(&self.graph, *buffer, &stored[1..])?;
                 self.updated_in_memory(access, stored[0], nodes)
             }
             [
@@ -131,7 +88,10 @@ impl Nest {
                 },
                 Kind::Store(buffer, stored),
             ] if results[..] == stored[..1] => {
-                let (access, initial) = (self.access(*buffer, &stored[1..])?, operands[3]);
+                let (access, initial) = (
+                    Access::affine(&self.graph, *buffer, &stored[1..])?,
+                    operands[3],
+                );
                 // Nothing looks for overlaps in what an initial value reads.
                 let mut reads = self.reads_among(self.graph.needed([initial]));
                 let is_own = reads.all(|read| *read.1 == access);
