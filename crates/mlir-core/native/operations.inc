@@ -226,6 +226,15 @@ bool mlirCoreVisitOutsideDefinitions(MlirOperation wrapped, bool (*visit)(MlirOp
 
 void mlirCoreDropReferences(MlirOperation op) { unwrap(op)->dropAllReferences(); }
 
+void mlirCoreEraseFromLeaves(MlirOperation op) {
+  Operation *root = unwrap(op);
+  root->dropAllReferences();
+  root->walk([&](Operation *inner) {
+    if (inner != root)
+      inner->erase();
+  });
+}
+
 void mlirCoreDropBlockReferences(MlirBlock block) { unwrap(block)->dropAllReferences(); }
 
 void mlirCoreVisitPredecessors(MlirBlock block, void (*visit)(MlirBlock, void *), void *data) {

@@ -152,6 +152,8 @@ unsafe extern "C" {
     pub fn mlirCoreVerifyBlockEnds(op: MlirOperation) -> bool;
     /// Checks the op's operands and uses, which must all lie in its own tree.
     pub fn mlirCoreVerifyDominance(op: MlirOperation) -> bool;
+    /// Erases all that is inside the op, in linear time. Destroying it walks each level's whole tree again.
+    pub fn mlirCoreEraseFromLeaves(op: MlirOperation);
     /// Appends the top-level ops of text or bytecode to the holder, unverified.
     pub fn mlirCoreParseInto(
         holder: MlirModule,

@@ -150,6 +150,8 @@ impl Context {
             // SAFETY: the holder is live, and no id is asked of it here.
             let view = unsafe { Op::new(self, holder.op()) };
             if view.height() > MAX_NESTING + 1 {
+                // SAFETY: the holder is live, and nothing refers to what it holds.
+                unsafe { native::mlirCoreEraseFromLeaves(holder.op()) };
                 return Err(stack::too_deep("blocks"));
             }
             if bytecode {
