@@ -180,6 +180,43 @@ fn a_script_may_run_a_pass_but_not_replace_the_root() {
     assert!(!text(&ctx, payload).contains("constant"));
 }
 
+#[test]
+fn a_script_may_add_debug_scopes_around_an_odd_call_site() {
+    let inner = r#"module { llvm.func @f() { llvm.return loc(callsite(unknown at "b":2:2)) } }"#;
+    let body = r#"
+      %f = transform.structured.match ops{["llvm.func"]} in %root : (!transform.any_op) -> !transform.any_op
+      %inner = transform.get_parent_op %f : (!transform.any_op) -> !transform.any_op
+      transform.apply_registered_pass "ensure-debug-info-scope-on-llvm-func" to %inner
+        : (!transform.any_op) -> !transform.any_op"#;
+    let has_scope = |ctx: &Context, module| {
+        let function = ctx.op(find(ctx, module, "llvm.func")).unwrap();
+        let place = function.location().to_text(ctx).unwrap();
+        place.contains("di_subprogram")
+    };
+    for has_threads in [false, true] {
+        let (mut ctx, payload) = parsed(&format!("module {{ {inner} }}"));
+        ctx.set_multithreading(has_threads);
+        let (module, sequence) = script(&mut ctx, "", body);
+        ctx.apply_transform(payload, sequence, module, &TransformOptions::default())
+            .unwrap();
+        assert!(has_scope(&ctx, payload));
+
+        let together = ctx.parse_module(format!(
+            "module attributes {{transform.with_named_sequence}} {{
+               {inner}
+               transform.named_sequence @__transform_main(%root: !transform.any_op) {{
+                 {body}
+                 transform.yield
+               }}
+             }}"
+        ));
+        let together = together.unwrap();
+        let mut passes = PassManager::parse("builtin.module(transform-interpreter)").unwrap();
+        passes.run(&mut ctx, together).unwrap();
+        assert!(has_scope(&ctx, together));
+    }
+}
+
 const ALONE: &str = "MLIR_CORE_TEST_ALONE";
 
 fn is_alone() -> bool {
