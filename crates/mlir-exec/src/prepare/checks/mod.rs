@@ -4,6 +4,7 @@
 //! Divisions and the stack are checked last, by `lower`.
 
 mod elements;
+mod guards;
 mod hoist;
 mod linalg;
 mod linear;
@@ -40,12 +41,12 @@ fn guard_each(
 /// Returns whether it added a check.
 pub(super) fn guard_shapes(module: &mut Module<'_>, checked: bool) -> Result<bool> {
     let first = module.sites.next_id();
-    let applies = |op: Op<'_>| sizes::applies(op) || (checked && views::applies(op));
+    let applies = |op: Op<'_>| guards::applies(op) || (checked && views::applies(op));
     guard_each(module, applies, |emit, op| {
         if checked {
             views::guard(emit, op)?;
         }
-        sizes::guard(emit, op)
+        guards::guard(emit, op)
     })?;
     Ok(module.sites.next_id() > first)
 }

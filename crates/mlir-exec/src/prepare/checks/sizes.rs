@@ -1,49 +1,12 @@
 //! Checks that sizes agree where an op needs them to, and that no array gets a negative one.
 
-use mlir_core::{Attribute, Op, Type, TypeKind, ValueId, ValueOwner};
+use mlir_core::{Attribute, Type, TypeKind, ValueId, ValueOwner};
 
-use super::linalg::structured;
 use super::linear::FARTHEST;
-use super::reshape::reshape;
 use super::views::require_sizes;
 use crate::ir::{Emitter, Expr, Subject, error_at};
 use crate::signatures::is_contiguous;
 use crate::{ErrorKind, Result};
-
-type Guard = fn(&mut Emitter<'_>, &Subject) -> Result<()>;
-
-fn guard_for(name: &str) -> Option<Guard> {
-    Some(match name {
-        "linalg.softmax" | "memref.copy" | "bufferization.materialize_in_destination" => {
-            |emit, op| same_shapes(emit, op, None)
-        }
-        "tensor.concat" => concat,
-        "tensor.pad" => pad,
-        "memref.cast" | "tensor.cast" => cast,
-        "tensor.insert_slice" | "tensor.parallel_insert_slice" => insert_slice,
-        "memref.expand_shape" | "tensor.expand_shape" => expand_shape,
-        "memref.collapse_shape" => collapse_memref,
-        "tensor.collapse_shape" => collapse_sizes,
-        "tensor.empty"
-        | "tensor.splat"
-        | "tensor.generate"
-        | "bufferization.alloc_tensor"
-        | "memref.alloc"
-        | "memref.alloca" => new_array,
-        "memref.reshape" | "tensor.reshape" => reshape,
-        "linalg.yield" | "linalg.index" | "linalg.pack" | "linalg.unpack" => return None,
-        name if name.starts_with("linalg.") => structured,
-        _ => return None,
-    })
-}
-
-pub(super) fn applies(op: Op<'_>) -> bool {
-    guard_for(op.name()).is_some()
-}
-
-pub(super) fn guard(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
-    guard_for(&op.name).map_or(Ok(()), |guard| guard(emit, op))
-}
 
 /// One dimension of one operand.
 #[derive(Clone, Copy)]
@@ -131,7 +94,11 @@ fn require_size(emit: &mut Emitter<'_>, op: &Subject, axis: usize, expected: &Ex
     )
 }
 
-fn same_shapes(emit: &mut Emitter<'_>, op: &Subject, except: Option<usize>) -> Result<()> {
+pub(super) fn same_shapes(
+    emit: &mut Emitter<'_>,
+    op: &Subject,
+    except: Option<usize>,
+) -> Result<()> {
     for operand in 1..op.operands.len() {
         if let (Some(shape), Some(_)) = (
             emit.shape(op.operands[0])?,
@@ -170,7 +137,7 @@ fn require_summand(emit: &mut Emitter<'_>, message: &str, part: &Expr) -> Result
     emit.require(ok, ErrorKind::Shape, &parts, [part, part])
 }
 
-fn concat(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+pub(super) fn concat(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let joined = emit.ctx.op(op.id)?.attribute("dim");
     let joined = joined.map_or(Ok(0), |axis| axis.to_i64(emit.ctx))? as usize;
     same_shapes(emit, op, Some(joined))?;
@@ -186,7 +153,7 @@ fn concat(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     Ok(())
 }
 
-fn pad(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+pub(super) fn pad(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let [lows, highs] = emit.mixed_lists(op, ["static_low", "static_high"], 1)?;
     for (axis, (low, high)) in lows.into_iter().zip(highs).enumerate() {
         let start = format!("tensor.pad cannot pad dimension {axis} by ");
@@ -199,7 +166,7 @@ fn pad(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     Ok(())
 }
 
-fn insert_slice(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+pub(super) fn insert_slice(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let [_, sizes, _] = emit.slice_parts(op, 2)?;
     // The source may lack dimensions of size 1, but its dynamic ones are the slice's, in order.
     let sizes = sizes.into_iter().zip(emit.numbers(op, "static_sizes")?);
@@ -230,7 +197,7 @@ pub(super) fn element_count(emit: &Emitter<'_>, sizes: &[Expr]) -> Result<Expr> 
     Ok(estimate.lt(i64::MAX as f64).select(product, -1))
 }
 
-fn expand_shape(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+pub(super) fn expand_shape(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let [sizes] = emit.mixed_lists(op, ["static_output_shape"], 1)?;
     require_sizes(emit, op, &sizes)?;
     for (axis, size) in sizes.iter().enumerate() {
@@ -251,7 +218,7 @@ fn expand_shape(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 }
 
 /// Fusion or a fold may remove the allocation, and then nothing else would refuse a negative size.
-fn new_array(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+pub(super) fn new_array(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let is_doubtful = |size: &mlir_core::Value<'_>| {
         size.ty() == Type::index(emit.ctx)
             && (size.defining_op()).is_none_or(|op| !op.name().ends_with(".dim"))
@@ -269,7 +236,7 @@ fn new_array(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     Ok(())
 }
 
-fn collapse_sizes(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+pub(super) fn collapse_sizes(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let (sizes, groups) = (emit.sizes(op.operands[0])?, emit.groups(op)?);
     for axis in (0..sizes.len()).filter(|_| groups.is_empty()) {
         require_size(emit, op, axis, &1.into())?;
@@ -285,7 +252,7 @@ fn collapse_sizes(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 }
 
 /// Each dimension of a group must go on where those after it end, unless it has one element.
-fn collapse_memref(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+pub(super) fn collapse_memref(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     collapse_sizes(emit, op)?;
     let source = op.operands[0];
     if is_contiguous(emit.ctx, emit.ty(source)?) {
@@ -317,7 +284,7 @@ fn collapse_memref(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
 }
 
 /// A cast promises a rank, sizes and strides that its operand's type leaves open.
-fn cast(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
+pub(super) fn cast(emit: &mut Emitter<'_>, op: &Subject) -> Result<()> {
     let Some(shape) = emit.shape(op.results[0])? else {
         return Ok(());
     };
