@@ -26,6 +26,11 @@ impl Prefetch {
 }
 
 impl Planner<'_> {
+    /// Looking ahead is tuned only for the processors whose caches the target describes.
+    fn knows_caches(&self) -> bool {
+        self.target.uncached_bytes().is_some()
+    }
+
     /// The prefetches of a reduction whose lanes run along its sums.
     pub(super) fn stream_prefetches(&self, nest: &Nest) -> Vec<Prefetch> {
         let pays = self.prefetching_pays(nest);
@@ -53,8 +58,7 @@ impl Planner<'_> {
             let bytes = self.total(nest, nest.loops()) * self.kernel.element_bytes(last.buffer);
             // A test in the loop would cost as much as a needless prefetch.
             let is_small = bytes.lt(self.target.level2_bytes / 2).is(true);
-            let pays = !is_small && self.target.uncached_bytes().is_some();
-            pays.then(|| Prefetch::ahead_of(last, &true.into()))
+            (!is_small && self.knows_caches()).then(|| Prefetch::ahead_of(last, &true.into()))
         };
         (reads
             .chunk_by(|a, b| a.buffer == b.buffer)
@@ -118,7 +122,7 @@ impl Planner<'_> {
         let is_local =
             |access: &Access| (kernel.block_local.iter()).any(|local| local.0 == access.buffer);
         (reads.chain(writes))
-            .filter(|(access, _)| !is_local(access))
+            .filter(|(access, _)| !is_local(access) && self.knows_caches())
             .map(|(access, rows): (_, Formula)| Prefetch {
                 access: access.clone(),
                 distance: rows
