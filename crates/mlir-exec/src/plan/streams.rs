@@ -26,11 +26,6 @@ impl Prefetch {
 }
 
 impl Planner<'_> {
-    /// Looking ahead is tuned only for the processors whose caches the target describes.
-    fn knows_caches(&self) -> bool {
-        self.target.uncached_bytes().is_some()
-    }
-
     /// The prefetches of a reduction whose lanes run along its sums.
     pub(super) fn stream_prefetches(&self, nest: &Nest) -> Vec<Prefetch> {
         let pays = self.prefetching_pays(nest);
@@ -40,6 +35,7 @@ impl Planner<'_> {
     /// The prefetches of a stencil: the last row that it reads of each array.
     ///
     /// Its other rows are in the cache, and their loads keep the processor from looking far ahead.
+    /// With vectors narrower than a cache line, the loads themselves take longer than that wait.
     pub(super) fn stencil_prefetches(&self, nest: &Nest) -> Vec<Prefetch> {
         let read = |id: NodeId| match &nest.graph[id].kind {
             Kind::Read(access) => Some(access.clone()),
@@ -58,7 +54,8 @@ impl Planner<'_> {
             let bytes = self.total(nest, nest.loops()) * self.kernel.element_bytes(last.buffer);
             // A test in the loop would cost as much as a needless prefetch.
             let is_small = bytes.lt(self.target.level2_bytes / 2).is(true);
-            (!is_small && self.knows_caches()).then(|| Prefetch::ahead_of(last, &true.into()))
+            (!is_small && self.target.vector_bytes == 64)
+                .then(|| Prefetch::ahead_of(last, &true.into()))
         };
         (reads
             .chunk_by(|a, b| a.buffer == b.buffer)
@@ -119,10 +116,11 @@ impl Planner<'_> {
         let writes = (later.iter().filter(is_alike).flat_map(Nest::writes))
             .filter(|write| second.accesses().all(|own| own.buffer != write.buffer))
             .map(|access| (access, 0.into()));
+        let is_tuned = self.target.uncached_bytes().is_some();
         let is_local =
             |access: &Access| (kernel.block_local.iter()).any(|local| local.0 == access.buffer);
         (reads.chain(writes))
-            .filter(|(access, _)| !is_local(access) && self.knows_caches())
+            .filter(|(access, _)| !is_local(access) && is_tuned)
             .map(|(access, rows): (_, Formula)| Prefetch {
                 access: access.clone(),
                 distance: rows
